@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A node's counters. Their names are part of the netlink interface. */
+#ifndef HORNET_STATS_H
+#define HORNET_STATS_H
+
+#include <linux/types.h>
+
+#define HORNET_COUNTERS(X)							\
+	X(rx_hook)		/* packets taken by the netfilter hook */	\
+	X(rx_socket)		/* packets taken by the UDP socket */		\
+	X(rx_handshakes)	/* handshakes passed to hornetd */		\
+	X(rx_padding)		/* padding cells and bodies */			\
+	X(tx_packets)								\
+	X(tx_fragmented)	/* packets sent as IP fragments */		\
+	X(cells_relayed)							\
+	X(cells_delivered)	/* data cells whose last hop is this node */	\
+	X(setups_relayed)							\
+	X(setups_delivered)	/* setups and replies passed to hornetd */	\
+	X(messages_sent)							\
+	X(messages_received)							\
+	X(drop_length)		/* not 1400 bytes */				\
+	X(drop_packet_header)	/* unknown type or lane, or zeros set */	\
+	X(drop_checksum)							\
+	X(drop_xfrm)		/* refused by IPsec policy */			\
+	X(drop_handshake_rate)							\
+	X(drop_no_daemon)	/* hornetd is absent, or not keeping up */	\
+	X(drop_link_key)	/* no key has this receiver index */		\
+	X(drop_link_auth)							\
+	X(drop_link_replay)							\
+	X(drop_cell_header)	/* bad CHDR or probe */				\
+	X(drop_fs)		/* no SV opens the FS */			\
+	X(drop_action)		/* unknown flags or role, or zeros set */	\
+	X(drop_role)		/* this node does not play that role */		\
+	X(drop_expiry)		/* off the grid, or too far ahead */		\
+	X(drop_expired)								\
+	X(drop_floor)		/* its replay state is gone */			\
+	X(drop_ceiling)								\
+	X(drop_mac)		/* wrong gamma in a data cell */		\
+	X(drop_replay)								\
+	X(drop_rate)		/* over the cell rate, or the link's share */	\
+	X(drop_onion_key)	/* no onion key has this id */			\
+	X(drop_setup_alpha)	/* X25519 gave zero */				\
+	X(drop_setup_mac)							\
+	X(drop_setup_replay)							\
+	X(drop_setup_rate)	/* over the setup rate, or a queue's limit */	\
+	X(drop_setup_payload)	/* damaged, as the destination finds */		\
+	X(drop_no_link)		/* the next hop is unknown or does not answer */ \
+	X(drop_link_queue)	/* too many cells wait for a link */		\
+	X(drop_no_route)							\
+	X(drop_transmit)	/* refused by the firewall or the device */	\
+	X(drop_no_session)							\
+	X(drop_damaged)		/* a body was changed on its way */		\
+	X(drop_body)		/* an intact body that makes no sense */	\
+	X(drop_window)		/* a repeated or very old seq */		\
+	X(drop_reassembly)	/* cells of a message that stayed incomplete */	\
+	X(drop_socket)		/* receive buffer full, filtered or closed */	\
+	X(drop_unsent)		/* messages queued on a flow that failed */	\
+	X(drop_no_memory)
+
+#define HORNET_COUNTER_ID(name)	HORNET_STAT_##name,
+
+enum hornet_stat {
+	HORNET_COUNTERS(HORNET_COUNTER_ID)
+	HORNET_STAT_COUNT
+};
+
+/* One for each CPU. */
+struct hornet_stats {
+	unsigned long count[HORNET_STAT_COUNT];
+};
+
+#endif

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* Wire format, version 1. docs/protocol.md is its specification. */
+#ifndef HORNET_WIRE_FORMAT_H
+#define HORNET_WIRE_FORMAT_H
+
+#include "../crypto/crypto.h"
+
+#define HORNET_WIRE_VERSION	1
+#define HORNET_DEFAULT_PORT	4676
+
+#define HORNET_MAX_HOPS		7	/* relays and the node that delivers */
+#define HORNET_NODE_ID_LEN	16
+#define HORNET_SV_LEN		32
+#define HORNET_TOKEN_LEN	16
+#define HORNET_BLOCK_LEN	48	/* what one hop takes of a header or an FS payload */
+#define HORNET_ONION_LEN	(HORNET_MAX_HOPS * HORNET_BLOCK_LEN)
+
+/* Expiries, in seconds */
+#define HORNET_EXPIRY_GRID	60
+#define HORNET_EXPIRY_MIN	120	/* how far ahead a source puts one, at least */
+#define HORNET_EXPIRY_MAX	300	/* how far ahead a node accepts one */
+#define HORNET_CEILING_MAX	360
+
+enum hornet_packet_type {
+	HORNET_PACKET_INITIATION = 1,
+	HORNET_PACKET_RESPONSE,
+	HORNET_PACKET_COOKIE,
+	HORNET_PACKET_SEALED,
+};
+
+enum hornet_cell_type {
+	HORNET_CELL_PADDING = 1,
+	HORNET_CELL_SETUP,
+	HORNET_CELL_DATA,
+	HORNET_CELL_PROBE,
+	HORNET_CELL_PROBE_ACK,
+};
+
+enum hornet_role {
+	HORNET_ROLE_RELAY = 1,
+	HORNET_ROLE_DELIVER,
+	HORNET_ROLE_RENDEZVOUS,
+};
+
+enum hornet_body_type {
+	HORNET_BODY_PADDING = 1,
+	HORNET_BODY_DATA,
+	HORNET_BODY_PATH,
+	HORNET_BODY_ACK,
+	HORNET_BODY_CLOSE,
+};
+
+/* In a handshake or a probe: sent in fragments, and to be answered likewise. */
+#define HORNET_FLAG_SMALL	0x01
+
+/* How much of a handshake packet has meaning. Zeros follow. */
+#define HORNET_HANDSHAKE_LEN	160
+
+struct hornet_chdr {
+	u8 version;
+	u8 type;
+	u8 zero[2];
+	__be32 onion_key_id;
+} __packed;
+
+struct hornet_action {
+	u8 flags;
+	u8 role;
+} __packed;
+
+/* An FS in the clear. Only the node that sealed it sees this form. */
+struct hornet_fs {
+	u8 key[HORNET_KEY_LEN];
+	__be32 id;		/* a neighbour, or for delivery a session */
+	__be32 expiry;
+	struct hornet_action action;
+	u8 zero[6];
+} __packed;
+
+struct hornet_sealed_fs {
+	u8 bytes[sizeof(struct hornet_fs)];
+};
+
+struct hornet_ahdr {
+	struct hornet_sealed_fs fs;
+	u8 gamma[HORNET_TAG_LEN];
+	u8 beta[HORNET_ONION_LEN - HORNET_BLOCK_LEN];
+};
+
+struct hornet_head {
+	__be64 seq;
+	u8 type;
+	u8 flags;
+	__be16 len;
+	__be16 frag_index;
+	__be16 frag_count;
+} __packed;
+
+#define HORNET_BODY_DATA_LEN	992
+
+struct hornet_body {
+	u8 zero[16];
+	struct hornet_head head;
+	u8 data[HORNET_BODY_DATA_LEN];
+} __packed;
+
+struct hornet_sphinx_header {
+	u8 alpha[HORNET_X25519_LEN];
+	u8 gamma[HORNET_TAG_LEN];
+	u8 beta[HORNET_ONION_LEN];
+};
+
+struct hornet_slot {
+	u8 next_node[HORNET_NODE_ID_LEN];
+	__be32 expiry;
+	__be32 next_onion_key_id;
+	struct hornet_action action;
+	u8 zero[6];
+	u8 next_gamma[HORNET_TAG_LEN];
+} __packed;
+
+struct hornet_fs_payload {
+	u8 tag[HORNET_TAG_LEN];
+	u8 sealed[HORNET_ONION_LEN - HORNET_TAG_LEN];
+};
+
+/* The first 392 bytes of a setup cell. */
+struct hornet_setup_prefix {
+	struct hornet_chdr chdr;
+	struct hornet_sphinx_header header;
+} __packed;
+
+struct hornet_reply_block {
+	u8 first_hop[HORNET_NODE_ID_LEN];
+	struct hornet_setup_prefix prefix;
+	u8 key[HORNET_KEY_LEN];
+} __packed;
+
+#define HORNET_NOISE1_LEN	200
+#define HORNET_NOISE2_LEN	288
+
+struct hornet_sphinx_payload {
+	u8 zero[16];
+	union {
+		struct {
+			struct hornet_reply_block reply;
+			u8 noise1[HORNET_NOISE1_LEN];
+		} __packed out;
+		struct {
+			struct hornet_fs_payload forward;
+			u8 noise2[HORNET_NOISE2_LEN];
+		} back;
+	};
+} __packed;
+
+struct hornet_data_cell {
+	struct hornet_chdr chdr;
+	struct hornet_ahdr ahdr;
+	struct hornet_body body;
+} __packed;
+
+struct hornet_setup_cell {
+	struct hornet_setup_prefix prefix;
+	struct hornet_fs_payload fs_payload;
+	struct hornet_sphinx_payload payload;
+} __packed;
+
+#define HORNET_CELL_LEN		1368
+
+struct hornet_probe_cell {
+	struct hornet_chdr chdr;
+	u8 flags;
+	u8 zero[HORNET_CELL_LEN - sizeof(struct hornet_chdr) - 1];
+} __packed;
+
+union hornet_cell {
+	struct hornet_chdr chdr;
+	struct hornet_data_cell data;
+	struct hornet_setup_cell setup;
+	struct hornet_probe_cell probe;
+};
+
+struct hornet_packet_header {
+	u8 type;
+	union {
+		u8 lane;	/* of a sealed packet */
+		u8 flags;	/* of a handshake */
+	};
+	u8 zero[2];
+	__be32 receiver;
+	__be64 counter;
+} __packed;
+
+/* The whole UDP payload. */
+struct hornet_packet {
+	struct hornet_packet_header header;
+	union hornet_cell cell;
+	u8 tag[HORNET_TAG_LEN];
+} __packed;
+
+#define HORNET_PACKET_LEN	1400
+
+static_assert(sizeof(struct hornet_fs) == 32);
+static_assert(sizeof(struct hornet_ahdr) == HORNET_ONION_LEN);
+static_assert(sizeof(struct hornet_body) == 1024);
+static_assert(sizeof(struct hornet_slot) == HORNET_BLOCK_LEN);
+static_assert(sizeof(struct hornet_reply_block) == 424);
+static_assert(sizeof(struct hornet_sphinx_payload) == 640);
+static_assert(sizeof(struct hornet_data_cell) == HORNET_CELL_LEN);
+static_assert(sizeof(struct hornet_setup_cell) == HORNET_CELL_LEN);
+static_assert(sizeof(struct hornet_packet) == HORNET_PACKET_LEN);
+
+/* Why a step refused a cell. */
+enum hornet_verdict {
+	HORNET_OK,
+	HORNET_BAD_FS,		/* no SV opens it */
+	HORNET_BAD_ACTION,
+	HORNET_BAD_EXPIRY,	/* off the grid, or too far ahead */
+	HORNET_EXPIRED,
+	HORNET_BAD_ALPHA,
+	HORNET_BAD_MAC,
+};
+
+static inline struct hornet_chdr hornet_chdr(enum hornet_cell_type type, u32 onion_key_id)
+{
+	return (struct hornet_chdr) {
+		.version = HORNET_WIRE_VERSION,
+		.type = type,
+		.onion_key_id = cpu_to_be32(onion_key_id),
+	};
+}
+
+static inline bool hornet_chdr_valid(const struct hornet_chdr *chdr)
+{
+	return chdr->version == HORNET_WIRE_VERSION && !chdr->zero[0] && !chdr->zero[1] &&
+	       (chdr->type == HORNET_CELL_SETUP || !chdr->onion_key_id);
+}
+
+/* The expiry of a session that is set up at @now. */
+static inline u32 hornet_expiry_at(u32 now)
+{
+	return now - now % HORNET_EXPIRY_GRID + HORNET_EXPIRY_MIN + HORNET_EXPIRY_GRID;
+}
+
+/* The checks that an FS and a slot share. */
+static inline enum hornet_verdict hornet_check_hop(struct hornet_action action, u32 expiry, u32 now)
+{
+	if (action.flags || (action.role != HORNET_ROLE_RELAY && action.role != HORNET_ROLE_DELIVER))
+		return HORNET_BAD_ACTION;
+	if (expiry <= now)
+		return HORNET_EXPIRED;
+	if (expiry % HORNET_EXPIRY_GRID || expiry - now > HORNET_EXPIRY_MAX)
+		return HORNET_BAD_EXPIRY;
+	return HORNET_OK;
+}
+
+#endif

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+# The tools and libhornet: make [O=DIR] [PREFIX=/usr/local] [DESTDIR=] [install]
+
+O ?= ../build/tools
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+PYTHONDIR ?= $(PREFIX)/lib/python$(shell python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')/dist-packages
+
+.DEFAULT_GOAL := all
+include rules.mk
+
+SONAME := libhornet.so.1
+PROGRAMS := $(foreach name,hornet hornetd,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name)))
+LIB_SOURCES := $(wildcard $(TOP)/tools/lib/*.c)
+
+all: $(PROGRAMS) $(if $(LIB_SOURCES),$(O)/$(SONAME))
+
+$(O)/bin/hornet: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
+$(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c))
+$(PROGRAMS): $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LDLIBS)
+
+$(O)/$(SONAME): $(call objects,$(LIB_SOURCES)) lib/libhornet.map
+	$(CC) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--version-script,lib/libhornet.map -o $@ \
+		$(filter %.o,$^) $(LDLIBS)
+
+install: all
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h
+	$(if $(PROGRAMS),install -Dm 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS))
+ifneq ($(LIB_SOURCES),)
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include lib/hornet.h
+	install -Dm 644 -t $(DESTDIR)$(LIBDIR) $(O)/$(SONAME)
+	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libhornet.so
+	mkdir -p $(DESTDIR)$(LIBDIR)/pkgconfig
+	sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' lib/libhornet.pc.in \
+		>$(DESTDIR)$(LIBDIR)/pkgconfig/libhornet.pc
+	install -Dm 644 -t $(DESTDIR)$(PYTHONDIR)/hornet python/hornet/*.py python/hornet/py.typed
+endif
+
+clean:
+	rm -rf $(O)
+
+.PHONY: all install clean

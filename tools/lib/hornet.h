@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* libhornet: addresses and the family number for AF_HORNET sockets. */
+#ifndef HORNET_H
+#define HORNET_H
+
+#include <netdb.h>
+#include <stddef.h>
+#include <sys/socket.h>
+
+#include <linux/hornet.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Buffer sizes, with the final NUL. */
+#define HORNET_IDENTITY_STRLEN	62
+#define HORNET_ADDR_STRLEN	80
+
+/* Functions that return int give a negative errno on failure, unless they say otherwise. */
+
+/* The family number in force. -EAFNOSUPPORT if the module is not loaded. */
+int hornet_family(void);
+
+/* -EINVAL if @text is no identity, -EBADMSG if it fails its checksum, -EPROTO for a later version. */
+int hornet_identity_parse(const char *text, unsigned char identity[HORNET_ADDR_LEN]);
+void hornet_identity_format(const unsigned char identity[HORNET_ADDR_LEN],
+			    char text[HORNET_IDENTITY_STRLEN]);
+
+/* "NAME.anon:PORT", "*:PORT" or "peer-HEX". Without the module, the family is AF_HORNET. */
+int hornet_addr_parse(const char *text, struct sockaddr_hornet *addr);
+int hornet_addr_format(const struct sockaddr_hornet *addr, char *text, size_t size);
+
+/* As getaddrinfo(3) and freeaddrinfo(3), with their EAI_* results. */
+int hornet_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
+		       struct addrinfo **result);
+void hornet_freeaddrinfo(struct addrinfo *result);
+
+/* A sentence for a value of HORNET_REASON. */
+const char *hornet_reason_text(int reason);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,373 @@
+# SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause)
+name: hornet
+protocol: genetlink-c
+uapi-header: linux/hornet_netlink.h
+
+doc: |
+  Control of the HORNET node in a network namespace. Everything but node-get
+  needs a socket that was opened with CAP_NET_ADMIN in the initial user
+  namespace; the sender's own capabilities do not count. Secrets can be written
+  and never read. Without a node, everything but node-get and node-set gives
+  ENETDOWN. There are no multicast groups: events go to the sockets that
+  subscribed, which should be used for nothing else. An endpoint is a struct
+  sockaddr_in or sockaddr_in6. Times are seconds on the node's clock.
+
+definitions:
+  - name: events
+    type: flags
+    doc: Classes of events.
+    entries:
+      - name: handshakes
+        doc: handshake-ntf. For one socket at a time.
+      - name: requests
+        doc: Work for the daemon. For one socket at a time.
+      - name: notices
+        doc: Changes of state.
+  - name: key-type
+    type: enum
+    entries: [sv, onion]
+  - name: link-state
+    type: enum
+    doc: State of a link.
+    entries:
+      - name: down
+        doc: No key to send with.
+      - name: dialing
+        doc: Cells wait for a handshake.
+      - name: up
+        doc: In use.
+      - name: silent
+        doc: It has a key, but the neighbour has stopped answering.
+  - name: fragmenting
+    type: enum
+    doc: Why a link sends its packets as IP fragments.
+    entries:
+      - name: none
+        doc: It does not.
+      - name: route
+        doc: The route's MTU is too small.
+      - name: probe
+        doc: Whole packets vanish, and fragments get through.
+  - name: cause
+    type: enum
+    doc: Why a link wants a handshake, or a flow a session.
+    entries:
+      - name: new
+        doc: It has none.
+      - name: renew
+        doc: The one it has is getting old.
+      - name: silent
+        doc: The other end has stopped answering.
+
+attribute-sets:
+  - name: node
+    attributes:
+      - {name: pad, type: pad}
+      - {name: family, type: u16, doc: The address family's number.}
+      - {name: backend, type: string, doc: The crypto back end in use.}
+      - {name: running, type: flag, doc: This namespace has a node.}
+      - {name: daemon, type: flag, doc: A socket is subscribed to requests.}
+      - {name: port, type: u16, doc: "UDP port, or 0 for any free one. Default 0."}
+      - {name: listen4, type: u32, byte-order: big-endian, doc: Default is any.}
+      - {name: listen6, type: binary, checks: {exact-len: 16}, doc: Default is any.}
+      - {name: relay, type: u8, doc: 1 to forward cells. Default 0.}
+      - {name: server, type: u8, doc: 1 to accept setups as a destination. Default 0.}
+      - {name: node-id, type: binary, checks: {exact-len: 16}, doc: The node's own.}
+      - {name: identity, type: binary, checks: {exact-len: 32}, doc: What HORNET_ADDR_ANY serves.}
+      - {name: serve-uids, type: binary, sub-type: u32, doc: Up to 64 users who may serve it. Default root.}
+      - {name: serve-gids, type: binary, sub-type: u32, doc: Up to 64 groups who may serve it.}
+      - name: cell-rate
+        type: u32
+        doc: |
+          Data cells admitted per second, 100 to 2000000; default 25000. It sizes
+          the replay filters, so a change ends the sessions through this node.
+      - {name: setup-rate, type: u32, doc: "Setups admitted per second, 10 to 20000. Default 500."}
+      - {name: max-links, type: u32, doc: 16 to 1000000. Default 8192.}
+      - {name: lanes, type: u8, doc: "Lanes to send on, chosen by CPU, 1 to 8. Default 1."}
+      - {name: time, type: u64, doc: "Since 1970, with the offset and correction."}
+      - {name: uptime, type: u64, doc: "Boot time, with its offset. Lifetimes run on it."}
+      - {name: time-offset, type: s64, doc: "time minus CLOCK_REALTIME, the correction included."}
+      - {name: uptime-offset, type: u64, doc: uptime minus CLOCK_BOOTTIME.}
+      - {name: correction, type: s32, doc: The daemon's correction of time.}
+      - {name: step, type: s64, doc: "Add to time, as setting the clock would."}
+      - {name: advance, type: u32, doc: "Add to time and uptime, as a suspend would."}
+      - {name: events, type: u32, enum: events}
+      - {name: links, type: u32, doc: How many there are.}
+      - {name: flows, type: u32}
+      - {name: sessions, type: u32}
+      - {name: filter-bytes, type: u64, doc: The size of the replay filters.}
+  - name: counter
+    attributes:
+      - {name: pad, type: pad}
+      - {name: name, type: string}
+      - {name: value, type: u64}
+  - name: key
+    attributes:
+      - {name: type, type: u32, enum: key-type}
+      - {name: id, type: u32, doc: Not zero. The kernel numbers SVs.}
+      - {name: secret, type: binary, checks: {exact-len: 32}}
+      - {name: public, type: binary, checks: {exact-len: 32}, doc: Of an onion key.}
+      - {name: lifetime, type: u32, doc: Seconds of uptime until it is erased.}
+      - {name: floor, type: u32, doc: Expiries at or below it are refused.}
+      - {name: ceiling, type: u32, doc: Expiries above it are refused. At most 360 s ahead.}
+      - {name: current, type: flag, doc: The SV that seals new FSes.}
+  - name: link-key
+    attributes:
+      - {name: local-index, type: u32}
+      - {name: lifetime, type: u32}
+      - {name: current, type: flag, doc: The key that is sent with.}
+      - {name: confirmed, type: flag}
+  - name: link
+    attributes:
+      - {name: pad, type: pad}
+      - {name: id, type: u32, doc: The number that names this neighbour in an FS.}
+      - {name: node-id, type: binary, checks: {exact-len: 16}}
+      - {name: endpoint, type: binary, doc: The neighbour's address and port.}
+      - {name: local, type: binary, doc: The endpoint that it spoke to.}
+      - {name: local-index, type: u32, doc: The receiver field of packets that come in.}
+      - {name: remote-index, type: u32, doc: The receiver field of packets that go out.}
+      - {name: tx-key, type: binary, checks: {exact-len: 16}}
+      - {name: rx-key, type: binary, checks: {exact-len: 16}}
+      - {name: lifetime, type: u32, doc: "Of the keys, in seconds of uptime. Default 1200."}
+      - {name: small, type: flag, doc: The handshake needed fragments; start with them.}
+      - {name: state, type: u32, enum: link-state}
+      - {name: cause, type: u32, enum: cause}
+      - {name: mtu, type: u32, doc: The largest IP packet that it is sent.}
+      - {name: fragmenting, type: u32, enum: fragmenting}
+      - {name: rx-cells, type: u64}
+      - {name: tx-cells, type: u64}
+      - {name: silence, type: u32, doc: Seconds since its last packet.}
+      - {name: key, type: nest, nested-attributes: link-key, multi-attr: true}
+      - {name: handshake, type: binary, checks: {exact-len: 160}, doc: The start of a handshake packet.}
+  - name: session
+    attributes:
+      - {name: pad, type: pad}
+      - {name: id, type: u32, doc: The number that names the session in an FS.}
+      - {name: flow, type: u32}
+      - {name: token, type: binary, checks: {exact-len: 16}, doc: Names the flow in Noise 1.}
+      - {name: identity, type: binary, checks: {exact-len: 32}, doc: The destination's.}
+      - {name: port, type: u16}
+      - {name: protocol, type: u8, doc: HORNET_PROTO_ONION.}
+      - {name: socket-type, type: u8, doc: SOCK_DGRAM.}
+      - {name: uid, type: u32, doc: The owner of the flow's socket.}
+      - {name: source, type: flag, doc: This node is the flow's source.}
+      - {name: path-length, type: u8, doc: Absent for the node's default.}
+      - {name: path, type: binary, doc: "The explicit path, as identities."}
+      - {name: cause, type: u32, enum: cause}
+      - {name: reason, type: u32, doc: An enum hornet_reason.}
+      - {name: damaged, type: u32, doc: Damaged bodies that either end has seen.}
+      - {name: forward-path, type: binary, doc: "The identities of its relays, in the order travelled."}
+      - {name: backward-path, type: binary, doc: Likewise.}
+      - {name: expiry, type: u32}
+      - {name: first-hop, type: binary, checks: {exact-len: 16}, doc: The node id to send to.}
+      - {name: tx-key, type: binary, checks: {exact-len: 16}}
+      - {name: rx-key, type: binary, checks: {exact-len: 16}}
+      - {name: forward-ahdr, type: binary, checks: {exact-len: 336}}
+      - {name: backward-ahdr, type: binary, checks: {exact-len: 336}}
+      - {name: forward-layers, type: binary, doc: "2 to 7 body keys, first hop first."}
+      - {name: backward-layers, type: binary, doc: Likewise.}
+      - {name: known, type: flag, doc: The destination already had the flow.}
+      - {name: confirmed, type: flag, doc: The way back has been delivered.}
+      - {name: current, type: flag, doc: The flow sends on this session.}
+      - {name: rx-cells, type: u64}
+      - {name: tx-cells, type: u64}
+      - {name: cell, type: binary, checks: {exact-len: 1368}, doc: A setup cell.}
+      - {name: expected, type: binary, checks: {exact-len: 392}, doc: How a reply will start.}
+      - {name: fs-key, type: binary, checks: {exact-len: 16}}
+      - {name: fs, type: binary, checks: {exact-len: 32}}
+      - {name: tag, type: binary, checks: {exact-len: 16}, doc: The setup's tag at this hop.}
+
+operations:
+  list:
+    - name: node-get
+      doc: Open to everyone. node-id and the counts need privilege.
+      attribute-set: node
+      do:
+        reply:
+          attributes: [family, backend, running, daemon, port, listen4, listen6, relay, server, node-id,
+                       identity, cell-rate, setup-rate, max-links, lanes, time, uptime, time-offset,
+                       uptime-offset, correction, links, flows, sessions, filter-bytes]
+    - name: node-set
+      doc: Start the node, or change it. What is absent stays as it is; a refusal changes nothing.
+      attribute-set: node
+      do:
+        request:
+          attributes: [port, listen4, listen6, relay, server, node-id, identity, serve-uids, serve-gids,
+                       cell-rate, setup-rate, max-links, lanes]
+    - name: node-del
+      doc: Stop the node and erase its keys. Its sockets fail with ENETDOWN.
+      attribute-set: node
+      do: {}
+    - name: node-ntf
+      doc: A notice that the node or its clock was changed or, without running, stopped.
+      notify: node-get
+    - name: clock-set
+      doc: Skew the node's clock, for tests, or set its correction.
+      attribute-set: node
+      do:
+        request:
+          attributes: [step, advance, correction]
+    - name: subscribe
+      doc: Send these events, and no others, to this socket until it closes. At most 16 sockets.
+      attribute-set: node
+      do:
+        request:
+          attributes: [events]
+    - name: counter-get
+      doc: The node's counters. Those that start with "drop_" count packets, cells or messages that were lost.
+      attribute-set: counter
+      dump:
+        reply:
+          attributes: [name, value]
+
+    - name: key-set
+      doc: |
+        For an SV, make it the current one and the current one the previous;
+        without a secret the kernel makes one, as it does every 10 minutes.
+        For an onion key, add it (id, secret, lifetime, floor and ceiling; at
+        most 8; EEXIST), or without a secret raise its ceiling and perhaps set
+        its lifetime (ENOENT).
+      attribute-set: key
+      do:
+        request:
+          attributes: [type, id, secret, lifetime, floor, ceiling]
+    - name: key-del
+      doc: Erase an onion key.
+      attribute-set: key
+      do:
+        request:
+          attributes: [type, id]
+    - name: key-get
+      doc: The SVs and onion keys.
+      attribute-set: key
+      dump:
+        reply:
+          attributes: [type, id, public, lifetime, floor, ceiling, current]
+
+    - name: link-set
+      doc: |
+        Add keys to a link, making the link if needed. With an endpoint, as
+        the initiator, they are used at once. Without one, as the responder,
+        they are used once a packet has arrived under them, and erased after
+        10 s if none does. EEXIST if the local index is taken.
+      attribute-set: link
+      do:
+        request:
+          attributes: [node-id, endpoint, local-index, remote-index, tx-key, rx-key, lifetime, small]
+        reply:
+          attributes: [id]
+    - name: link-del
+      doc: Erase a link's keys and drop the cells that wait for it. Its id is kept for a while.
+      attribute-set: link
+      do:
+        request:
+          attributes: [node-id]
+    - name: link-get
+      doc: One link, or all.
+      attribute-set: link
+      do:
+        request:
+          attributes: [node-id]
+        reply: &link-reply
+          attributes: [id, node-id, endpoint, state, mtu, fragmenting, rx-cells, tx-cells, silence, key]
+      dump:
+        reply: *link-reply
+    - name: link-ntf
+      doc: A notice that a link's state changed.
+      notify: link-get
+    - name: link-request-ntf
+      doc: A request for a handshake. It repeats every second while it stands.
+      attribute-set: link
+      event:
+        attributes: [node-id, cause]
+    - name: handshake-ntf
+      doc: A handshake packet arrived.
+      attribute-set: link
+      event:
+        attributes: [endpoint, local, handshake]
+    - name: handshake-send
+      doc: Pad a handshake to a packet and send it, in fragments if its flags say so.
+      attribute-set: link
+      do:
+        request:
+          attributes: [endpoint, local, handshake]
+
+    - name: flow-request-ntf
+      doc: |
+        A request for a session. It repeats every second until session-new or
+        flow-fail; a flow that has been without a working session for 30 s
+        fails by itself. The paths and the damage are those of the flow's
+        newest session, if it had one.
+      attribute-set: session
+      event:
+        attributes: [flow, token, identity, port, protocol, socket-type, uid, path-length, path, cause,
+                     damaged, forward-path, backward-path]
+    - name: flow-fail
+      doc: |
+        Say that a request cannot be met. The flow ends and its socket gets the
+        error, unless it still has a working session; then it asks again in 5 s.
+      attribute-set: session
+      do:
+        request:
+          attributes: [flow, reason]
+    - name: flow-fail-ntf
+      doc: A notice that a flow failed.
+      attribute-set: session
+      event:
+        attributes: [flow, identity, port, uid, reason]
+    - name: reply-expect
+      doc: |
+        As a source, get a session id and the FS that delivers to it, and wait
+        30 s for one setup cell that starts as expected. At most 4096 at a time.
+      attribute-set: session
+      do:
+        request:
+          attributes: [expected, fs-key, expiry]
+        reply:
+          attributes: [id, fs]
+    - name: reply-ntf
+      doc: A request to finish a setup, with the reply as it arrived.
+      attribute-set: session
+      event:
+        attributes: [id, cell]
+    - name: setup-send
+      doc: Send a setup cell to a neighbour, asking for a link if there is none.
+      attribute-set: session
+      do:
+        request:
+          attributes: [first-hop, cell]
+    - name: setup-ntf
+      doc: |
+        A request to answer a setup as its destination. The cell has this node's
+        FS, for session id, in its FS payload, and its Sphinx payload is open.
+      attribute-set: session
+      event:
+        attributes: [id, expiry, tag, cell]
+    - name: session-new
+      doc: As a source, give a flow a session. ENOENT if the flow has ended.
+      attribute-set: session
+      do:
+        request:
+          attributes: [id, flow, expiry, first-hop, tx-key, rx-key, forward-ahdr, backward-ahdr,
+                       forward-layers, backward-layers, forward-path, backward-path, known]
+    - name: session-accept
+      doc: |
+        As a destination, add a session to the token's flow, or to a new flow of
+        the socket that serves the port. ECONNREFUSED if none does, ENOBUFS at a
+        limit, EPROTONOSUPPORT for another protocol or socket type.
+      attribute-set: session
+      do:
+        request:
+          attributes: [id, token, identity, port, protocol, socket-type, expiry, first-hop, tx-key, rx-key]
+        reply:
+          attributes: [flow, known]
+    - name: session-get
+      doc: All sessions that end at this node.
+      attribute-set: session
+      dump:
+        reply:
+          attributes: [id, flow, identity, port, uid, source, expiry, damaged, forward-path, backward-path,
+                       confirmed, current, rx-cells, tx-cells]
+    - name: session-ntf
+      doc: A notice that a session was added.
+      notify: session-get
