@@ -10,7 +10,7 @@ PYTHONDIR ?= $(PREFIX)/lib/python$(shell python3 -c 'import sys; print("%d.%d" %
 include rules.mk
 
 SONAME := libhornet.so.1
-PROGRAMS := $(foreach name,hornet hornetd,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name)))
+PROGRAMS := $(strip $(foreach name,hornet hornetd,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name))))
 LIB_SOURCES := $(wildcard $(TOP)/tools/lib/*.c)
 
 all: $(PROGRAMS) $(if $(LIB_SOURCES),$(O)/$(SONAME))
