@@ -13,7 +13,7 @@ SONAME := libhornet.so.1
 PROGRAMS := $(strip $(foreach name,hornet hornetd,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name))))
 LIB_SOURCES := $(wildcard $(TOP)/tools/lib/*.c)
 
-all: $(PROGRAMS) $(if $(LIB_SOURCES),$(O)/$(SONAME))
+all: $(PROGRAMS) $(O)/$(SONAME)
 
 $(O)/bin/hornet: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
 $(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c))
@@ -28,7 +28,6 @@ $(O)/$(SONAME): $(call objects,$(LIB_SOURCES)) lib/libhornet.map
 install: all
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h
 	$(if $(PROGRAMS),install -Dm 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS))
-ifneq ($(LIB_SOURCES),)
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include lib/hornet.h
 	install -Dm 644 -t $(DESTDIR)$(LIBDIR) $(O)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libhornet.so
@@ -36,7 +35,6 @@ ifneq ($(LIB_SOURCES),)
 	sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' lib/libhornet.pc.in \
 		>$(DESTDIR)$(LIBDIR)/pkgconfig/libhornet.pc
 	install -Dm 644 -t $(DESTDIR)$(PYTHONDIR)/hornet python/hornet/*.py python/hornet/py.typed
-endif
 
 clean:
 	rm -rf $(O)

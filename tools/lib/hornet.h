@@ -22,13 +22,14 @@ extern "C" {
 /* The family number in force. -EAFNOSUPPORT if the module is not loaded. */
 int hornet_family(void);
 
-/* -EINVAL if @text is no identity, -EBADMSG if it fails its checksum, -EPROTO for a later version. */
+/* -EINVAL if @text is no identity, -EBADMSG for a wrong checksum, -EPROTO for a later version. */
 int hornet_identity_parse(const char *text, unsigned char identity[HORNET_ADDR_LEN]);
 void hornet_identity_format(const unsigned char identity[HORNET_ADDR_LEN],
 			    char text[HORNET_IDENTITY_STRLEN]);
 
 /* "NAME.anon:PORT", "*:PORT" or "peer-HEX". Without the module, the family is AF_HORNET. */
 int hornet_addr_parse(const char *text, struct sockaddr_hornet *addr);
+/* 0, or -ENOSPC if @size is too small, or -EINVAL for an unknown kind of address. */
 int hornet_addr_format(const struct sockaddr_hornet *addr, char *text, size_t size);
 
 /* As getaddrinfo(3) and freeaddrinfo(3), with their EAI_* results. */

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+/* Why a flow failed, in words. */
+#include "hornet.h"
+
+static const char *const texts[] = {
+	[HORNET_REASON_NONE]		= "nothing has failed",
+	[HORNET_REASON_NO_NODE]		= "the node was stopped",
+	[HORNET_REASON_NO_DAEMON]	= "hornetd is not running",
+	[HORNET_REASON_NO_RELAYS]	= "too few relays are known for the path",
+	[HORNET_REASON_NO_GUARD]	= "no first relay answers",
+	[HORNET_REASON_BAD_PATH]	= "the chosen path cannot be used",
+	[HORNET_REASON_CLOCK]		= "this node's clock is wrong",
+	[HORNET_REASON_NO_DESCRIPTOR]	= "there is no descriptor for the destination",
+	[HORNET_REASON_EXPIRED]		= "the destination's descriptor has expired",
+	[HORNET_REASON_NO_ANSWER]	= "the destination does not answer",
+	[HORNET_REASON_PEER_GONE]	= "the peer's flow has ended",
+	[HORNET_REASON_REFUSED]		= "nothing serves that port at the destination",
+	[HORNET_REASON_BUSY]		= "the destination is too busy for another flow",
+	[HORNET_REASON_LIMIT]		= "this node has reached a limit on flows or sessions",
+};
+
+const char *hornet_reason_text(int reason)
+{
+	if (reason < 0 || (size_t)reason >= sizeof(texts) / sizeof(*texts))
+		return "the reason is unknown to this version of libhornet";
+	return texts[reason];
+}

@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: MIT
+"""AF_HORNET sockets, whose addresses Python's own socket class refuses.
+
+with hornet.socket() as sock:
+    sock.connect((name, 7))
+    sock.send(b"hello")
+    print(sock.recv(hornet.HORNET_MAX_MESSAGE))
+"""
+
+from .address import Address, family, format_identity, getaddrinfo, pack_address, parse_identity, unpack_address
+from .constants import (
+    AF_HORNET,
+    HORNET_ADDR_ANY,
+    HORNET_ADDR_IDENTITY,
+    HORNET_ADDR_LEN,
+    HORNET_ADDR_PEER,
+    HORNET_MAX_MESSAGE,
+    HORNET_MAX_RELAYS,
+    HORNET_PATH,
+    HORNET_PATH_LENGTH,
+    HORNET_PING,
+    HORNET_PROTO_ONION,
+    HORNET_REASON,
+    HORNET_REUSEPORT,
+    SOL_HORNET,
+    Reason,
+)
+from .sockets import reason_of, reason_text, socket
+
+__all__ = [
+    "AF_HORNET",
+    "HORNET_ADDR_ANY",
+    "HORNET_ADDR_IDENTITY",
+    "HORNET_ADDR_LEN",
+    "HORNET_ADDR_PEER",
+    "HORNET_MAX_MESSAGE",
+    "HORNET_MAX_RELAYS",
+    "HORNET_PATH",
+    "HORNET_PATH_LENGTH",
+    "HORNET_PING",
+    "HORNET_PROTO_ONION",
+    "HORNET_REASON",
+    "HORNET_REUSEPORT",
+    "SOL_HORNET",
+    "Address",
+    "Reason",
+    "family",
+    "format_identity",
+    "getaddrinfo",
+    "pack_address",
+    "parse_identity",
+    "reason_of",
+    "reason_text",
+    "socket",
+    "unpack_address",
+]
