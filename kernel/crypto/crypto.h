@@ -4,6 +4,7 @@
 #define HORNET_CRYPTO_H
 
 #include "env.h"
+#include "keys.h"
 
 #define HORNET_KEY_LEN		16
 #define HORNET_TAG_LEN		16
@@ -16,11 +17,17 @@
  * set, and is disposed of by wiping it.
  */
 struct hornet_gcm_key {
-	u8 placeholder[1];
+#ifdef __x86_64__
+	struct hornet_vector_key vector;
+#endif
+	struct hornet_portable_gcm portable;
 };
 
 struct hornet_hctr2_key {
-	u8 placeholder[1];
+#ifdef __x86_64__
+	struct hornet_vector_hctr2 vector;
+#endif
+	struct hornet_portable_hctr2 portable;
 };
 
 /*
@@ -56,7 +63,8 @@ struct hornet_crypto {
 /*
  * Choose the back end called @name, or with NULL the fastest that this CPU has.
  * Each, the portable one included, must first pass a known-answer test. Call it
- * before any key is prepared.
+ * before any key is prepared. Returns -ENOENT for an unknown name, -ENODEV if
+ * the CPU lacks the instructions, and -EBADMSG for a wrong answer.
  */
 int hornet_crypto_init(const char *name);
 void hornet_crypto_exit(void);

@@ -57,6 +57,23 @@ typedef int64_t s64;
 #define get_random_bytes	randombytes_buf
 #define memzero_explicit	explicit_bzero
 
+static inline u64 get_unaligned_le64(const void *p)
+{
+	u64 value;
+
+	memcpy(&value, p, sizeof(value));
+	return le64toh(value);
+}
+
+static inline void put_unaligned_le64(u64 value, void *p)
+{
+	value = htole64(value);
+	memcpy(p, &value, sizeof(value));
+}
+
+#define get_unaligned_be64(p)		__builtin_bswap64(get_unaligned_le64(p))
+#define put_unaligned_be64(value, p)	put_unaligned_le64(__builtin_bswap64(value), p)
+
 #endif
 
 /* In constant time, since the bytes may be the result of a decryption. */
