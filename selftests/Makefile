@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+# make KSRC=KERNEL_SOURCE [LONG=1] [KSFT_INSTALL_PATH=DIR] [install | run_tests]
+#
+# "install" makes a folder with run_kselftest.sh in it. Run that as root, in a VM where
+# the module and the tools are installed. LONG=1 selects the slow proofs instead.
+
+KSRC ?= /lib/modules/$(shell uname -r)/source
+KSELFTEST := $(KSRC)/tools/testing/selftests
+ifeq ($(wildcard $(KSELFTEST)/lib.mk),)
+$(error Set KSRC to a kernel source tree; "selftests/vm/kernel source" fetches one)
+endif
+
+O ?= $(abspath ../build/tools)
+OUTPUT ?= $(abspath ../build/selftests)
+KSFT_INSTALL_PATH ?= $(abspath ../build/kselftest)
+INSTALL_PATH := $(KSFT_INSTALL_PATH)/hornet
+
+.DEFAULT_GOAL := all
+include ../tools/rules.mk
+
+C_TESTS := $(basename $(wildcard *_test.c))
+LONG_TESTS := $(wildcard *_long_test.py)
+SCRIPTS := $(filter-out $(LONG_TESTS),$(sort $(wildcard *_test.py *_test.sh)))
+
+TEST_GEN_PROGS := $(if $(LONG),,$(C_TESTS))
+TEST_PROGS := $(if $(LONG),$(LONG_TESTS),$(SCRIPTS))
+TEST_FILES := $(wildcard lab lib model vectors) ../uapi/hornet.yaml
+EXTRA_CLEAN := $(OUTPUT)
+
+OVERRIDE_TARGETS := 1
+include $(KSELFTEST)/lib.mk
+# rules.mk defines it too, with another value.
+CFLAGS := $(filter-out -D_GNU_SOURCE=,$(CFLAGS))
+
+# An archive, so that a test takes only the parts of hornetd that it calls.
+DAEMON := $(OUTPUT)/libhornetd.a
+$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c)))
+	@mkdir -p $(@D)
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(O)/obj/selftests/%.o: CPPFLAGS += -isystem $(KSELFTEST)
+
+$(addprefix $(OUTPUT)/,$(C_TESTS)): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
+	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(DAEMON) $(ARCHIVE) $(LDLIBS)
+
+# What the kernel's own top-level Makefile adds to an installed collection.
+install: install_runner
+install_runner:
+	install -Dm 755 -t $(KSFT_INSTALL_PATH) $(KSELFTEST)/run_kselftest.sh
+	install -Dm 755 -t $(KSFT_INSTALL_PATH)/kselftest \
+		$(addprefix $(KSELFTEST)/kselftest/,runner.sh prefix.pl ktap_helpers.sh)
+	$(MAKE) -s emit_tests COLLECTION=hornet >$(KSFT_INSTALL_PATH)/kselftest-list.txt
+
+.PHONY: install_runner

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Ready networks. Each is a context manager that tears itself down."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from .network import Lab
+
+
+def star(relays: int, *, version: int = 4, start: bool = True, prefix: str | None = None) -> Lab:
+    """A client, relay1 to relayN and a server, which advertise addresses of one IP version.
+
+    The client's guard is relay1. With start=False the nodes are configured, and Lab.start() starts them.
+    """
+    lab = Lab("client", *(f"relay{number + 1}" for number in range(relays)), "server", prefix=prefix)
+    with ExitStack() as on_failure:
+        on_failure.enter_context(lab)
+        for node in lab:
+            addresses = [] if node.name == "client" else [node.ipv4 if version == 4 else f"[{node.ipv6}]"]
+            node.init(node.name.rstrip("0123456789"), *addresses)
+        lab["client"].configure("client", guards="relay1")
+        if start:
+            lab.start()
+        on_failure.pop_all()
+    return lab
+
+
+def line3(*, version: int = 4, start: bool = True, prefix: str | None = None) -> Lab:
+    """The smallest network with paths of the default length. relay2 and relay3 come in either order.
+
+    client      relay1      relay2      relay3      server
+    10.1.0.2    10.2.0.2    10.3.0.2    10.4.0.2    10.5.0.2
+       |           |           |           |           |
+       +-----------+-------- router -------+-----------+
+    """
+    return star(3, version=version, start=start, prefix=prefix)
+
+
+# What "up" offers.
+TOPOLOGIES: dict[str, Callable[..., Lab]] = {"line3": line3}
