@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Bodies, and the messages that are cut into them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .layers import AHDR_SIZE, DATA_CHDR, DATA_SIZE, Body, BodyType
+from .primitives import Refused, decipher, encipher, require, undo_layers
+
+MAX_MESSAGE, WINDOW = 65507, 8128
+LENGTHS = {BodyType.PATH: AHDR_SIZE, BodyType.ACK: 4, BodyType.CLOSE: 8}
+
+
+class Damaged(Refused):
+    """A body that was changed on its way."""
+
+
+def make_body(seq: int, kind: int, data: bytes = b"", fragment: int = 0, fragments: int = 0) -> Body:
+    return Body(seq=seq, type=kind, len=len(data), fragment=fragment, fragments=fragments, data=data)
+
+
+def cut(seq: int, message: bytes) -> list[Body]:
+    pieces = [message[at : at + DATA_SIZE] for at in range(0, len(message), DATA_SIZE)] or [b""]
+    return [make_body(seq + index, BodyType.DATA, piece, index, len(pieces)) for index, piece in enumerate(pieces)]
+
+
+def content(body: Body) -> bytes:
+    return bytes(body.data[: body.len])
+
+
+def open_body(key: bytes, sealed: bytes) -> Body:
+    body = Body(decipher(key, sealed))
+    if any(body.zero):
+        raise Damaged
+    require(not body.flags and body.len <= DATA_SIZE and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
+    if body.type != BodyType.DATA:
+        require(not body.fragment and not body.fragments and body.len == LENGTHS.get(body.type, body.len), "bad head")
+    elif body.fragment + 1 == body.fragments:
+        require((body.len or not body.fragment) and body.fragment * DATA_SIZE + body.len <= MAX_MESSAGE, "bad end")
+    else:
+        require(body.fragment < body.fragments and body.len == DATA_SIZE, "bad fragment")
+    return body
+
+
+class Reassembly:
+    """For the bodies that a replay window has let through."""
+
+    def __init__(self) -> None:
+        self._partial: dict[tuple[int, int], dict[int, bytes]] = {}
+
+    def add(self, body: Body) -> bytes | None:
+        name = body.seq - body.fragment, body.fragments
+        pieces = self._partial.setdefault(name, {})
+        pieces[body.fragment] = content(body)
+        if len(pieces) < body.fragments:
+            return None
+        del self._partial[name]
+        return b"".join(pieces[index] for index in range(body.fragments))
+
+
+@dataclass
+class Session:
+    """One end's keys. Only a source has layers, and a destination has no AHDR until a path body brings it."""
+
+    first_hop: bytes
+    expiry: int
+    tx_key: bytes
+    rx_key: bytes
+    ahdr: bytes = b""
+    backward_ahdr: bytes = b""
+    tx_layers: Sequence[bytes] = ()
+    rx_layers: Sequence[bytes] = ()
+    damaged: int = 0
+
+    def cell(self, body: Body) -> bytes:
+        return DATA_CHDR + self.ahdr + undo_layers(self.tx_layers, encipher(self.tx_key, bytes(body)))
+
+    def open(self, cell: bytes) -> Body:
+        """Read a cell on which this end has done its own step."""
+        try:
+            return open_body(self.rx_key, undo_layers(self.rx_layers, cell[8 + AHDR_SIZE :]))
+        except Damaged:
+            self.damaged += 1
+            raise

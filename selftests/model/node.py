@@ -1,0 +1,191 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A whole node, which is a source, relay and destination to real ones."""
+
+import collections
+import itertools
+import os
+import queue
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from .ahdr import data_step
+from .body import Session
+from .descriptor import RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
+from .flow import Flow
+from .layers import FLAG_KNOWN, Answer, CellType, Request, Role, Status
+from .primitives import Refused, check_expiry, dh, expiry_at, require
+from .setup import DestinationSetup, SourceSetup
+from .sphinx import SetupStep
+from .transport import Link, Transport
+
+DAY = 86400
+
+
+class Node:
+    """Serves a bound UDP socket from a thread until it is closed. The lock protects all of its state.
+
+    For tests: received and setups keep what arrived, drops counts refusals by reason, and tamper may change each
+    cell that is relayed.
+    """
+
+    def __init__(self, sock: socket.socket, roles: int = RELAY | SERVER, nickname: str = "model") -> None:
+        self.offset = 0
+        self.sv, self.onion_secret, self.noise_secret, self.link_secret = (os.urandom(32) for _ in range(4))
+        self._seeds = os.urandom(32), os.urandom(32)
+        start, end = self.now() - 3600, self.now() + 7 * DAY
+        self.descriptor = Descriptor(
+            signing_public(self._seeds[0]), end, start, end, roles, dh(self.link_secret), dh(self.noise_secret),
+            [sock.getsockname()[:2]], [OnionKey(1, start, end, dh(self.onion_secret))], nickname,
+        )
+        self.transport = Transport(sock, self.link_secret, self.now, self._on_cell)
+        self.ports = {0}
+        self.accepted: queue.Queue[Flow] = queue.Queue()
+        self.received: list[bytes] = []
+        self.setups: list[DestinationSetup] = []
+        self.drops: collections.Counter[str] = collections.Counter()
+        self.tamper: Callable[[bytes], bytes] = lambda cell: cell
+        self.lock = threading.RLock()
+        self._seen: set[bytes] = set()
+        self._numbers = itertools.count(1)
+        self._sessions: dict[int, tuple[Flow, Session]] = {}
+        self._flows: dict[bytes, Flow] = {}
+        self._replies: dict[bytes, queue.Queue[bytes]] = {}
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.join()
+        self.transport.sock.close()
+
+    def now(self) -> int:
+        return int(time.time()) + self.offset
+
+    def descriptor_text(self) -> str:
+        return armour(self.descriptor.sign(*self._seeds))
+
+    def learn(self, *descriptors: Descriptor) -> None:
+        with self.lock:
+            self.transport.directory.update((descriptor.node_id, descriptor) for descriptor in descriptors)
+
+    def send(self, neighbour: bytes, cell: bytes) -> None:
+        with self.lock:
+            self.transport.send(self.transport.link(neighbour), cell)
+
+    def new_flow(self, port: int) -> Flow:
+        return Flow(os.urandom(16), port, True, self.send)
+
+    def prepare(self, flow: Flow, forward: Sequence[Descriptor], destination: Descriptor,
+                backward: Sequence[Descriptor], request: Request | None = None) -> SourceSetup:
+        now = self.now()
+        self.learn(*forward[:1])
+        return SourceSetup([relay.hop(now) for relay in forward], destination.destination(now),
+                           [relay.hop(now) for relay in backward], self.descriptor.node_id, expiry_at(now),
+                           request or Request(port=flow.port, token=flow.token))
+
+    def complete(self, flow: Flow, setup: SourceSetup, timeout: float) -> Answer:
+        """Make the round trip, and add the session to the flow if it is accepted. Raises queue.Empty on silence."""
+        replies = self._replies[setup.expected] = queue.Queue()
+        self.send(setup.first_hop, setup.cell)
+        cell = replies.get(timeout=timeout)
+        with self.lock:
+            number = next(self._numbers)
+            answer, session = setup.finish(cell, self.sv, number)
+            if session:
+                if not answer.flags & FLAG_KNOWN:
+                    flow.reset()
+                flow.sessions.append(session)
+                self._sessions[number] = flow, session
+        return answer
+
+    def connect(self, forward: Sequence[Descriptor], destination: Descriptor, backward: Sequence[Descriptor],
+                port: int, timeout: float = 30) -> Flow:
+        """A flow with one session, whose way back has been acknowledged."""
+        flow = self.new_flow(port)
+        answer = self.complete(flow, self.prepare(flow, forward, destination, backward), timeout)
+        if answer.status != Status.ACCEPTED:
+            raise ConnectionRefusedError(Status(answer.status).name)
+        flow.send_path()
+        if not flow.acknowledged.wait(timeout):
+            raise TimeoutError("the path body was not acknowledged")
+        return flow
+
+    def _serve(self) -> None:
+        sock = self.transport.sock
+        while not self._closed:
+            readable = select.select([sock], [], [], 0.1)[0]
+            with self.lock:
+                try:
+                    if readable:
+                        packet, sender = sock.recvfrom(2048)
+                        self.transport.receive(packet, sender[:2])
+                    self.transport.tick()
+                except Refused as refusal:
+                    self.drops[str(refusal) or type(refusal).__name__] += 1
+
+    def _once(self, tag: bytes) -> None:
+        require(tag not in self._seen, "replay")
+        self._seen.add(tag)
+
+    def _on_cell(self, _: Link, cell: bytes) -> None:
+        self.received.append(cell)
+        if cell[1] == CellType.DATA:
+            self._on_data(cell)
+        elif replies := self._replies.pop(cell[:392], None):
+            replies.put(cell)
+        else:
+            self._on_setup(cell)
+
+    def _on_data(self, cell: bytes) -> None:
+        segment, tag, cell = data_step([self.sv], cell)
+        check_expiry(segment.expiry, self.now())
+        self._once(tag)
+        if segment.role == Role.RELAY:
+            self.transport.send(self.transport.numbered(segment.id), self.tamper(cell))
+        else:
+            require(segment.id in self._sessions, "no such session")
+            flow, session = self._sessions[segment.id]
+            flow.receive(session, cell)
+
+    def _on_setup(self, cell: bytes) -> None:
+        require(int.from_bytes(cell[4:8]) == self.descriptor.onion_keys[0].id, "no such onion key")
+        step = SetupStep(self.onion_secret, cell)
+        check_expiry(step.slot.expiry, self.now())
+        require(self.descriptor.roles & (RELAY if step.slot.role == Role.RELAY else SERVER), "not this node's role")
+        self._once(step.keys.tag)
+        if step.slot.role == Role.RELAY:
+            link = self.transport.link(step.slot.next_node)
+            self.transport.send(link, self.tamper(step.cell(self.sv, link.id)))
+        else:
+            self._answer(step)
+
+    def _answer(self, step: SetupStep) -> None:
+        number = next(self._numbers)
+        setup = DestinationSetup(step.cell(self.sv, number), self.descriptor.identity, self.noise_secret,
+                                 step.slot.expiry, step.keys.tag)
+        self._once(setup.noise.remote["e"])
+        self.setups.append(setup)
+        request = setup.request
+        flow = self._flows.get(request.token)
+        status = Status.ACCEPTED if request.port in self.ports else Status.REFUSED
+        if (request.protocol, request.socket_type) != (0, 2):
+            status = Status.UNSUPPORTED
+        cell, session = setup.reply(Answer(status=status, flags=FLAG_KNOWN if flow else 0))
+        if status == Status.ACCEPTED:
+            if not flow:
+                flow = self._flows[request.token] = Flow(request.token, request.port, False, self.send)
+                self.accepted.put(flow)
+            flow.sessions.append(session)
+            self._sessions[number] = flow, session
+        self.send(session.first_hop, cell)

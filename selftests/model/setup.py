@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The two ends of a setup: the reply block, the end-to-end handshake, and the session that results."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .ahdr import body_key, make_ahdr
+from .body import Session
+from .layers import Answer, Outgoing, Request, Returning, Role, Setup, Status
+from .noise import Handshake
+from .primitives import Random, decipher, encipher, kdf, require, split, undo_layers
+from .segment import add_fs, make_fs, retrieve_fses
+from .sphinx import Hop, make_header, make_slots
+
+
+class Destination(NamedTuple):
+    hop: Hop
+    identity: bytes
+    noise_key: bytes
+
+
+def prologue(identity: bytes, expiry: int, tag: bytes) -> bytes:
+    return b"hornet-v1 session" + identity + expiry.to_bytes(4) + tag
+
+
+def reply_secrets(reply_key: bytes) -> list[bytes]:
+    """The cipher key and the backward FS payload's padding."""
+    return split(kdf(b"hornet-v1 reply", reply_key, b"", 352), 16)
+
+
+class SourceSetup:
+    """Send cell to first_hop, and finish() with the cell that starts as expected."""
+
+    def __init__(self, forward: Sequence[Hop], destination: Destination, backward: Sequence[Hop], source: bytes,
+                 expiry: int, request: Request, random: Random = os.urandom) -> None:
+        hops = [*forward, destination.hop]
+        self.first_hop, self.expiry, self._random = hops[0].node_id, expiry, random
+        self.scalars = random(32), random(32)
+        self.forward = make_header(hops, make_slots(hops, expiry, None, random), self.scalars[0], random)
+        self.backward = make_header(backward, make_slots(backward, expiry, source, random), self.scalars[1], random)
+        self.expected = self.backward.end
+        self.reply_key, self.padding = random(16), random(336)
+        self.noise = Handshake("NK", prologue(destination.identity, expiry, self.forward.keys[-1].tag), random(32),
+                               remote=destination.noise_key)
+        self.outgoing = Outgoing(first_hop=backward[0].node_id, chdr=self.backward.start[:8],
+                                 header=self.backward.start[8:], reply_key=self.reply_key,
+                                 noise=self.noise.write(bytes(request)))
+
+    @property
+    def cell(self) -> bytes:
+        payload = undo_layers([keys.payload_key for keys in self.forward.keys], bytes(self.outgoing))
+        return self.forward.start + self.padding + payload
+
+    def finish(self, cell: bytes, sv: bytes, number: int) -> tuple[Answer, Session | None]:
+        """The destination's answer and, if it accepted, the session, whose own FS names number."""
+        require(cell.startswith(self.expected), "not the reply")
+        reply, (cipher_key, padding) = Setup(cell[8:]), reply_secrets(self.reply_key)
+        payload = undo_layers([keys.payload_key for keys in self.backward.keys], reply.sphinx_payload)
+        returning = Returning(decipher(cipher_key, payload))
+        require(not any(returning.zero), "damaged reply")
+
+        s, fs_key = self._random(16), self._random(16)
+        collected = add_fs(fs_key, make_fs(sv, s, number, self.expiry, Role.DELIVER), reply.fs_payload)
+        backward_fses = retrieve_fses([*(keys.fs_key for keys in self.backward.keys), fs_key], padding, collected)
+        forward_fses = retrieve_fses([keys.fs_key for keys in self.forward.keys], self.padding, returning.fs_payload)
+        answer = Answer(self.noise.read(returning.noise))
+        if answer.status != Status.ACCEPTED:
+            return answer, None
+        forward, backward = [keys.s for keys in self.forward.keys], [*(keys.s for keys in self.backward.keys), s]
+        return answer, Session(
+            self.first_hop, self.expiry, *self.noise.keys(), make_ahdr(forward, forward_fses, self._random),
+            make_ahdr(backward, backward_fses, self._random), list(map(body_key, forward)),
+            list(map(body_key, backward)),
+        )
+
+
+class DestinationSetup:
+    """For a cell on which the destination has done a hop's step."""
+
+    def __init__(self, cell: bytes, identity: bytes, noise_secret: bytes, expiry: int, tag: bytes,
+                 random: Random = os.urandom) -> None:
+        self._setup, self._expiry = Setup(cell[8:]), expiry
+        self.outgoing = Outgoing(self._setup.sphinx_payload)
+        require(not any(self.outgoing.zero), "damaged setup")
+        self.noise = Handshake("NK", prologue(identity, expiry, tag), random(32), noise_secret)
+        self.request = Request(self.noise.read(self.outgoing.noise))
+
+    def reply(self, answer: Answer) -> tuple[bytes, Session]:
+        """The cell for the session's first hop, and the session."""
+        cipher_key, padding = reply_secrets(self.outgoing.reply_key)
+        returning = Returning(fs_payload=self._setup.fs_payload, noise=self.noise.write(bytes(answer)))
+        cell = self.outgoing.chdr + self.outgoing.header + padding + encipher(cipher_key, bytes(returning))
+        return cell, Session(self.outgoing.first_hop, self._expiry, *self.noise.keys())

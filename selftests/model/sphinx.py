@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sphinx headers, and a hop's step for a setup cell."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .layers import CellType, Chdr, Role, Setup, Slot, chdr
+from .primitives import Random, dh, encipher, kdf, last_plaintext, require, seal, split, stream, unseal
+from .segment import add_fs, make_fs
+
+BETA_SIZE, SLOT_SIZE = 336, 48
+
+
+class Hop(NamedTuple):
+    """What a source needs to know of a node."""
+
+    node_id: bytes
+    key_id: int
+    onion_key: bytes
+
+
+class HopKeys(NamedTuple):
+    blind: bytes
+    header_key: bytes
+    payload_key: bytes
+    fs_key: bytes
+    s: bytes
+    tag: bytes
+
+
+def derive(shared: bytes, alpha: bytes, onion_key: bytes) -> HopKeys:
+    return HopKeys(*split(kdf(b"hornet-v1 sphinx", shared, alpha + onion_key, 112), 32, 16, 16, 16, 16, 16))
+
+
+def make_slots(hops: Sequence[Hop], expiry: int, source: bytes | None, random: Random = os.urandom) -> list[Slot]:
+    """A forward path's slots or, given the node id of the source, a backward path's."""
+    slots = [Slot(next_node=hop.node_id, expiry=expiry, next_key_id=hop.key_id) for hop in hops[1:]]
+    last = Slot(next_node=source or random(16), expiry=expiry, next_key_id=int.from_bytes(random(4)),
+                role=Role.RELAY if source else Role.DELIVER, next_gamma=random(16))
+    return [*slots, last]
+
+
+class Header(NamedTuple):
+    """start is the CHDR and header for the first hop, and end is what the last hop makes of them."""
+
+    start: bytes
+    end: bytes
+    keys: list[HopKeys]
+
+
+def make_header(hops: Sequence[Hop], slots: Sequence[Slot], scalar: bytes, random: Random = os.urandom) -> Header:
+    keys: list[HopKeys] = []
+    alphas = [dh(scalar)]
+    for hop in hops:
+        shared = dh(scalar, hop.onion_key)
+        for earlier in keys:
+            shared = dh(earlier.blind, shared)
+        keys.append(derive(shared, alphas[-1], hop.onion_key))
+        alphas.append(dh(keys[-1].blind, alphas[-1]))
+
+    plain = last_plaintext([key.header_key for key in keys], bytes(slots[-1]), BETA_SIZE, random)
+    end = _next_start(keys[-1], alphas[-1], plain)
+    for index in reversed(range(len(hops))):
+        beta, gamma = seal(keys[index].header_key, chdr(CellType.SETUP, hops[index].key_id), plain)
+        if index:
+            plain = bytes(slots[index - 1])[:-16] + gamma + beta[: BETA_SIZE - SLOT_SIZE]
+    return Header(chdr(CellType.SETUP, hops[0].key_id) + alphas[0] + gamma + beta, end, keys)
+
+
+def _next_start(keys: HopKeys, next_alpha: bytes, plain: bytes) -> bytes:
+    slot = Slot(plain[:SLOT_SIZE])
+    beta = plain[SLOT_SIZE:] + stream(keys.header_key)[BETA_SIZE:]
+    return chdr(CellType.SETUP, slot.next_key_id) + next_alpha + bytes(slot.next_gamma) + beta
+
+
+class SetupStep:
+    """All of the step that needs no clock and no memory: check the slot, then ask for the next cell."""
+
+    def __init__(self, secret: bytes, cell: bytes) -> None:
+        layer = Chdr(cell)
+        require(layer.version == 1 and layer.type == CellType.SETUP and not layer.zero, "bad CHDR")
+        self._setup = setup = layer[Setup]
+        self.keys = derive(dh(secret, setup.alpha), setup.alpha, dh(secret))
+        self._plain = unseal(self.keys.header_key, cell[:8], setup.beta, setup.gamma)
+        self.slot = slot = Slot(self._plain[:SLOT_SIZE])
+        require(not any(slot.zero) and not slot.flags and slot.role in (Role.RELAY, Role.DELIVER), "bad action")
+
+    def cell(self, sv: bytes, number: int) -> bytes:
+        """The cell that leaves, with an FS for that neighbour or session."""
+        fs = make_fs(sv, self.keys.s, number, self.slot.expiry, self.slot.role)
+        return (
+            _next_start(self.keys, dh(self.keys.blind, self._setup.alpha), self._plain)
+            + add_fs(self.keys.fs_key, fs, self._setup.fs_payload)
+            + encipher(self.keys.payload_key, self._setup.sphinx_payload)
+        )
