@@ -15,8 +15,8 @@ class Damaged(Refused):
     """A body that was changed on its way."""
 
 
-def make_body(seq: int, kind: int, data: bytes = b"", fragment: int = 0, fragments: int = 0) -> Body:
-    return Body(seq=seq, type=kind, len=len(data), fragment=fragment, fragments=fragments, data=data)
+def make_body(seq: int, kind: int, data: bytes = b"", index: int = 0, count: int = 0) -> Body:
+    return Body(seq=seq, type=kind, len=len(data), frag_index=index, frag_count=count, data=data)
 
 
 def cut(seq: int, message: bytes) -> list[Body]:
@@ -34,11 +34,11 @@ def open_body(key: bytes, sealed: bytes) -> Body:
         raise Damaged
     require(not body.flags and body.len <= DATA_SIZE and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
     if body.type != BodyType.DATA:
-        require(not body.fragment and not body.fragments and body.len == LENGTHS.get(body.type, body.len), "bad head")
-    elif body.fragment + 1 == body.fragments:
-        require((body.len or not body.fragment) and body.fragment * DATA_SIZE + body.len <= MAX_MESSAGE, "bad end")
+        require(not body.frag_index and not body.frag_count and body.len == LENGTHS.get(body.type, body.len), "bad head")
+    elif body.frag_index + 1 == body.frag_count:
+        require((body.len or not body.frag_index) and body.frag_index * DATA_SIZE + body.len <= MAX_MESSAGE, "bad end")
     else:
-        require(body.fragment < body.fragments and body.len == DATA_SIZE, "bad fragment")
+        require(body.frag_index < body.frag_count and body.len == DATA_SIZE, "bad fragment")
     return body
 
 
@@ -49,13 +49,13 @@ class Reassembly:
         self._partial: dict[tuple[int, int], dict[int, bytes]] = {}
 
     def add(self, body: Body) -> bytes | None:
-        name = body.seq - body.fragment, body.fragments
+        name = body.seq - body.frag_index, body.frag_count
         pieces = self._partial.setdefault(name, {})
-        pieces[body.fragment] = content(body)
-        if len(pieces) < body.fragments:
+        pieces[body.frag_index] = content(body)
+        if len(pieces) < body.frag_count:
             return None
         del self._partial[name]
-        return b"".join(pieces[index] for index in range(body.fragments))
+        return b"".join(pieces[index] for index in range(body.frag_count))
 
 
 @dataclass

@@ -138,7 +138,7 @@ class Body(Packet):
 
     fields_desc = _layout(
         _bytes("zero", 16), LongField("seq", 0), _enum("type", BodyType.DATA), XByteField("flags", 0),
-        ShortField("len", 0), ShortField("fragment", 0), ShortField("fragments", 0), _bytes("data", DATA_SIZE),
+        ShortField("len", 0), ShortField("frag_index", 0), ShortField("frag_count", 0), _bytes("data", DATA_SIZE),
     )
 
 

@@ -89,6 +89,7 @@ class DestinationSetup:
     def reply(self, answer: Answer) -> tuple[bytes, Session]:
         """The cell for the session's first hop, and the session."""
         cipher_key, padding = reply_secrets(self.outgoing.reply_key)
-        returning = Returning(fs_payload=self._setup.fs_payload, noise=self.noise.write(bytes(answer)))
+        self.noise2 = self.noise.write(bytes(answer))
+        returning = Returning(fs_payload=self._setup.fs_payload, noise=self.noise2)
         cell = self.outgoing.chdr + self.outgoing.header + padding + encipher(cipher_key, bytes(returning))
         return cell, Session(self.outgoing.first_hop, self._expiry, *self.noise.keys())

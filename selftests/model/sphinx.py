@@ -42,9 +42,10 @@ def make_slots(hops: Sequence[Hop], expiry: int, source: bytes | None, random: R
 
 
 class Header(NamedTuple):
-    """start is the CHDR and header for the first hop, and end is what the last hop makes of them."""
+    """start is the first hop's CHDR and header. The last hop opens its beta to innermost, and makes end of it."""
 
     start: bytes
+    innermost: bytes
     end: bytes
     keys: list[HopKeys]
 
@@ -59,13 +60,13 @@ def make_header(hops: Sequence[Hop], slots: Sequence[Slot], scalar: bytes, rando
         keys.append(derive(shared, alphas[-1], hop.onion_key))
         alphas.append(dh(keys[-1].blind, alphas[-1]))
 
-    plain = last_plaintext([key.header_key for key in keys], bytes(slots[-1]), BETA_SIZE, random)
-    end = _next_start(keys[-1], alphas[-1], plain)
+    plain = innermost = last_plaintext([key.header_key for key in keys], bytes(slots[-1]), BETA_SIZE, random)
     for index in reversed(range(len(hops))):
         beta, gamma = seal(keys[index].header_key, chdr(CellType.SETUP, hops[index].key_id), plain)
         if index:
             plain = bytes(slots[index - 1])[:-16] + gamma + beta[: BETA_SIZE - SLOT_SIZE]
-    return Header(chdr(CellType.SETUP, hops[0].key_id) + alphas[0] + gamma + beta, end, keys)
+    start = chdr(CellType.SETUP, hops[0].key_id) + alphas[0] + gamma + beta
+    return Header(start, innermost, _next_start(keys[-1], alphas[-1], innermost), keys)
 
 
 def _next_start(keys: HopKeys, next_alpha: bytes, plain: bytes) -> bytes:

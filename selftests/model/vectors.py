@@ -1,0 +1,175 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Print docs/vectors.json."""
+
+import dataclasses
+import json
+from typing import Any
+
+from .ahdr import body_key, data_step, make_ahdr
+from .body import Session, content, cut, make_body
+from .descriptor import RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
+from .layers import Answer, BodyType, Request, Role, chdr, probe
+from .layers import CellType as Cell
+from .link import Initiator, LinkKeys, Responder
+from .names import identity_text, node_id
+from .primitives import dh, encipher, expiry_at, kdf
+from .segment import add_fs, make_fs
+from .setup import Destination, DestinationSetup, SourceSetup
+from .sphinx import Header, Hop, SetupStep
+
+Vector = dict[str, Any]
+NOW = 1_800_000_017
+EXPIRY = expiry_at(NOW)
+
+
+class Tape:
+    """Repeatable bytes in place of random ones. It remembers what it gave."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name.encode()
+        self.drawn: list[bytes] = []
+
+    def __call__(self, size: int) -> bytes:
+        self.drawn.append(kdf(b"hornet-v1 vectors", self._name, len(self.drawn).to_bytes(4), size))
+        return self.drawn[-1]
+
+
+def identity(random: Tape) -> Vector:
+    key = signing_public(seed := random(32))
+    return {"seed": seed, "key": key, "text": identity_text(key)}
+
+
+def sealed(random: Tape) -> list[Vector]:
+    vectors = []
+    for lane, counter, cell in (0, 0, probe()), (7, 0xFEDCBA98, chdr(Cell.PADDING) + random(1360)):
+        keys = LinkKeys(random(16), random(16), 0, int.from_bytes(random(4)))
+        vectors.append({"key": keys.tx_key, "lane": lane, "receiver": keys.remote_index, "counter": counter,
+                        "cell": cell, "packet": keys.seal(cell, lane, counter)})
+    return vectors
+
+
+def fs(random: Tape, role: Role = Role.RELAY) -> Vector:
+    sv, s, number = random(32), random(16), int.from_bytes(random(4))
+    return {"sv": sv, "s": s, "id": number, "expiry": EXPIRY, "role": role, "fs": make_fs(sv, s, number, EXPIRY, role)}
+
+
+def fs_payload(random: Tape) -> Vector:
+    hops, payload = [], (padding := random(336))
+    for _ in range(7):
+        key, segment = random(16), random(32)
+        payload = add_fs(key, segment, payload)
+        hops.append({"fs_key": key, "fs": segment, "payload": payload})
+    return {"padding": padding, "hops": hops}
+
+
+def data(random: Tape) -> Vector:
+    hops = [fs(random, role) for role in (Role.RELAY, Role.RELAY, Role.RELAY, Role.DELIVER)]
+    ahdr = make_ahdr([hop["s"] for hop in hops], [hop["fs"] for hop in hops], random)
+    unused, key, message = random.drawn[-1], random(16), b"Hello through three relays"
+    session = Session(b"", EXPIRY, key, b"", ahdr, tx_layers=[body_key(hop["s"]) for hop in hops])
+    cell = sent = session.cell(cut(5, message)[0])
+    for hop in hops:
+        cell = data_step([hop["sv"]], cell).cell
+        hop |= {"body_key": body_key(hop["s"]), "cell": cell}
+    return {"now": NOW, "unused": unused, "ahdr": ahdr, "key": key, "seq": 5, "message": message, "cell": sent,
+            "hops": hops}
+
+
+def bodies(random: Tape) -> list[Vector]:
+    key = random(16)
+    return [
+        {"key": key, "seq": body.seq, "type": body.type, "fragment_index": body.frag_index,
+         "fragment_count": body.frag_count, "data": content(body), "body": encipher(key, bytes(body))}
+        for body in (
+            make_body(0, BodyType.PATH, random(336)), make_body(1, BodyType.PADDING), *cut(2, b""),
+            *cut(1 << 40, random(1000)), make_body(0, BodyType.ACK, (3).to_bytes(4)),
+            make_body(9, BodyType.CLOSE, (77).to_bytes(8)),
+        )
+    ]
+
+
+def _nodes(random: Tape, count: int) -> tuple[list[Vector], list[Hop]]:
+    nodes: list[Vector] = []
+    for _ in range(count):
+        secret = random(32)
+        nodes.append({"node_id": random(16), "onion_key_id": int.from_bytes(random(4)), "onion_secret": secret,
+                      "onion_key": dh(secret), "sv": random(32), "id": int.from_bytes(random(4))})
+    return nodes, [Hop(node["node_id"], node["onion_key_id"], node["onion_key"]) for node in nodes]
+
+
+def _travel(nodes: list[Vector], header: Header, scalar: bytes, cell: bytes) -> Vector:
+    path = {"scalar": scalar, "innermost": header.innermost, "cell": cell, "hops": nodes}
+    for node in nodes:
+        step = SetupStep(node["onion_secret"], cell)
+        cell = step.cell(node["sv"], node["id"])
+        node |= {**step.keys._asdict(), "slot": bytes(step.slot), "cell": cell}
+    return path
+
+
+def setup(random: Tape) -> Vector:
+    (out, out_hops), (back, back_hops) = _nodes(random, 4), _nodes(random, 2)
+    source, sv, noise_secret, name = random(16), random(32), random(32), signing_public(random(32))
+    request = Request(port=7, token=random(16))
+    start = SourceSetup(out_hops[:-1], Destination(out_hops[-1], name, dh(noise_secret)), back_hops, source, EXPIRY,
+                        request, random)
+    forward = _travel(out, start.forward, start.scalars[0], start.cell)
+    end = DestinationSetup(out[-1]["cell"], name, noise_secret, EXPIRY, out[-1]["tag"], random)
+    backward = _travel(back, start.backward, start.scalars[1], end.reply(Answer())[0])
+    _, session = start.finish(back[-1]["cell"], sv, 1)
+    assert session
+    s, fs_key, forward["unused"], backward["unused"] = random.drawn[-4:]
+    forward |= {"ahdr": session.ahdr, "body_keys": b"".join(session.tx_layers)}
+    backward |= {"ahdr": session.backward_ahdr, "body_keys": b"".join(session.rx_layers)}
+    return {
+        "now": NOW, "expiry": EXPIRY, "padding": start.padding, "reply_key": start.reply_key,
+        "expected": start.expected, "forward": forward, "backward": backward,
+        "source": {"node_id": source, "sv": sv, "id": 1, "s": s, "fs_key": fs_key,
+                   "fs": make_fs(sv, s, 1, EXPIRY, Role.DELIVER)},
+        "noise": {"identity": name, "destination_secret": noise_secret, "port": 7, "token": request.token,
+                  "source_ephemeral": start.noise.secrets["e"], "destination_ephemeral": end.noise.secrets["e"],
+                  "noise1": start.outgoing.noise, "noise2": end.noise2, "forward_key": session.tx_key,
+                  "backward_key": session.rx_key},
+    }
+
+
+def link(random: Tape) -> Vector:
+    initiator_secret, responder_secret, sender = random(32), random(32), ("192.0.2.1", 4676)
+    responder = Responder(responder_secret, random)
+    responder.bits = 8
+    first = Initiator(initiator_secret, dh(responder_secret), random=random)
+    cookie = responder.challenge(first.packet, sender)
+    assert cookie
+    second = first.retry(cookie)
+    response, keys, _ = responder.respond(second.packet, NOW)
+    attempts = [{"index": item.index, "ephemeral": item.noise.secrets["e"], "packet": item.packet}
+                for item in (first, second)]
+    return {
+        "initiator_secret": initiator_secret, "initiator_node_id": node_id(dh(initiator_secret)),
+        "responder_secret": responder_secret, "first": attempts[0], "cookie": cookie, "second": attempts[1],
+        "responder_index": keys.local_index, "responder_ephemeral": random.drawn[-1], "time": NOW,
+        "response": response, "initiator_key": keys.rx_key, "responder_key": keys.tx_key,
+    }
+
+
+def descriptor(random: Tape) -> Vector:
+    seeds, day = (random(32), random(32)), 86400
+    record = Descriptor(
+        signing_public(seeds[0]), NOW + 90 * day, NOW, NOW + 2 * day, RELAY | SERVER, dh(random(32)), dh(random(32)),
+        [("192.0.2.1", 4676), ("2001:db8::1", 443)],
+        [OnionKey(number + 1, NOW + number * day, NOW + (number + 1) * day, dh(random(32))) for number in range(2)],
+        "example", "example-family",
+    )
+    signed = record.sign(*seeds, ((0x7FFF, b"to be skipped"),))
+    fields = dataclasses.asdict(record) | {"onion_keys": [key._asdict() for key in record.onion_keys]}
+    return {"identity_seed": seeds[0], "signing_seed": seeds[1], **fields, "node_id": record.node_id,
+            "descriptor": signed, "text": armour(signed)}
+
+
+def generate() -> str:
+    makers = identity, sealed, fs, fs_payload, data, bodies, setup, link, descriptor
+    vectors = {"version": 1} | {make.__name__: make(Tape(make.__name__)) for make in makers}
+    return json.dumps(vectors, indent=1, default=bytes.hex) + "\n"
+
+
+if __name__ == "__main__":
+    print(generate(), end="")

@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""The model by itself: its primitives against public vectors, and docs/vectors.json against the model."""
+
+import json
+import os
+from pathlib import Path
+
+from lib import ktap
+from lib.ktap import equal, raises
+from model import descriptor, names, vectors
+from model.hctr2 import Hctr2, Polyval
+from model.layers import Chdr, Data, LinkPacket, Sealed
+from model.noise import Handshake
+from model.primitives import Refused
+
+HERE = Path(__file__).resolve().parent
+
+
+def public(name):
+    path = Path(os.environ.get("HORNET_VECTORS", HERE.parent.parent / "shared/vectors")) / name
+    if not path.exists():
+        ktap.skip(f"set HORNET_VECTORS to a folder that has {name}")
+    return json.loads(path.read_text())
+
+
+def cases(name):
+    found = public(name)
+    assert found
+    for case in found:
+        yield {key[:-4]: bytes.fromhex(value) for key, value in (case | case["input"]).items() if key.endswith("_hex")}
+
+
+def published(name):
+    return json.loads((HERE / "model/vectors.json").read_text())[name]
+
+
+def test_polyval():
+    for case in cases("Polyval.json"):
+        equal(Polyval(case["key"])(case["message"]), case["hash"])
+
+
+def test_xctr():
+    for case in cases("XCTR_AES128.json"):
+        equal(Hctr2(case["key"]).xctr(case["nonce"], case["plaintext"]), case["ciphertext"])
+
+
+def test_hctr2():
+    for case in (*cases("HCTR2_AES128.json"), *cases("HCTR2_AES256.json")):
+        cipher = Hctr2(case["key"])
+        equal(cipher.encrypt(case["plaintext"], case["tweak"]), case["ciphertext"])
+        equal(cipher.decrypt(case["ciphertext"], case["tweak"]), case["plaintext"])
+
+
+def test_noise():
+    from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+    found = public("noise.json")["vectors"]
+    equal(len(found), 2)
+    for case in found:
+        pattern = case.pop("protocol_name").split("_")[1]
+        messages = [[bytes.fromhex(item[key]) for key in ("payload", "ciphertext")] for item in case.pop("messages")]
+        case = {key: bytes.fromhex(value) for key, value in case.items()}
+        ends = [
+            Handshake(pattern, case["init_prologue"], case["init_ephemeral"], case.get("init_static", b""),
+                      case["init_remote_static"]),
+            Handshake(pattern, case["resp_prologue"], case["resp_ephemeral"], case["resp_static"]),
+        ]
+        for turn, (payload, ciphertext) in enumerate(messages[:2]):
+            equal(ends[turn].write(payload), ciphertext)
+            equal(ends[1 - turn].read(ciphertext), payload)
+        for end in ends:
+            equal(end.hash, case["handshake_hash"])
+            for key, (payload, ciphertext) in zip(end.split(), messages[2:4], strict=True):
+                equal(ChaCha20Poly1305(key).encrypt(bytes(12), payload, b""), ciphertext)
+
+
+def test_published_vectors_are_current():
+    assert (HERE / "model/vectors.json").read_text() == vectors.generate(), "see Test vectors in docs/protocol.md"
+
+
+def test_layers_dissect():
+    vector = published("sealed")[1]
+    equal(LinkPacket(bytes.fromhex(vector["packet"]))[Sealed].counter, vector["counter"])
+    vector = published("data")
+    equal(Chdr(bytes.fromhex(vector["cell"]))[Data].fs.hex(), vector["hops"][0]["fs"])
+
+
+def test_identity_text():
+    vector = published("identity")
+    equal(names.parse_identity(vector["text"].upper() + ".").hex(), vector["key"])
+    with raises(Refused):
+        names.parse_identity("aaaa" + vector["text"][4:])
+
+
+def test_descriptor():
+    vector = published("descriptor")
+    data = descriptor.unarmour(vector["text"])
+    equal(descriptor.parse(data).node_id.hex(), vector["node_id"])
+    for at in (0, 40, 150, len(data) - 1):
+        with raises(Refused):
+            descriptor.parse(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+
+
+ktap.main()
