@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <setjmp.h>
 
-#include "kselftest.h"
 #include "wire/wire.h"
+#include "kselftest.h"
 
 #define NOW		1800000017
 #define BETA_LEN	(HORNET_ONION_LEN - HORNET_BLOCK_LEN)
