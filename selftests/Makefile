@@ -24,7 +24,8 @@ SCRIPTS := $(filter-out $(LONG_TESTS),$(sort $(wildcard *_test.py *_test.sh)))
 
 TEST_GEN_PROGS := $(if $(LONG),,$(C_TESTS))
 TEST_PROGS := $(if $(LONG),$(LONG_TESTS),$(SCRIPTS))
-TEST_FILES := $(wildcard lab lib model vectors) ../uapi/hornet.yaml
+TEST_FILES := $(wildcard lab lib model vectors)
+TEST_GEN_FILES := examples
 EXTRA_CLEAN := $(OUTPUT)
 
 OVERRIDE_TARGETS := 1
@@ -43,6 +44,14 @@ $(O)/obj/selftests/%.o: CPPFLAGS += -isystem $(KSELFTEST)
 
 $(addprefix $(OUTPUT)/,$(C_TESTS)): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(DAEMON) $(ARCHIVE) $(LDLIBS)
+
+# The examples are built as a user would build them: with pkg-config, against an installed library.
+$(OUTPUT)/examples: $(wildcard $(TOP)/tools/examples/* $(TOP)/tools/lib/*) | $(ARCHIVE)
+	rm -rf $@
+	$(MAKE) -C $(TOP)/tools install-lib O=$(O) DESTDIR= PREFIX=$(OUTPUT)/prefix
+	PKG_CONFIG_PATH=$(OUTPUT)/prefix/lib/pkgconfig $(MAKE) -C $(TOP)/tools/examples O=$@ \
+		CFLAGS='-O2 -Wall -Wextra $(if $(WERROR),-Werror)'
+	install -t $@ $(TOP)/tools/examples/*.py
 
 # What the kernel's own top-level Makefile adds to an installed collection.
 install: install_runner

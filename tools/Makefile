@@ -25,9 +25,11 @@ $(O)/$(SONAME): $(call objects,$(LIB_SOURCES)) lib/libhornet.map
 	$(CC) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--version-script,lib/libhornet.map -o $@ \
 		$(filter %.o,$^) $(LDLIBS)
 
-install: all
-	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h
+install: all install-lib
 	$(if $(PROGRAMS),install -Dm 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS))
+
+install-lib: $(O)/$(SONAME)
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include lib/hornet.h
 	install -Dm 644 -t $(DESTDIR)$(LIBDIR) $(O)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libhornet.so
@@ -39,4 +41,4 @@ install: all
 clean:
 	rm -rf $(O)
 
-.PHONY: all install clean
+.PHONY: all install install-lib clean
