@@ -24,11 +24,16 @@ static int expected_family(void)
 
 TEST(family)
 {
-	if (access("/sys/module/hornet", F_OK)) {
-		EXPECT_EQ(-EAFNOSUPPORT, hornet_family());
-	} else {
-		EXPECT_GT(hornet_family(), 0);
+	FILE *parameter = fopen("/sys/module/hornet/parameters/family", "r");
+	long expected = -EAFNOSUPPORT;
+	char text[16];
+
+	if (parameter) {
+		ASSERT_NE(NULL, fgets(text, sizeof(text), parameter));
+		expected = strtol(text, NULL, 10);
+		fclose(parameter);
 	}
+	EXPECT_EQ(expected, hornet_family());
 }
 
 TEST(identity_known_answer)
@@ -183,10 +188,11 @@ TEST(getaddrinfo_faults)
 TEST(every_reason_has_its_own_text)
 {
 	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_LIMIT; reason++) {
-		ASSERT_NE(NULL, hornet_reason_text(reason));
-		for (int other = -1; other < reason; other++) {
-			EXPECT_STRNE(hornet_reason_text(other), hornet_reason_text(reason));
-		}
+		const char *text = hornet_reason_text(reason);
+
+		ASSERT_NE(NULL, text);
+		for (int other = -1; other < reason; other++)
+			EXPECT_STRNE(hornet_reason_text(other), text);
 	}
 	EXPECT_STREQ(hornet_reason_text(-1), hornet_reason_text(1000));
 }

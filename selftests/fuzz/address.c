@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* libhornet's parsers. Whatever they accept must print as text that means the same. */
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "hornet.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int LLVMFuzzerTestOneInput(const unsigned char *data, size_t size);
 
 static void round_trip(const struct sockaddr_hornet *addr)
 {
@@ -19,7 +18,7 @@ static void round_trip(const struct sockaddr_hornet *addr)
 		abort();
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+int LLVMFuzzerTestOneInput(const unsigned char *data, size_t size)
 {
 	const struct addrinfo hints = { .ai_flags = AI_NUMERICSERV };
 	char *text = strndup((const char *)data, size), *port;

@@ -13,6 +13,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import Self
 
 from lib import ktap
 
@@ -54,7 +55,7 @@ class Lab:
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())
 
-    def __enter__(self) -> "Lab":
+    def __enter__(self) -> Self:
         if not self._created:
             self.create()
         return self

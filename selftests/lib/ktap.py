@@ -84,9 +84,10 @@ def equal(got: object, expected: object) -> None:
 def raises(expected: int | type[BaseException]) -> Iterator[None]:
     """The block must raise this class of exception, or an OSError with this errno."""
     name = errno.errorcode[expected] if isinstance(expected, int) else expected.__name__
+    kind = OSError if isinstance(expected, int) else expected
     try:
         yield
-    except OSError if isinstance(expected, int) else expected as error:
+    except kind as error:
         if isinstance(expected, int) and getattr(error, "errno", None) != expected:
             raise AssertionError(f"got {error!r}, expected {name}") from error
     else:

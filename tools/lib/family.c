@@ -45,7 +45,7 @@ static int read_family(const struct nlmsghdr *msg, void *result)
 /* Send a request without attributes, and return the number that @read finds in the replies. */
 static int ask(struct mnl_socket *nl, int id, int cmd, int flags, mnl_cb_t read)
 {
-	alignas(struct nlmsghdr) char buf[REPLY_SIZE];
+	alignas(NLMSG_ALIGNTO) char buf[REPLY_SIZE];
 	struct nlmsghdr *msg = mnl_nlmsg_put_header(buf);
 	struct genlmsghdr *genl = mnl_nlmsg_put_extra_header(msg, sizeof(*genl));
 	int result = -EAFNOSUPPORT, more = MNL_CB_OK;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Identities as text: base32 of key, checksum and version, then ".anon". */
+#include <assert.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,8 +23,8 @@ struct name {
 	unsigned char version;
 };
 
-_Static_assert(sizeof(struct name) * 8 / DIGIT_BITS == DIGITS, "a name needs no padding");
-_Static_assert(DIGITS + sizeof(suffix) == HORNET_IDENTITY_STRLEN, "the header gives the size");
+static_assert(sizeof(struct name) * 8 / DIGIT_BITS == DIGITS, "a name needs no padding");
+static_assert(DIGITS + sizeof(suffix) == HORNET_IDENTITY_STRLEN, "the header gives the size");
 
 static void checksum(const struct name *name, unsigned char sum[2])
 {
