@@ -1,0 +1,413 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <ctype.h>
+#include <grp.h>
+#include <ini.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "config.h"
+
+#define BYTE_ORDER_MARK	"\xef\xbb\xbf"
+#define SEPARATORS	", \t"
+
+struct setting {
+	const char *section, *key;
+	int (*parse)(struct config *config, const struct setting *setting, const char *value,
+		     struct error *err);
+	bool list;		/* parsed word by word; it may be empty or repeated */
+	size_t offset;
+	u32 min, max;
+};
+
+static void *field(struct config *config, const struct setting *setting)
+{
+	return (char *)config + setting->offset;
+}
+
+static int set_number(struct config *config, const struct setting *setting, const char *value,
+		      struct error *err)
+{
+	s64 number;
+
+	if (!parse_number(value, setting->min, setting->max, &number))
+		return error_set(err, -EINVAL, "\"%s\" is not a whole number from %u to %u", value,
+				 setting->min, setting->max);
+	*(u32 *)field(config, setting) = number;
+	return 0;
+}
+
+static int set_switch(struct config *config, const struct setting *setting, const char *value,
+		      struct error *err)
+{
+	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (!strcasecmp(value, words[i])) {
+			*(bool *)field(config, setting) = i % 2;
+			return 0;
+		}
+	}
+	return error_set(err, -EINVAL, "\"%s\" is neither yes nor no", value);
+}
+
+static int set_name(struct config *config, const struct setting *setting, const char *value,
+		    struct error *err)
+{
+	if (*value && !descriptor_name_valid(value, strlen(value)))
+		return error_set(err, -EINVAL, "\"%s\" is not 1 to %d letters, digits, - or _",
+				 value, DESCRIPTOR_NAME_MAX);
+	snprintf(field(config, setting), DESCRIPTOR_NAME_MAX + 1, "%s", value);
+	return 0;
+}
+
+static int set_string(struct config *config, const struct setting *setting, const char *value,
+		      struct error *err)
+{
+	if (!*value || strlen(value) >= setting->max)
+		return error_set(err, -EINVAL, "the value must have 1 to %u characters",
+				 setting->max - 1);
+	snprintf(field(config, setting), setting->max, "%s", value);
+	return 0;
+}
+
+static int set_path(struct config *config, const struct setting *setting, const char *value,
+		    struct error *err)
+{
+	if (*value != '/')
+		return error_set(err, -EINVAL, "\"%s\" is not an absolute path", value);
+	return set_string(config, setting, value, err);
+}
+
+static int add_role(struct config *config, const struct setting *setting, const char *value,
+		    struct error *err)
+{
+	u32 *roles = field(config, setting);
+
+	if (!strcasecmp(value, "relay"))
+		*roles |= ROLE_RELAY;
+	else if (!strcasecmp(value, "server"))
+		*roles |= ROLE_SERVER;
+	else if (strcasecmp(value, "client") != 0)
+		return error_set(err, -EINVAL, "\"%s\" is not client, relay or server", value);
+	return 0;
+}
+
+static int add_listen(struct config *config, const struct setting *setting, const char *value,
+		      struct error *err)
+{
+	union endpoint endpoint;
+
+	if (!endpoint_parse(value, &endpoint) || endpoint_port(&endpoint))
+		return error_set(err, -EINVAL, "\"%s\" is not an IP address without a port", value);
+	if (endpoint.any.sa_family == AF_INET && !config->listen4.s_addr)
+		config->listen4 = endpoint.v4.sin_addr;
+	else if (endpoint.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&config->listen6))
+		config->listen6 = endpoint.v6.sin6_addr;
+	else
+		return error_set(err, -EINVAL, "the limit is %u address of each IP version",
+				 setting->max);
+	return 0;
+}
+
+static int add_address(struct config *config, const struct setting *setting, const char *value,
+		       struct error *err)
+{
+	union endpoint endpoint;
+
+	if (!endpoint_parse(value, &endpoint))
+		return error_set(err, -EINVAL,
+				 "\"%s\" is not a numeric ADDRESS, ADDRESS:PORT or [ADDRESS]:PORT",
+				 value);
+	if (!endpoint_is_unicast(&endpoint))
+		return error_set(err, -EINVAL, "other nodes cannot reach this one at \"%s\"", value);
+	if (config->address_count == setting->max)
+		return error_set(err, -EINVAL, "the limit is %u addresses", setting->max);
+	config->addresses[config->address_count++] = endpoint;
+	return 0;
+}
+
+static int add_guard(struct config *config, const struct setting *setting, const char *value,
+		     struct error *err)
+{
+	u8 identity[IDENTITY_LEN];
+
+	if (!descriptor_name_valid(value, strlen(value)) && parse_identity(value, identity, err))
+		return -EINVAL;
+	if (config->guard_count == setting->max)
+		return error_set(err, -EINVAL, "the limit is %u guards", setting->max);
+	snprintf(config->guards[config->guard_count++], sizeof(config->guards[0]), "%s", value);
+	return 0;
+}
+
+static int add_id(struct id_list *list, s64 id, struct error *err)
+{
+	if (list->count == CONFIG_MAX_IDS)
+		return error_set(err, -EINVAL, "the limit is %d entries", CONFIG_MAX_IDS);
+	list->ids[list->count++] = id;
+	return 0;
+}
+
+static int add_user(struct config *config, const struct setting *setting, const char *value,
+		    struct error *err)
+{
+	s64 id;
+
+	if (!parse_number(value, 0, UINT32_MAX - 1, &id)) {
+		const struct passwd *user = getpwnam(value);
+
+		if (!user)
+			return error_set(err, -EINVAL, "there is no user \"%s\"", value);
+		id = user->pw_uid;
+	}
+	return add_id(field(config, setting), id, err);
+}
+
+static int add_group(struct config *config, const struct setting *setting, const char *value,
+		     struct error *err)
+{
+	s64 id;
+
+	if (!parse_number(value, 0, UINT32_MAX - 1, &id)) {
+		const struct group *group = getgrnam(value);
+
+		if (!group)
+			return error_set(err, -EINVAL, "there is no group \"%s\"", value);
+		id = group->gr_gid;
+	}
+	return add_id(field(config, setting), id, err);
+}
+
+#define AT(member)	offsetof(struct config, member)
+
+static const struct setting settings[] = {
+	{ "node", "version", set_number, false, AT(version), 1, CONFIG_VERSION },
+	{ "node", "roles", add_role, true, AT(roles), 0, 0 },
+	{ "node", "port", set_number, false, AT(port), 0, UINT16_MAX },
+	{ "node", "listen", add_listen, true, 0, 0, 1 },
+	{ "node", "address", add_address, true, 0, 0, DESCRIPTOR_MAX_ENDPOINTS },
+	{ "node", "nickname", set_name, false, AT(nickname), 0, 0 },
+	{ "node", "family", set_name, false, AT(family), 0, 0 },
+	{ "node", "user", set_string, false, AT(user), 0, LOGIN_NAME_MAX },
+	{ "node", "descriptors", set_path, false, AT(descriptors), 0, PATH_MAX },
+	{ "node", "cell-rate", set_number, false, AT(cell_rate), 100, 2000000 },
+	{ "node", "setup-rate", set_number, false, AT(setup_rate), 10, 20000 },
+	{ "node", "max-links", set_number, false, AT(max_links), 16, 1000000 },
+	{ "node", "lanes", set_number, false, AT(lanes), 1, 8 },
+	{ "client", "path-length", set_number, false, AT(path_length), 1, HORNET_MAX_RELAYS },
+	{ "client", "guards", add_guard, true, 0, 0, CONFIG_MAX_GUARDS },
+	{ "server", "users", add_user, true, AT(users), 0, 0 },
+	{ "server", "groups", add_group, true, AT(groups), 0, 0 },
+	{ "log", "peers", set_switch, false, AT(log_peers), 0, 0 },
+};
+
+static const struct setting *find_setting(const char *section, const char *key, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		if (strcasecmp(key, settings[i].key) != 0)
+			continue;
+		if (!strcasecmp(section, settings[i].section))
+			return &settings[i];
+		error_format(err, "\"%s\" belongs in the section [%s]", key, settings[i].section);
+		return NULL;
+	}
+	error_format(err, "unknown setting \"%s\" in the section [%s]", key, section);
+	return NULL;
+}
+
+static int apply(struct config *config, const struct setting *setting, const char *value,
+		 struct error *err)
+{
+	int ret = setting->list ? 0 : setting->parse(config, setting, value, err);
+
+	while (setting->list && !ret && *(value += strspn(value, SEPARATORS))) {
+		int len = (int)strcspn(value, SEPARATORS);
+		char word[LOGIN_NAME_MAX];
+
+		snprintf(word, sizeof(word), "%.*s", len, value);
+		ret = setting->parse(config, setting, word, err);
+		value += len;
+	}
+	if (ret)
+		error_prefix(err, "%s", setting->key);
+	return ret;
+}
+
+int config_set(struct config *config, const char *section, const char *key, const char *value,
+	       struct error *err)
+{
+	const struct setting *setting = find_setting(section, key, err);
+
+	return setting ? apply(config, setting, value, err) : -EINVAL;
+}
+
+struct parser {
+	struct config *config;
+	struct error *err;
+	char *next;		/* the rest of the file */
+	char *value;		/* of the present line */
+	int line, failed_line;
+	int set_at[ARRAY_SIZE(settings)];
+};
+
+static char *trim(char *text)
+{
+	char *end = strchr(text, '\0');
+
+	while (end > text && isspace((unsigned char)end[-1]))
+		*--end = '\0';
+	return text + strspn(text, " \t");
+}
+
+/*
+ * inih's line limit, its comment characters and its reading of indentation as a
+ * continued value are fixed when it is built. So it is given each line bare,
+ * and the value, which may be long, is kept back for handle().
+ */
+static char *read_line(char *buf, int size, void *data)
+{
+	struct parser *parser = data;
+	char *line = parser->next, *end;
+
+	if (!*line || parser->failed_line)
+		return NULL;
+	end = line + strcspn(line, "\r\n");
+	parser->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : !!*end);
+	parser->line++;
+	*end = '\0';
+
+	for (char *c = line; *c; c++) {
+		if ((*c == '#' || *c == ';') && (c == line || isblank((unsigned char)c[-1]))) {
+			*c = '\0';
+			break;
+		}
+	}
+	line = trim(line);
+	end = line + strcspn(line, "=:");
+	parser->value = *end ? end + 1 : end;
+	snprintf(buf, size, "%.*s\n", (int)MIN(parser->value - line, size - 3), line);
+	return buf;
+}
+
+static char *unquote(char *value)
+{
+	size_t len = strlen(value);
+
+	if (len < 2 || !strchr("\"'", *value) || value[len - 1] != *value)
+		return value;
+	value[len - 1] = '\0';
+	return value + 1;
+}
+
+static int handle(void *data, const char *section, const char *key,
+		  const char *empty __attribute__((unused)))
+{
+	struct parser *parser = data;
+	const struct setting *setting;
+	struct text name;
+
+	snprintf(name.s, sizeof(name.s), "%s", section);
+	setting = find_setting(trim(name.s), key, parser->err);
+	if (setting && !setting->list && parser->set_at[setting - settings]) {
+		error_format(parser->err, "\"%s\" was already set in line %d", key,
+			     parser->set_at[setting - settings]);
+	} else if (setting &&
+		   !apply(parser->config, setting, unquote(trim(parser->value)), parser->err)) {
+		parser->set_at[setting - settings] = parser->line;
+		return 1;
+	}
+	parser->failed_line = parser->line;
+	return 0;
+}
+
+static int line_of(const struct parser *parser, const char *section, const char *key)
+{
+	return parser->set_at[find_setting(section, key, parser->err) - settings];
+}
+
+/* Defaults and checks that depend on other settings. Returns the line at fault, or 0. */
+static int complete(struct parser *parser)
+{
+	struct config *config = parser->config;
+
+	if (!line_of(parser, "server", "users"))
+		config->users = (struct id_list) { .count = 1 };
+	if (!config->roles)
+		return 0;
+
+	if (!line_of(parser, "node", "port"))
+		config->port = HORNET_DEFAULT_PORT;
+	if (!config->port)
+		return error_set(parser->err, line_of(parser, "node", "port"),
+				 "port: a relay or server needs a fixed one");
+	if (!config->address_count)
+		return error_set(parser->err, line_of(parser, "node", "roles"),
+				 "a relay or server needs \"address\", where others can reach it");
+	for (unsigned int i = 0; i < config->address_count; i++)
+		if (!endpoint_port(&config->addresses[i]))
+			endpoint_set_port(&config->addresses[i], config->port);
+	return 0;
+}
+
+int config_parse(struct config *config, const char *name, const char *text, size_t len,
+		 struct error *err)
+{
+	struct parser parser = { .config = config, .err = err };
+	char *copy;
+	int line;
+
+	*config = (struct config) {
+		.version = CONFIG_VERSION,
+		.user = CONFIG_DEFAULT_USER,
+		.cell_rate = 25000,
+		.setup_rate = 500,
+		.max_links = 8192,
+		.lanes = 1,
+		.path_length = 3,
+	};
+	if (memchr(text, '\0', len))
+		return error_set(err, -EINVAL, "%s:1: this is UTF-16 or not text; save it as UTF-8",
+				 name);
+	copy = strndup(text, len);
+	if (!copy)
+		return error_errno(err, name);
+	parser.next = copy;
+	if (!strncmp(copy, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		parser.next += strlen(BYTE_ORDER_MARK);
+
+	line = ini_parse_stream(read_line, &parser, handle, &parser);
+	free(copy);
+	if (!line)
+		line = complete(&parser);
+	else if (line != parser.failed_line)
+		error_format(err, "expected \"[section]\" or \"setting = value\"");
+	if (!line)
+		return 0;
+	error_prefix(err, "%s:%d", name, line);
+	return -EINVAL;
+}
+
+int config_load(struct config *config, const struct layout *layout, struct error *err)
+{
+	char text[STORE_FILE_MAX];
+	ssize_t len = file_read(NULL, layout->config, text, sizeof(text), err);
+	int ret;
+
+	if (len == -ENOENT)
+		return error_set(err, -ENOENT,
+				 "%s is missing; make it with \"hornet%s init client|relay|server\"",
+				 layout->config, layout->option);
+	if (len < 0)
+		return (int)len;
+	ret = config_parse(config, layout->config, text, len, err);
+	if (!ret && !*config->descriptors)
+		snprintf(config->descriptors, sizeof(config->descriptors), "%s", layout->descriptors);
+	return ret;
+}
+
+const char *roles_text(u32 roles)
+{
+	if (roles & ROLE_RELAY)
+		return roles & ROLE_SERVER ? "relay server" : "relay";
+	return roles & ROLE_SERVER ? "server" : "client";
+}

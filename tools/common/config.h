@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* hornet.conf. docs/operating.md describes each setting. */
+#ifndef HORNET_COMMON_CONFIG_H
+#define HORNET_COMMON_CONFIG_H
+
+#include "descriptor.h"
+#include "layout.h"
+
+#define CONFIG_VERSION		1
+#define CONFIG_DEFAULT_USER	"hornet"
+#define CONFIG_MAX_IDS		64
+#define CONFIG_MAX_GUARDS	8
+
+struct id_list {
+	unsigned int count;
+	u32 ids[CONFIG_MAX_IDS];
+};
+
+struct config {
+	u32 version;
+	u32 roles;		/* ROLE_*; with none, the node is only a client */
+	u32 port;
+	struct in_addr listen4;
+	struct in6_addr listen6;
+	unsigned int address_count;
+	union endpoint addresses[DESCRIPTOR_MAX_ENDPOINTS];
+	char nickname[DESCRIPTOR_NAME_MAX + 1];
+	char family[DESCRIPTOR_NAME_MAX + 1];
+	char user[LOGIN_NAME_MAX];
+	char descriptors[PATH_MAX];
+	u32 cell_rate, setup_rate, max_links, lanes;
+
+	u32 path_length;
+	unsigned int guard_count;
+	char guards[CONFIG_MAX_GUARDS][HORNET_IDENTITY_STRLEN + 1];
+
+	struct id_list users, groups;
+
+	bool log_peers;
+};
+
+/* Messages call the file @name. After a failure, @config means nothing. */
+int config_parse(struct config *config, const char *name, const char *text, size_t len,
+		 struct error *err);
+int config_load(struct config *config, const struct layout *layout, struct error *err);
+/* Check a value as the file's parser would, and store it. */
+int config_set(struct config *config, const char *section, const char *key, const char *value,
+	       struct error *err);
+
+const char *roles_text(u32 roles);
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * hornetd's control socket, of type SOCK_SEQPACKET. A connection carries one
+ * request, {"version": 1, "command": NAME}, and one reply, which has "version"
+ * and either "result" or "error".
+ */
+#ifndef HORNET_COMMON_CONTROL_H
+#define HORNET_COMMON_CONTROL_H
+
+#include <jansson.h>
+#include <sys/un.h>
+
+#include "layout.h"
+
+#define CONTROL_VERSION		1
+#define CONTROL_REQUEST_MAX	1024
+#define CONTROL_REPLY_MAX	65536
+#define CONTROL_TIMEOUT		5
+
+int control_address(const struct layout *layout, struct sockaddr_un *address, struct error *err);
+/* -ECONNREFUSED if hornetd is not running. The caller releases *@result. */
+int control_call(const struct layout *layout, const char *command, json_t **result,
+		 struct error *err);
+
+/*
+ * Take the lock that hornetd holds while it runs, waiting for one that is on its
+ * way out. Returns the lock's descriptor, or -EWOULDBLOCK.
+ */
+int control_lock(const struct layout *layout, struct error *err);
+
+#endif

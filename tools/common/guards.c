@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "guards.h"
+
+bool guards_from_json(json_t *root, void *object)
+{
+	json_t *list = json_object_get(root, "guards");
+	struct guards *guards = object;
+
+	memset(guards, 0, sizeof(*guards));
+	if (!json_is_array(list) || json_array_size(list) > ARRAY_SIZE(guards->list))
+		return false;
+	for (; guards->count < json_array_size(list); guards->count++) {
+		json_t *entry = json_array_get(list, guards->count);
+		struct guard *guard = &guards->list[guards->count];
+
+		if (!store_get_hex(entry, "identity", guard->identity, IDENTITY_LEN) ||
+		    !store_get_number(entry, "added", TIME_MAX, &guard->added) ||
+		    !store_get_number(entry, "retires", TIME_MAX, &guard->retires) ||
+		    !store_get_number(entry, "unlisted", TIME_MAX, &guard->unlisted) ||
+		    guards_find(guards, guard->identity))
+			return false;
+	}
+	return true;
+}
+
+int guards_save(const struct guards *guards, const struct folder *folder, struct error *err)
+{
+	json_t *list = json_array();
+
+	for (unsigned int i = 0; list && i < guards->count; i++) {
+		const struct guard *guard = &guards->list[i];
+		json_t *entry = json_pack("{so sI sI sI}",
+					  "identity", store_hex(guard->identity, IDENTITY_LEN),
+					  "added", (json_int_t)guard->added,
+					  "retires", (json_int_t)guard->retires,
+					  "unlisted", (json_int_t)guard->unlisted);
+
+		if (json_array_append_new(list, entry)) {
+			json_decref(list);
+			list = NULL;
+		}
+	}
+	return store_save(folder, GUARDS_FILE, json_pack("{so}", "guards", list), 0600, err);
+}
+
+struct guard *guards_find(struct guards *guards, const u8 *identity)
+{
+	for (unsigned int i = 0; i < guards->count; i++)
+		if (!memcmp(guards->list[i].identity, identity, IDENTITY_LEN))
+			return &guards->list[i];
+	return NULL;
+}
+
+static bool retire(struct guards *guards, const struct directory *directory, s64 now)
+{
+	unsigned int kept = 0;
+	bool changed = false;
+
+	for (unsigned int i = 0; i < guards->count; i++) {
+		struct guard guard = guards->list[i];
+		bool listed = descriptor_is_relay(directory_find(directory, guard.identity), now);
+
+		if (listed == !!guard.unlisted) {
+			guard.unlisted = listed ? 0 : now;
+			changed = true;
+		}
+		if (now >= guard.retires || (!listed && now - guard.unlisted >= GUARD_UNLISTED_MAX))
+			changed = true;
+		else
+			guards->list[kept++] = guard;
+	}
+	guards->count = kept;
+	return changed;
+}
+
+static bool recruit(struct guards *guards, const struct directory *directory, const u8 *self,
+		    s64 now)
+{
+	const struct descriptor *choice = NULL;
+	unsigned int candidates = 0;
+	struct guard *guard;
+
+	for (size_t i = 0; i < directory->count; i++) {
+		const struct descriptor *node = &directory->nodes[i];
+
+		if (descriptor_is_relay(node, now) && !descriptor_is(node, self) &&
+		    !guards_find(guards, descriptor_identity(node)) &&
+		    !randombytes_uniform(++candidates))
+			choice = node;
+	}
+	if (!choice)
+		return false;
+
+	/* Lifetimes vary, so that a change of guard does not tell when the node was set up. */
+	guard = &guards->list[guards->count++];
+	*guard = (struct guard) {
+		.added = now,
+		.retires = now + GUARD_LIFETIME_MIN +
+			   randombytes_uniform(GUARD_LIFETIME_MAX - GUARD_LIFETIME_MIN),
+	};
+	memcpy(guard->identity, descriptor_identity(choice), IDENTITY_LEN);
+	return true;
+}
+
+bool guards_update(struct guards *guards, const struct directory *directory, const u8 *self,
+		   s64 now)
+{
+	bool changed;
+
+	/* A wrong clock or an emptied folder says nothing about the guards. */
+	if (!directory_relays(directory, self, now))
+		return false;
+	changed = retire(guards, directory, now);
+	while (guards->count < GUARDS_WANTED && recruit(guards, directory, self, now))
+		changed = true;
+	return changed;
+}
+
+void guards_fix(struct guards *guards, const struct config *config,
+		const struct directory *directory, const u8 *self)
+{
+	struct guards fixed = {};
+	struct error err;
+
+	for (unsigned int i = 0; i < config->guard_count; i++) {
+		const struct descriptor *node = directory_find_name(directory, config->guards[i],
+								    &err);
+		struct guard *guard = &fixed.list[fixed.count], *old;
+
+		if (!node || descriptor_is(node, self) ||
+		    guards_find(&fixed, descriptor_identity(node)))
+			continue;
+		memcpy(guard->identity, descriptor_identity(node), IDENTITY_LEN);
+		old = guards_find(guards, guard->identity);
+		if (old)
+			*guard = *old;
+		fixed.count++;
+	}
+	*guards = fixed;
+}
+
+const struct descriptor *guards_choose(const struct guards *guards,
+				       const struct directory *directory, s64 now, s64 since_ms)
+{
+	const struct descriptor *untried = NULL;
+
+	for (unsigned int i = 0; i < guards->count; i++) {
+		const struct guard *guard = &guards->list[i];
+		const struct descriptor *node = directory_find(directory, guard->identity);
+
+		if (!descriptor_is_relay(node, now))
+			continue;
+		if (!guard->failures)
+			return node;
+		if (!untried && guard->tried_ms < since_ms)
+			untried = node;
+	}
+	return untried;
+}
+
+void guard_report(struct guard *guard, bool answered, s64 began_ms)
+{
+	guard->failures = answered ? 0 : guard->failures + 1;
+	guard->tried_ms = began_ms;
+}

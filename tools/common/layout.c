@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "layout.h"
+
+#define NETNS_FOLDER	"/run/netns"
+
+static bool same_file(int folder, const char *name, const struct stat *other)
+{
+	struct stat info;
+
+	return !fstatat(folder, name, &info, 0) && info.st_dev == other->st_dev &&
+	       info.st_ino == other->st_ino;
+}
+
+static int enter(const char *netns, struct error *err)
+{
+	char path[LAYOUT_PATH_MAX];
+	struct stat own;
+	int fd, ret = 0;
+
+	if (!*netns || *netns == '.' || strchr(netns, '/') || strlen(netns) > NAME_MAX)
+		return error_set(err, -EINVAL, "\"%s\" is not the name of a namespace", netns);
+	snprintf(path, sizeof(path), NETNS_FOLDER "/%s", netns);
+
+	/* Staying where one is needs no privilege. */
+	if (!stat("/proc/self/ns/net", &own) && same_file(AT_FDCWD, path, &own))
+		return 0;
+
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 && errno == ENOENT)
+		return error_set(err, -ENOENT,
+				 "there is no network namespace \"%s\"; see \"ip netns list\"",
+				 netns);
+	if (fd < 0)
+		return error_errno(err, path);
+	if (setns(fd, CLONE_NEWNET))
+		ret = errno != EPERM ? error_errno(err, path) :
+		      error_set(err, -EPERM, "entering a namespace needs root; try sudo");
+	close(fd);
+	return ret;
+}
+
+static void identify(struct layout *layout)
+{
+	DIR *dir = opendir(NETNS_FOLDER);
+	struct dirent *entry;
+	struct stat own;
+
+	if (!dir)
+		return;
+	if (!stat("/proc/self/ns/net", &own))
+		while (!*layout->netns && (entry = readdir(dir)))
+			if (same_file(dirfd(dir), entry->d_name, &own))
+				snprintf(layout->netns, sizeof(layout->netns), "%s", entry->d_name);
+	closedir(dir);
+}
+
+static void place(char path[LAYOUT_PATH_MAX], const char *root, const char *netns,
+		  const char *tail)
+{
+	snprintf(path, LAYOUT_PATH_MAX, "%s%s%.*s%s", root, *netns ? "/netns/" : "", NAME_MAX,
+		 netns, tail);
+}
+
+int layout_init(struct layout *layout, const char *netns, struct error *err)
+{
+	char name[NAME_MAX + 1];
+
+	memset(layout, 0, sizeof(*layout));
+	if (netns) {
+		int ret = enter(netns, err);
+
+		if (ret)
+			return ret;
+		snprintf(layout->netns, sizeof(layout->netns), "%s", netns);
+	} else {
+		identify(layout);
+	}
+
+	memcpy(name, layout->netns, sizeof(name));
+	if (*name)
+		snprintf(layout->option, sizeof(layout->option), " -n %s", name);
+	place(layout->config_folder, "/etc", name, "/hornet");
+	place(layout->config, "/etc", name, "/hornet/" LAYOUT_CONFIG_NAME);
+	place(layout->state, "/var/lib/hornet", name, "");
+	place(layout->daemon_state, "/var/lib/hornet", name, "/daemon");
+	place(layout->descriptors, "/var/lib/hornet", name, "/descriptors");
+	place(layout->run, "/run/hornet", name, "");
+	return 0;
+}

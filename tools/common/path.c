@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <limits.h>
+
+#include "path.h"
+
+/* An early choice can leave only related relays for a later one, so start over a few times. */
+#define TRIES		16
+
+/* Being related outweighs any number of failures, which an attacker can cause. */
+#define COST_RELATED	(1U << 16)
+
+static bool contains(const struct relay_list *path, unsigned int count, const u8 *identity)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (!memcmp(path->identities[i], identity, IDENTITY_LEN))
+			return true;
+	return false;
+}
+
+static unsigned int find_suspect(const struct suspects *suspects, const u8 *identity)
+{
+	unsigned int i = 0;
+
+	while (i < suspects->count &&
+	       memcmp(suspects->relays[i].identity, identity, IDENTITY_LEN) != 0)
+		i++;
+	return i;
+}
+
+static void suspect(struct suspects *suspects, const u8 *identity)
+{
+	unsigned int i = find_suspect(suspects, identity);
+
+	if (i == SUSPECTS_MAX)
+		return;
+	if (i == suspects->count) {
+		memcpy(suspects->relays[i].identity, identity, IDENTITY_LEN);
+		suspects->relays[suspects->count++].failures = 0;
+	}
+	suspects->relays[i].failures++;
+}
+
+/* A dead relay is on every path that fails, so no other is ever suspected more. */
+void suspects_add(struct suspects *suspects, const struct relay_list *forward,
+		  const struct relay_list *backward)
+{
+	for (unsigned int i = 0; i < forward->count; i++)
+		suspect(suspects, forward->identities[i]);
+	for (unsigned int i = 0; i < backward->count; i++)
+		if (!contains(forward, forward->count, backward->identities[i]))
+			suspect(suspects, backward->identities[i]);
+}
+
+static bool same_network(const struct descriptor *a, const struct descriptor *b)
+{
+	for (unsigned int i = 0; i < a->endpoint_count; i++)
+		for (unsigned int j = 0; j < b->endpoint_count; j++)
+			if (endpoint_same_network(&a->endpoints[i], &b->endpoints[j]))
+				return true;
+	return false;
+}
+
+static bool same_family(const struct descriptor *a, const struct descriptor *b)
+{
+	return *a->family && !strcasecmp(a->family, b->family);
+}
+
+/* UINT_MAX if @relay cannot follow those that are chosen. */
+static unsigned int cost_of(const struct path_rules *rules, const struct descriptor *relay,
+			    const struct descriptor *const *chosen, unsigned int count)
+{
+	unsigned int cost = 0, at;
+
+	if (!descriptor_is_relay(relay, rules->now) || descriptor_is(relay, rules->self) ||
+	    !descriptor_onion_key(relay, rules->now))
+		return UINT_MAX;
+	for (unsigned int i = 0; i < count; i++) {
+		if (relay == chosen[i])
+			return UINT_MAX;
+		cost += COST_RELATED * (same_network(relay, chosen[i]) +
+					same_family(relay, chosen[i]));
+	}
+	at = find_suspect(rules->suspects, descriptor_identity(relay));
+	return at < rules->suspects->count ? cost + rules->suspects->relays[at].failures : cost;
+}
+
+/* Set chosen[count] to one of the cheapest relays, each as likely, and return its cost. */
+static unsigned int extend(const struct path_rules *rules, const struct descriptor **chosen,
+			   unsigned int count)
+{
+	const struct directory *directory = rules->directory;
+	unsigned int best = UINT_MAX, ties = 0, pick;
+
+	for (size_t i = 0; i < directory->count; i++) {
+		unsigned int cost = cost_of(rules, &directory->nodes[i], chosen, count);
+
+		ties = cost < best ? 1 : ties + (cost == best);
+		best = MIN(best, cost);
+	}
+	if (best == UINT_MAX)
+		return best;
+
+	pick = randombytes_uniform(ties);
+	for (size_t i = 0; i < directory->count; i++) {
+		if (cost_of(rules, &directory->nodes[i], chosen, count) == best && !pick--) {
+			chosen[count] = &directory->nodes[i];
+			return best;
+		}
+	}
+	return UINT_MAX;
+}
+
+bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
+		 unsigned int length, struct relay_list *path)
+{
+	const struct descriptor *chosen[HORNET_MAX_RELAYS] = { guard };
+	unsigned int best = UINT_MAX;
+
+	if (!length || length > HORNET_MAX_RELAYS)
+		return false;
+	for (int try = 0; try < TRIES && best >= COST_RELATED; try++) {
+		unsigned int total = 0;
+
+		for (unsigned int count = 1; count < length; count++) {
+			unsigned int cost = extend(rules, chosen, count);
+
+			if (cost == UINT_MAX)
+				return false;
+			total += cost;
+		}
+		if (total >= best)
+			continue;
+		best = total;
+		for (unsigned int i = 0; i < length; i++)
+			memcpy(path->identities[i], descriptor_identity(chosen[i]), IDENTITY_LEN);
+	}
+	path->count = length;
+	return true;
+}
+
+bool path_usable(const struct path_rules *rules, const struct relay_list *path)
+{
+	for (unsigned int i = 0; i < path->count; i++) {
+		const struct descriptor *relay = directory_find(rules->directory,
+								path->identities[i]);
+
+		if (!descriptor_is_relay(relay, rules->now) || descriptor_is(relay, rules->self) ||
+		    contains(path, i, path->identities[i]))
+			return false;
+	}
+	return path->count;
+}
+
+void path_reverse(struct relay_list *path)
+{
+	struct relay_list old = *path;
+
+	for (unsigned int i = 0; i < path->count; i++)
+		memcpy(path->identities[i], old.identities[path->count - 1 - i], IDENTITY_LEN);
+}

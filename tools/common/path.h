@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The choice of a path's relays. */
+#ifndef HORNET_COMMON_PATH_H
+#define HORNET_COMMON_PATH_H
+
+#include "directory.h"
+#include "netlink.h"
+
+#define SUSPECTS_MAX	128
+
+/* Relays that were on paths that failed, and on how many. */
+struct suspects {
+	unsigned int count;
+	struct {
+		u8 identity[IDENTITY_LEN];
+		unsigned int failures;
+	} relays[SUSPECTS_MAX];
+};
+
+/*
+ * The destination is left out on purpose. If it had any effect on the choice,
+ * it could learn about the path from that effect.
+ */
+struct path_rules {
+	const struct directory *directory;
+	const struct suspects *suspects;
+	const u8 *self;
+	s64 now;
+};
+
+/* Count one failure against each relay of a session. */
+void suspects_add(struct suspects *suspects, const struct relay_list *forward,
+		  const struct relay_list *backward);
+
+/* Choose @length relays, starting with @guard. False if there are too few. */
+bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
+		 unsigned int length, struct relay_list *path);
+/* Whether a path that an application gave names only other relays, each once. */
+bool path_usable(const struct path_rules *rules, const struct relay_list *path);
+void path_reverse(struct relay_list *path);
+
+#endif

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Files that are replaced atomically, and the versioned JSON that state is kept in. */
+#ifndef HORNET_COMMON_STORE_H
+#define HORNET_COMMON_STORE_H
+
+#include <jansson.h>
+#include <limits.h>
+#include <sys/types.h>
+
+#include "util.h"
+
+#define STORE_VERSION	1
+#define STORE_FILE_MAX	65536
+
+/* An open folder. It stays usable after the privilege to reach it is gone. */
+struct folder {
+	int fd;
+	char path[PATH_MAX];
+};
+
+int folder_open(struct folder *folder, const char *path, struct error *err);
+void folder_close(struct folder *folder);
+bool folder_is_empty(const struct folder *folder);
+/* Make a folder and its parents, readable by all. */
+int folder_make(const char *path, struct error *err);
+
+/*
+ * Read a regular file of less than @size bytes, end it with a NUL and return its
+ * length. Without @folder, @name is a path.
+ */
+ssize_t file_read(const struct folder *folder, const char *name, char *buf, size_t size,
+		  struct error *err);
+/* After a crash the file is either old or new. Root gives it to the folder's owner. */
+int file_write(const struct folder *folder, const char *name, const void *data, size_t len,
+	       mode_t mode, struct error *err);
+bool file_exists(const struct folder *folder, const char *name);
+
+/* Fills @object from a file's JSON, or returns false. */
+typedef bool store_parser(json_t *root, void *object);
+
+int store_parse(const char *text, size_t len, store_parser *parse, void *object,
+		struct error *err);
+int store_load(const struct folder *folder, const char *name, store_parser *parse, void *object,
+	       struct error *err);
+/* Adds the version, and takes the reference to @root, which may be NULL for lack of memory. */
+int store_save(const struct folder *folder, const char *name, json_t *root, mode_t mode,
+	       struct error *err);
+
+json_t *store_hex(const void *bytes, size_t len);
+bool store_get_hex(json_t *object, const char *key, void *bytes, size_t len);
+bool store_get_number(json_t *object, const char *key, s64 max, s64 *value);
+
+#endif
