@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static __printf(1, 0) void complain(const char *format, va_list args)
+{
+	fflush(stdout);
+	fputs("hornet: ", stderr);
+	vfprintf(stderr, format, args);
+	fputc('\n', stderr);
+}
+
+void die(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+	exit(1);
+}
+
+void die_usage(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+	fprintf(stderr, "Try \"hornet %s%shelp\".\n", cli.object ? cli.object->name : "",
+		cli.object ? " " : "");
+	exit(EXIT_USAGE);
+}
+
+void check(int ret)
+{
+	if (ret < 0)
+		die("%s%s", cli.err.text, ret == -EACCES && geteuid() ? "; try sudo" : "");
+}
+
+void check_netlink(int ret)
+{
+	if (ret == -EPERM)
+		die("this needs root (CAP_NET_ADMIN outside any user namespace); try sudo");
+	if (ret == -ENETDOWN)
+		die("no node is running here; as root, run \"hornetd%s --daemon\"%s",
+		    cli.layout.option,
+		    access(cli.layout.config, F_OK) ? " after \"hornet init\"" : "");
+	if (ret < 0)
+		die("%s", cli.nl.err.text);
+}
+
+void need_root(void)
+{
+	if (geteuid())
+		die("this needs root; try sudo");
+}
+
+static int get_node(void)
+{
+	return (cli.nl.socket ? 0 : nl_open(&cli.nl)) ?: nl_get_node(&cli.nl);
+}
+
+void need_module(void)
+{
+	check_netlink(get_node());
+}
+
+void need_node(void)
+{
+	need_module();
+	if (!nl_has(&cli.nl.reply, HORNET_A_NODE_RUNNING))
+		check_netlink(-ENETDOWN);
+}
+
+s64 cli_time(void)
+{
+	if (get_node() || !nl_has(&cli.nl.reply, HORNET_A_NODE_TIME))
+		return time(NULL);
+	return (s64)nl_number(&cli.nl.reply, HORNET_A_NODE_TIME);
+}
+
+const struct directory *cli_directory(void)
+{
+	static struct directory directory;
+	static bool tried;
+	struct config config;
+	struct folder folder;
+	struct error err;
+
+	if (!tried && !config_load(&config, &cli.layout, &err) &&
+	    !folder_open(&folder, config.descriptors, &err)) {
+		directory_load(&directory, &folder, NULL, &err);
+		folder_close(&folder);
+	}
+	tried = true;
+	return &directory;
+}
+
+struct text node_name(const u8 *identity)
+{
+	const struct descriptor *node = directory_find(cli_directory(), identity);
+	struct text name = identity_text(identity);
+
+	if (node && *node->nickname)
+		snprintf(name.s, sizeof(name.s), "%s", node->nickname);
+	return name;
+}
+
+void no_more(char **args)
+{
+	if (*args)
+		die_usage("unexpected \"%s\"", *args);
+}
+
+const char *take(char ***args, const char *keyword)
+{
+	char **at = *args;
+
+	if (!at[0] || strcmp(at[0], keyword) != 0)
+		return NULL;
+	if (!at[1])
+		die_usage("\"%s\" needs a value", keyword);
+	*args += 2;
+	return at[1];
+}
+
+s64 number_arg(const char *name, const char *text, s64 min, s64 max)
+{
+	s64 value;
+
+	if (!text || !parse_number(text, min, max, &value))
+		die_usage("%s must be a whole number from %lld to %lld", name, (long long)min,
+			  (long long)max);
+	return value;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the commands of the hornet tool share. */
+#ifndef HORNET_CLI_H
+#define HORNET_CLI_H
+
+#include <stdio.h>
+
+#include "common/control.h"
+#include "common/directory.h"
+#include "common/keys.h"
+#include "common/netlink.h"
+
+#define EXIT_USAGE	2
+
+struct cli {
+	bool json, stats;
+	struct layout layout;
+	struct nl nl;
+	struct error err;
+	const struct object *object;
+};
+
+extern struct cli cli;
+
+/* A command gets the words after its name, ended by NULL. It exits if it fails. */
+struct command {
+	const char *name;	/* NULL for an object that takes only arguments */
+	void (*run)(char **args);
+};
+
+struct object {
+	const char *name, *summary, *usage;
+	struct command commands[6];	/* the first is the default */
+};
+
+extern const struct object cat_object, clock_object, descriptor_object, guard_object,
+	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
+	reload_object, session_object, stats_object, status_object, stop_object;
+
+/* cli.c */
+__printf(1, 2) _Noreturn void die(const char *format, ...);
+__printf(1, 2) _Noreturn void die_usage(const char *format, ...);
+/* Exit with cli.err if @ret is negative. */
+void check(int ret);
+/* Likewise for a netlink call, with advice where there is any. */
+void check_netlink(int ret);
+void need_root(void);
+/* These leave the node's attributes in cli.nl.reply. */
+void need_module(void);
+void need_node(void);
+/* The node's time if there is one, else the system's. */
+s64 cli_time(void);
+/* The descriptors, or none if they cannot be read. For putting names to nodes. */
+const struct directory *cli_directory(void);
+/* A nickname, or else the identity. */
+struct text node_name(const u8 *identity);
+
+void no_more(char **args);
+/* If the next word is @keyword, step over it and its value, and return the value. */
+const char *take(char ***args, const char *keyword);
+s64 number_arg(const char *name, const char *text, s64 min, s64 max);
+
+/*
+ * output.c. As in iproute2, each value is given once, with its key for JSON and
+ * its format for text. With NULL for either, it is left out of that form.
+ */
+void out_object(const char *key);
+void out_array(const char *key);
+void out_end(void);
+__printf(1, 2) void out_text(const char *format, ...);
+void out_json(const char *key, json_t *value);
+void out_string(const char *key, const char *format, const char *value);
+/* For all of these, @format takes a string. */
+void out_number(const char *key, const char *format, s64 value);
+void out_date(const char *key, const char *format, s64 time);
+void out_flag(const char *key, const char *text, bool value);
+void out_roles(const char *format, u32 roles);
+
+/* link.c and session.c, for the monitor too */
+void print_link(const struct nl_message *link);
+void print_session(const struct nl_message *session);
+
+/* socket.c */
+struct socket_options {
+	int path_length;
+	struct relay_list path;
+};
+
+bool take_path_option(char ***args, struct socket_options *options);
+/* Seconds, perhaps with a fraction, as milliseconds. */
+s64 seconds_arg(const char *name, const char *text);
+int socket_open(const struct socket_options *options);
+void socket_connect(int fd, const char *name, u16 port);
+/* Exit with the reason for the failure that set errno. */
+_Noreturn void socket_die(int fd);
+
+#endif

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* hornetd's state. There is one thread, so nothing needs a lock. */
+#ifndef HORNETD_DAEMON_H
+#define HORNETD_DAEMON_H
+
+#include <event2/event.h>
+#include <sys/queue.h>
+#include <syslog.h>
+
+#include "common/guards.h"
+#include "common/keys.h"
+#include "common/netlink.h"
+#include "handshake.h"
+#include "seen.h"
+
+#define __unused	__attribute__((unused))
+
+/* The node's clock. Only short timers run on any other. */
+struct node_clock {
+	s64 time_offset, uptime_offset, correction;
+	s64 lead_ms;		/* over the monotonic clock; it changes when time jumps */
+	s64 skew;		/* how far the last neighbour asked was ahead */
+	bool checked;		/* against a guard, since the last jump */
+};
+
+/* What this node publishes. */
+struct own {
+	struct signer signer;
+	struct keys keys;
+	struct descriptor descriptor;
+	struct descriptor_blob blob;	/* empty for a client */
+	bool keys_saved, published;
+	s64 due_ms;			/* of the next upkeep */
+	s64 floor;			/* of the onion key in use */
+	struct error key_trouble, publish_trouble;
+};
+
+struct daemon {
+	struct event_base *base;
+	struct layout layout;
+	struct config config;
+	u8 identity[IDENTITY_LEN];
+	struct nl commands, handshakes, requests;
+	struct folder state, descriptors;
+	struct node_clock clock;
+	struct own own;
+
+	struct directory directory;
+	u64 fingerprint;
+	s64 rescan_ms;			/* the folder is not looked at before then */
+
+	struct guards guards;
+	bool guards_fixed, guards_dirty;
+
+	struct gate gate;
+	struct seen link_ephemerals, session_ephemerals;
+	LIST_HEAD(, dial) dials;
+	LIST_HEAD(, request) flow_requests;
+	LIST_HEAD(, caller) callers;
+	unsigned int dial_count;
+	s64 warned_ms;
+	u32 warned;			/* the warnings that are in the log */
+};
+
+/* log.c */
+int log_open(const char *file, bool background, struct error *err);
+__printf(2, 3) void log_line(int priority, const char *format, ...);
+/* Does nothing unless the configuration allows peers in the log. */
+__printf(2, 3) void log_peer(const struct daemon *daemon, const char *format, ...);
+
+/* sandbox.c */
+int sandbox_enter(const char *user, struct error *err);
+
+/* clock.c */
+s64 node_time(const struct daemon *daemon);
+s64 node_uptime(const struct daemon *daemon);
+/* Take the offsets from a node's attributes. True if time jumped. */
+bool clock_update(struct daemon *daemon, const struct nl_message *node);
+void clock_compare(struct daemon *daemon, s64 neighbour_time, bool guard);
+bool clock_is_wrong(const struct daemon *daemon);
+
+/* node.c */
+int node_start(struct daemon *daemon, struct error *err);
+int node_reload(struct daemon *daemon, struct error *err);
+/* Read the node's state, and do the upkeep that is due. Ends the event loop if it has stopped. */
+void node_tick(struct daemon *daemon);
+/* Read the descriptors again if they have changed. */
+void node_rescan(struct daemon *daemon);
+
+/* own.c */
+int own_load(struct daemon *daemon, struct error *err);
+/* Roll the onion keys, keep the kernel's in step, and publish the descriptor. */
+void own_upkeep(struct daemon *daemon);
+
+/* link.c */
+void link_handle_request(struct daemon *daemon, const struct nl_message *event);
+void link_handle_handshake(struct daemon *daemon, const struct nl_message *event);
+bool link_is_up(struct daemon *daemon, const u8 *node_id);
+/* Start a handshake or join one; source_link_done() follows. -EALREADY if one just succeeded. */
+int link_dial(struct daemon *daemon, const struct descriptor *node);
+/* The link key that this node shows to @node. */
+void link_local_key(const struct daemon *daemon, const struct descriptor *node,
+		    struct keypair *pair);
+
+/* guard.c */
+int guard_load(struct daemon *daemon, struct error *err);
+/* Bring the set up to date and store it. */
+void guard_update(struct daemon *daemon);
+/* Try again the failed guards that come before the one in use. */
+void guard_probe(struct daemon *daemon);
+
+/* source.c */
+void source_handle_request(struct daemon *daemon, const struct nl_message *event);
+void source_handle_reply(struct daemon *daemon, const struct nl_message *event);
+void source_link_done(struct daemon *daemon, const u8 *identity, bool answered);
+void source_forget(struct daemon *daemon, u32 flow);
+
+/* destination.c */
+void destination_handle_setup(struct daemon *daemon, const struct nl_message *event);
+
+/* health.c */
+json_t *health_warnings(struct daemon *daemon);
+void health_log(struct daemon *daemon);
+
+/* server.c */
+int server_open(struct daemon *daemon, struct error *err);
+void server_accept(evutil_socket_t fd, short what, void *data);
+json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len);
+
+static inline void timer_start(struct event *timer, s64 ms)
+{
+	event_add(timer, &(struct timeval) { .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
+}
+
+#endif

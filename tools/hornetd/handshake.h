@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The link handshake and the end-to-end one, as functions on bytes. */
+#ifndef HORNETD_HANDSHAKE_H
+#define HORNETD_HANDSHAKE_H
+
+#include "common/noise.h"
+
+#define COOKIE_LEN	16
+#define MAC_LEN		16
+#define PUZZLE_BITS_MAX	20
+
+struct link_welcome {
+	__be32 index;
+	u8 pad[4];
+	__be64 time;
+} __packed;
+
+struct handshake {
+	u8 type, flags, zero[2];
+	__be32 index;		/* always the initiator's */
+	union {
+		struct {
+			u8 noise[NOISE_IK1_OVERHEAD + 16];
+			u8 cookie[COOKIE_LEN];
+			__be64 solution;
+			u8 mac[MAC_LEN];
+		} __packed initiation;
+		u8 response[NOISE_OVERHEAD + sizeof(struct link_welcome)];
+		struct {
+			u8 echo[MAC_LEN];
+			u8 cookie[COOKIE_LEN];
+			u8 bits;
+		} challenge;
+	};
+} __packed;
+
+static_assert(sizeof(struct handshake) == HORNET_HANDSHAKE_LEN);
+
+bool handshake_header_valid(const struct handshake *packet);
+/* Fills in the index and Noise 1. The flags, cookie, solution and mac are left zero. */
+bool handshake_initiate(struct noise *noise, const struct keypair *local, const u8 *remote,
+			struct handshake *packet);
+void handshake_mac(const struct handshake *packet, const u8 *responder, u8 mac[MAC_LEN]);
+bool handshake_solved(const struct handshake *packet, unsigned int bits);
+/* Afterwards noise->remote is the initiator's link key, and the keys can be split. */
+bool handshake_respond(struct noise *noise, const struct keypair *local,
+		       const struct handshake *initiation, const struct link_welcome *welcome,
+		       struct handshake *response);
+
+/* Decides which initiations are worth public-key work. It starts zeroed. */
+struct gate {
+	u8 secret[crypto_auth_hmacsha256_KEYBYTES];
+	s64 second;		/* that is being counted */
+	unsigned int admitted;	/* in that second */
+	s64 loaded_until;	/* cookies are needed before then */
+	unsigned int bits;
+};
+
+enum gate_verdict {
+	GATE_DROP,
+	GATE_CHALLENGE,		/* send the cookie packet */
+	GATE_ADMIT,
+};
+
+enum gate_verdict gate_check(struct gate *gate, const u8 *link_key, const struct handshake *packet,
+			     const union endpoint *from, s64 now, struct handshake *challenge);
+
+struct session_hello {
+	u8 protocol, socket_type;
+	__be16 port;
+	u8 token[HORNET_TOKEN_LEN];
+	u8 pad[132];
+} __packed;
+
+enum session_status {
+	SESSION_ACCEPTED,
+	SESSION_REFUSED,
+	SESSION_BUSY,
+	SESSION_UNSUPPORTED,
+};
+
+#define SESSION_FLAG_KNOWN	0x01
+
+struct session_answer {
+	u8 status, flags;
+	u8 pad[238];
+};
+
+static_assert(sizeof(struct session_hello) + NOISE_OVERHEAD == HORNET_NOISE1_LEN);
+static_assert(sizeof(struct session_answer) + NOISE_OVERHEAD == HORNET_NOISE2_LEN);
+
+/* What ties a Noise 1 to one setup. */
+struct session_binding {
+	const u8 *identity, *tag;
+	u32 expiry;
+};
+
+bool session_initiate(struct noise *noise, const struct session_binding *binding,
+		      const u8 *noise_key, const struct session_hello *hello, u8 *noise1);
+/* Afterwards the keys can be split, and Noise 2 written. */
+bool session_respond(struct noise *noise, const struct session_binding *binding,
+		     const struct keypair *noise_key, const u8 *noise1, struct session_hello *hello);
+
+#endif

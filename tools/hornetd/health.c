@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What an operator should know. Any user may read it, so it names no peer. */
+#include "daemon.h"
+
+#define DESCRIPTOR_NOTICE	(7 * DAY)
+#define CERTIFICATE_NOTICE	(30 * DAY)
+
+/* A check describes the trouble and returns true, if there is any. */
+#define trouble(text, ...)	error_set(text, true, __VA_ARGS__)
+
+static bool check_clock(const struct daemon *daemon, s64 now, struct error *text)
+{
+	if (directory_out_of_time(&daemon->directory, daemon->identity, now))
+		return trouble(text, "no descriptor is valid at %s; set the clock, or get new ones",
+			       date_text(now).s);
+	return clock_is_wrong(daemon) &&
+	       trouble(text, "this node's clock is %s %s a neighbour's; set the clock that is wrong",
+		       duration_text(daemon->clock.skew).s,
+		       daemon->clock.skew > 0 ? "behind" : "ahead of");
+}
+
+static bool check_relays(const struct daemon *daemon, s64 now, struct error *text)
+{
+	size_t count = directory_relays(&daemon->directory, daemon->identity, now);
+
+	return !daemon->config.roles && count < daemon->config.path_length &&
+	       trouble(text, "a path needs %u relays, and %zu are known; add some with \"%s\"",
+		       daemon->config.path_length, count, "hornet descriptor import");
+}
+
+static bool check_skipped(const struct daemon *daemon, s64 now __unused, struct error *text)
+{
+	return daemon->directory.skipped &&
+	       trouble(text, "%u descriptor files were skipped; \"hornet descriptor\" says why",
+		       daemon->directory.skipped);
+}
+
+static bool check_others(const struct daemon *daemon, s64 now, struct error *text)
+{
+	unsigned int expired = 0, expiring = 0;
+
+	for (size_t i = 0; i < daemon->directory.count; i++) {
+		const struct descriptor *node = &daemon->directory.nodes[i];
+		s64 left = descriptor_end(node) - now;
+
+		if (descriptor_is(node, daemon->identity))
+			continue;
+		expired += left <= 0;
+		expiring += left > 0 && left < DESCRIPTOR_NOTICE;
+	}
+	return (expired || expiring) &&
+	       trouble(text, "of other nodes' descriptors, %u run out within %s and %u have; %s",
+		       expiring, duration_text(DESCRIPTOR_NOTICE).s, expired, "import new ones");
+}
+
+static bool check_certificate(const struct daemon *daemon, s64 now, struct error *text)
+{
+	s64 left = certificate_expires(&daemon->own.signer.certificate) - now;
+
+	return daemon->config.roles && left < CERTIFICATE_NOTICE &&
+	       trouble(text, "the signing key's certificate %s %s%s; run \"hornet%s key renew\"",
+		       left > 0 ? "runs out in" : "ran out", duration_text(left).s,
+		       left > 0 ? "" : " ago", daemon->layout.option);
+}
+
+static bool check_published(const struct daemon *daemon, s64 now __unused, struct error *text)
+{
+	return *daemon->own.publish_trouble.text &&
+	       trouble(text, "this node's descriptor is not published, so old copies run out: %s",
+		       daemon->own.publish_trouble.text);
+}
+
+static bool check_onion_keys(const struct daemon *daemon, s64 now __unused, struct error *text)
+{
+	return *daemon->own.key_trouble.text &&
+	       trouble(text, "the onion keys cannot be kept up, so setups will be refused: %s",
+		       daemon->own.key_trouble.text);
+}
+
+static bool check_floor(const struct daemon *daemon, s64 now, struct error *text)
+{
+	s64 floor = daemon->own.floor;
+	s64 wait = floor - floor % HORNET_EXPIRY_GRID - HORNET_EXPIRY_MIN - now;
+
+	return floor && wait > 0 &&
+	       trouble(text, "setups are refused for another %s, as they could be replays: %s",
+		       duration_text(wait).s,
+		       "the onion key's floor is ahead after a restart or a step of the clock");
+}
+
+static const struct {
+	const char *code;
+	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
+} checks[] = {
+	{ "clock", check_clock },
+	{ "few_relays", check_relays },
+	{ "descriptors_skipped", check_skipped },
+	{ "descriptors_expiring", check_others },
+	{ "certificate_expiring", check_certificate },
+	{ "descriptor_unpublished", check_published },
+	{ "onion_keys", check_onion_keys },
+	{ "onion_key_floor", check_floor },
+};
+
+json_t *health_warnings(struct daemon *daemon)
+{
+	json_t *list = json_array();
+	struct error text;
+
+	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
+		if (checks[i].check(daemon, node_time(daemon), &text))
+			json_array_append_new(list, json_pack("{ss ss}", "code", checks[i].code,
+							      "text", text.text));
+	return list;
+}
+
+/* Each warning is logged when it arises, and daily while it stands. */
+void health_log(struct daemon *daemon)
+{
+	u32 standing = 0;
+	struct error text;
+
+	if (monotonic_ms() - daemon->warned_ms >= DAY * 1000) {
+		daemon->warned_ms = monotonic_ms();
+		daemon->warned = 0;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
+		if (!checks[i].check(daemon, node_time(daemon), &text))
+			continue;
+		standing |= 1U << i;
+		if (!(daemon->warned & 1U << i))
+			log_line(LOG_WARNING, "%s", text.text);
+	}
+	daemon->warned = standing;
+}

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The kernel's node: its settings, and the upkeep that runs each second. */
+#include "daemon.h"
+
+#define RESCAN_INTERVAL		5
+/* Looking at the folder takes at most one part in this many of the daemon's time. */
+#define RESCAN_THRIFT		20
+
+static int configure(struct daemon *daemon, const struct config *config, struct error *err)
+{
+	struct nl *nl = &daemon->commands;
+	u8 node_id[HORNET_NODE_ID_LEN];
+	struct nlmsghdr *request;
+	bool running;
+	int ret;
+
+	running = !nl_get_node(nl) && nl_has(&nl->reply, HORNET_A_NODE_RUNNING);
+	node_id_of(node_id, daemon->own.keys.link.public);
+
+	request = nl_begin(nl, HORNET_CMD_NODE_SET);
+	/* A client keeps the free port that it was given. */
+	if (config->port || !running)
+		mnl_attr_put_u16(request, HORNET_A_NODE_PORT, config->port);
+	mnl_attr_put_u32(request, HORNET_A_NODE_LISTEN4, config->listen4.s_addr);
+	mnl_attr_put(request, HORNET_A_NODE_LISTEN6, sizeof(config->listen6), &config->listen6);
+	mnl_attr_put_u8(request, HORNET_A_NODE_RELAY, !!(config->roles & ROLE_RELAY));
+	mnl_attr_put_u8(request, HORNET_A_NODE_SERVER, !!(config->roles & ROLE_SERVER));
+	if (config->roles)
+		mnl_attr_put(request, HORNET_A_NODE_NODE_ID, sizeof(node_id), node_id);
+	mnl_attr_put(request, HORNET_A_NODE_IDENTITY, IDENTITY_LEN, daemon->identity);
+	mnl_attr_put(request, HORNET_A_NODE_SERVE_UIDS, config->users.count * sizeof(u32),
+		     config->users.ids);
+	mnl_attr_put(request, HORNET_A_NODE_SERVE_GIDS, config->groups.count * sizeof(u32),
+		     config->groups.ids);
+	mnl_attr_put_u32(request, HORNET_A_NODE_CELL_RATE, config->cell_rate);
+	mnl_attr_put_u32(request, HORNET_A_NODE_SETUP_RATE, config->setup_rate);
+	mnl_attr_put_u32(request, HORNET_A_NODE_MAX_LINKS, config->max_links);
+	mnl_attr_put_u8(request, HORNET_A_NODE_LANES, config->lanes);
+	ret = nl_call(nl);
+
+	/* A correction from its time as a client would never be revised. */
+	if (!ret && config->roles && running) {
+		mnl_attr_put_u32(nl_begin(nl, HORNET_CMD_CLOCK_SET), HORNET_A_NODE_CORRECTION, 0);
+		ret = nl_call(nl);
+	}
+	if (ret || nl_get_node(nl))
+		return error_set(err, ret ?: -EIO, "the kernel refused the settings of %s: %s%s",
+				 daemon->layout.config, nl->err.text,
+				 ret == -EADDRINUSE ? "; choose another \"port\"" : "");
+	clock_update(daemon, &nl->reply);
+	return 0;
+}
+
+static void log_skipped(const char *why)
+{
+	log_line(LOG_WARNING, "skipped %s", why);
+}
+
+static void scan(struct daemon *daemon, bool always)
+{
+	struct folder fresh;
+	struct error err;
+	u64 fingerprint;
+
+	/* Follow a folder that was replaced. If the path is closed to this user, keep the old. */
+	if (!folder_open(&fresh, daemon->config.descriptors, &err)) {
+		folder_close(&daemon->descriptors);
+		daemon->descriptors = fresh;
+	}
+	fingerprint = directory_fingerprint(&daemon->descriptors);
+	if (fingerprint == daemon->fingerprint && !always)
+		return;
+	daemon->fingerprint = fingerprint;
+	if (directory_load(&daemon->directory, &daemon->descriptors, log_skipped, &err))
+		log_line(LOG_ERR, "%s", err.text);
+}
+
+void node_rescan(struct daemon *daemon)
+{
+	s64 began = monotonic_ms(), ended;
+
+	if (began < daemon->rescan_ms)
+		return;
+	scan(daemon, false);
+	ended = monotonic_ms();
+	daemon->rescan_ms = ended + MIN(RESCAN_THRIFT * MAX(ended - began - 2, 0), 5000);
+}
+
+static int subscribe(struct nl *nl, u32 events, struct error *err)
+{
+	int ret = nl_subscribe(nl, events);
+
+	/* The kernel may not yet have noticed that the last daemon's socket is closed. */
+	for (int tries = 0; ret == -EBUSY && tries < 100; tries++) {
+		nanosleep(&(struct timespec) { .tv_nsec = 10000000 }, NULL);
+		ret = nl_subscribe(nl, events);
+	}
+	return ret ? error_set(err, ret, "cannot attach to the node: %s", nl->err.text) : 0;
+}
+
+int node_start(struct daemon *daemon, struct error *err)
+{
+	int ret;
+
+	ret = own_load(daemon, err) ?: guard_load(daemon, err) ?:
+	      configure(daemon, &daemon->config, err) ?:
+	      subscribe(&daemon->handshakes, HORNET_EVENTS_HANDSHAKES, err) ?:
+	      subscribe(&daemon->requests, HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES, err);
+	if (ret)
+		return ret;
+	own_upkeep(daemon);
+	if (*daemon->own.key_trouble.text)
+		return error_set(err, -EIO, "%s", daemon->own.key_trouble.text);
+	scan(daemon, true);
+	return 0;
+}
+
+static int reload(struct daemon *daemon, struct error *err)
+{
+	struct folder descriptors = { .fd = -1 };
+	struct signer signer;
+	struct config config;
+	int ret;
+
+	ret = config_load(&config, &daemon->layout, err) ?:
+	      store_load(&daemon->state, SIGNER_FILE, signer_from_json, &signer, err);
+	if (!ret && memcmp(signer.certificate.identity, daemon->identity, IDENTITY_LEN) != 0)
+		ret = error_set(err, -EINVAL, "the signing key belongs to another identity");
+	if (!ret && strcmp(config.user, daemon->config.user) != 0)
+		ret = error_set(err, -EINVAL, "a change of \"user\" needs a restart");
+	if (!ret && strcmp(config.descriptors, daemon->config.descriptors) != 0)
+		ret = folder_open(&descriptors, config.descriptors, err);
+	if (!ret)
+		ret = configure(daemon, &config, err);
+	if (!ret) {
+		daemon->config = config;
+		daemon->own.signer = signer;
+	}
+	if (!ret && descriptors.fd >= 0) {
+		folder_close(&daemon->descriptors);
+		daemon->descriptors = descriptors;
+		daemon->own.published = false;
+	} else {
+		folder_close(&descriptors);
+	}
+	explicit_bzero(&signer, sizeof(signer));
+	return ret;
+}
+
+int node_reload(struct daemon *daemon, struct error *err)
+{
+	int ret = reload(daemon, err);
+
+	if (ret)
+		log_line(LOG_ERR, "%s; keeping the old settings", err->text);
+	own_upkeep(daemon);
+	scan(daemon, true);
+	if (!ret)
+		log_line(LOG_INFO, "reloaded; %zu descriptors", daemon->directory.count);
+	return ret;
+}
+
+void node_tick(struct daemon *daemon)
+{
+	struct nl *nl = &daemon->commands;
+	int ret = nl_get_node(nl);
+	bool jumped;
+
+	if (ret == -ENOENT || (!ret && !nl_has(&nl->reply, HORNET_A_NODE_RUNNING))) {
+		log_line(LOG_INFO, ret ? "the module was unloaded" : "the node was stopped");
+		event_base_loopbreak(daemon->base);
+		return;
+	}
+	jumped = !ret && clock_update(daemon, &nl->reply);
+	if (jumped || monotonic_ms() >= daemon->own.due_ms)
+		own_upkeep(daemon);
+	if (jumped || monotonic_ms() >= daemon->rescan_ms + RESCAN_INTERVAL * 1000L)
+		node_rescan(daemon);
+	guard_probe(daemon);
+	health_log(daemon);
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <grp.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon.h"
+
+/* Names that an architecture lacks are skipped. Nothing here makes a socket or a process. */
+static const char *const allowed[] = {
+	"accept4", "getsockopt", "recv", "recvfrom", "recvmsg", "send", "sendto",
+	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait",
+	"close", "dup2", "dup3", "fcntl", "fcntl64", "lseek", "_llseek", "read", "write", "writev",
+	"fchmod", "fchown", "fchown32", "fsync", "getdents64", "openat", "renameat", "renameat2",
+	"unlinkat", "fstat", "fstat64", "fstatat64", "newfstatat", "statx",
+	"brk", "madvise", "mremap", "munmap", "futex", "futex_time64",
+	"clock_gettime", "clock_gettime64", "clock_nanosleep", "clock_nanosleep_time64",
+	"gettimeofday", "time", "geteuid", "geteuid32", "getpid", "gettid", "getrandom",
+	"restart_syscall", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigreturn",
+	"exit", "exit_group",
+};
+
+static const char *const allowed_without_exec[] = { "mmap", "mmap2", "mprotect" };
+
+static int drop_privilege(const char *name, struct error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+	const struct passwd *user = getpwnam(name);
+
+	if (!user)
+		return error_set(err, -ENOENT,
+				 "there is no user \"%s\"; add it with \"useradd --system %s\"",
+				 name, name);
+	for (int cap = 0; prctl(PR_CAPBSET_READ, cap) >= 0; cap++)
+		if (prctl(PR_CAPBSET_READ, cap) && prctl(PR_CAPBSET_DROP, cap))
+			return error_errno(err, "cannot empty the capability bounding set");
+	if (setgroups(0, NULL) || setresgid(user->pw_gid, user->pw_gid, user->pw_gid) ||
+	    setresuid(user->pw_uid, user->pw_uid, user->pw_uid))
+		return error_errno(err, "cannot change user");
+	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_DUMPABLE, 0) || setrlimit(RLIMIT_CORE, &(struct rlimit) {}))
+		return error_errno(err, "cannot drop privilege");
+	return 0;
+}
+
+static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg_cmp *condition)
+{
+	int call = seccomp_syscall_resolve_name(name);
+
+	if (call == __NR_SCMP_ERROR)
+		return 0;
+	return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, !!condition, condition);
+}
+
+static int filter_calls(struct error *err)
+{
+	/* Other calls fail and do not kill: on a reload, name services try sockets before files. */
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	struct scmp_arg_cmp no_exec = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
+	int ret = filter ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed); i++)
+		ret = allow(filter, allowed[i], NULL);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed_without_exec); i++)
+		ret = allow(filter, allowed_without_exec[i], &no_exec);
+	if (!ret)
+		ret = seccomp_load(filter);
+	seccomp_release(filter);
+	if (ret)
+		error_format(err, "no seccomp filter (%s); the kernel needs CONFIG_SECCOMP_FILTER",
+			     strerror(-ret));
+	return ret;
+}
+
+int sandbox_enter(const char *user, struct error *err)
+{
+	return drop_privilege(user, err) ?: filter_calls(err);
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The control socket. common/control.h describes its messages. */
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/control.h"
+#include "daemon.h"
+
+/* Connections in a second, or waiting to speak. Root is not counted. */
+#define CALLERS_MAX		256
+#define CALLERS_PER_USER	32
+#define CALLER_MEMORY_MS	1000
+
+struct caller {
+	LIST_ENTRY(caller) entry;
+	struct daemon *daemon;
+	struct event *event;
+	uid_t uid;
+};
+
+static json_t *run_status(struct daemon *daemon, struct error *err __unused)
+{
+	const struct directory *directory = &daemon->directory;
+
+	node_rescan(daemon);
+	return json_pack("{si sI sI si so}", "pid", getpid(),
+			 "descriptors", (json_int_t)directory->count,
+			 "relays", (json_int_t)directory_relays(directory, daemon->identity,
+								node_time(daemon)),
+			 "path_length", daemon->config.path_length,
+			 "warnings", health_warnings(daemon));
+}
+
+static json_t *run_guards(struct daemon *daemon, struct error *err __unused)
+{
+	const struct descriptor *in_use;
+	s64 now = node_time(daemon);
+	json_t *list = json_array();
+
+	/* Looking draws no guards: a node has none until it first needs one. */
+	node_rescan(daemon);
+	if (daemon->guards.count || daemon->config.guard_count)
+		guard_update(daemon);
+	in_use = guards_choose(&daemon->guards, &daemon->directory, now, 0);
+	for (unsigned int i = 0; i < daemon->guards.count; i++) {
+		const struct guard *guard = &daemon->guards.list[i];
+		const struct descriptor *node = directory_find(&daemon->directory, guard->identity);
+		const char *state = node == in_use ? "current" : "spare";
+		bool fixed = daemon->guards_fixed;
+
+		if (!descriptor_is_relay(node, now))
+			state = "unlisted";
+		else if (guard->failures)
+			state = "unreachable";
+		json_array_append_new(list, json_pack("{ss ss* ss sb so* so*}",
+			"identity", identity_text(guard->identity).s,
+			"nickname", node && *node->nickname ? node->nickname : NULL,
+			"state", state, "fixed", fixed,
+			"added", fixed ? NULL : json_integer(guard->added),
+			"retires", fixed ? NULL : json_integer(guard->retires)));
+	}
+	return list;
+}
+
+static json_t *run_reload(struct daemon *daemon, struct error *err)
+{
+	return node_reload(daemon, err) ? NULL : json_object();
+}
+
+static const struct {
+	const char *name;
+	json_t *(*run)(struct daemon *daemon, struct error *err);
+	bool root_only;
+} commands[] = {
+	{ "status", run_status, false },
+	{ "guards", run_guards, true },
+	{ "reload", run_reload, true },
+};
+
+static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, struct error *err)
+{
+	const char *name;
+	json_int_t version;
+
+	error_format(err, "the request makes no sense");
+	if (json_unpack(request, "{sI ss}", "version", &version, "command", &name))
+		return NULL;
+	if (version != CONTROL_VERSION) {
+		error_format(err, "hornetd is of another version; restart it");
+		return NULL;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (strcmp(name, commands[i].name) != 0)
+			continue;
+		if (!commands[i].root_only || !uid)
+			return commands[i].run(daemon, err);
+		error_format(err, "this needs root; try sudo");
+	}
+	return NULL;
+}
+
+json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len)
+{
+	json_t *request = json_loadb(text, len, 0, NULL), *result;
+	struct error err;
+
+	result = run(daemon, uid, request, &err);
+	json_decref(request);
+	if (result)
+		return json_pack("{si so}", "version", CONTROL_VERSION, "result", result);
+	/* A message that quotes a file need not be UTF-8. */
+	return json_pack("{si so}", "version", CONTROL_VERSION, "error",
+			 json_string(err.text) ?: json_string("it failed; see hornetd's log"));
+}
+
+static void forget_caller(evutil_socket_t fd __unused, short what __unused, void *data)
+{
+	struct caller *caller = data;
+
+	LIST_REMOVE(caller, entry);
+	event_free(caller->event);
+	free(caller);
+}
+
+static void serve_caller(evutil_socket_t fd, short what, void *data)
+{
+	char request[CONTROL_REQUEST_MAX], text[CONTROL_REPLY_MAX];
+	ssize_t len = what & EV_READ ? recv(fd, request, sizeof(request), 0) : 0;
+	struct caller *caller = data;
+
+	if (len > 0) {
+		json_t *reply = server_answer(caller->daemon, caller->uid, request, len);
+		size_t size = json_dumpb(reply, text, sizeof(text), JSON_COMPACT);
+
+		if (size <= sizeof(text))
+			send(fd, text, size, MSG_NOSIGNAL);
+		json_decref(reply);
+	}
+	close(fd);
+
+	/* Its place stays taken for a while, which makes the limit one of rate too. */
+	evtimer_assign(caller->event, caller->daemon->base, forget_caller, caller);
+	timer_start(caller->event, caller->uid ? CALLER_MEMORY_MS : 0);
+}
+
+static bool has_room(const struct daemon *daemon, uid_t uid)
+{
+	unsigned int total = 0, same_user = 0;
+	const struct caller *caller;
+
+	LIST_FOREACH(caller, &daemon->callers, entry) {
+		total++;
+		same_user += caller->uid == uid;
+	}
+	return !uid || (total < CALLERS_MAX && same_user < CALLERS_PER_USER);
+}
+
+void server_accept(evutil_socket_t listener, short what __unused, void *data)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct daemon *daemon = data;
+	struct caller *caller = NULL;
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	if (fd < 0)
+		return;
+	if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) && has_room(daemon, peer.uid))
+		caller = calloc(1, sizeof(*caller));
+	if (caller)
+		caller->event = event_new(daemon->base, fd, EV_READ, serve_caller, caller);
+	if (!caller || !caller->event) {
+		free(caller);
+		close(fd);
+		return;
+	}
+	caller->daemon = daemon;
+	caller->uid = peer.uid;
+	LIST_INSERT_HEAD(&daemon->callers, caller, entry);
+	event_add(caller->event, &(struct timeval) { .tv_sec = CONTROL_TIMEOUT });
+}
+
+/* The caller holds the lock, so a socket that is already there is stale. */
+int server_open(struct daemon *daemon, struct error *err)
+{
+	struct sockaddr_un address;
+	int fd, ret;
+
+	ret = control_address(&daemon->layout, &address, err);
+	if (ret)
+		return ret;
+	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return error_errno(err, "socket");
+	unlink(address.sun_path);
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) ||
+	    chmod(address.sun_path, 0666) || listen(fd, CALLERS_MAX)) {
+		ret = error_errno(err, address.sun_path);
+		close(fd);
+		return ret;
+	}
+	return fd;
+}
