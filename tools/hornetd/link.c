@@ -330,13 +330,14 @@ static void handle_initiation(struct daemon *daemon, const struct handshake *pac
 	verdict = gate_check(&daemon->gate, key->public, packet, from, now, &answer);
 	if (verdict == GATE_CHALLENGE)
 		send_packet(daemon, &answer, from, local);
-	if (verdict != GATE_ADMIT)
+	/* Valid or not, it is let in once: copies would need no new solution to the puzzle. */
+	if (verdict != GATE_ADMIT ||
+	    !seen_add(&daemon->link_ephemerals, ephemeral, now, EPHEMERAL_PERIOD, EPHEMERALS_MAX))
 		return;
 
 	welcome.index = randombytes_random();
 	welcome.time = htobe64(node_time(daemon));
 	if (handshake_respond(&noise, key, packet, &welcome, &answer) &&
-	    seen_add(&daemon->link_ephemerals, ephemeral, now, EPHEMERAL_PERIOD, EPHEMERALS_MAX) &&
 	    !install(daemon, &noise, packet, &welcome, NULL)) {
 		send_packet(daemon, &answer, from, local);
 		log_peer(daemon, "handshake from %s", endpoint_text(from).s);
