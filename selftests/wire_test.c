@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* kernel/wire against the published vectors, against itself, and against the rules for a source. */
+/* The C against the published vectors, against itself, and against the rules for a source. */
 #include <jansson.h>
 #include <libgen.h>
 #include <limits.h>
 #include <setjmp.h>
 
+#include "common/noise.h"
 #include "wire/wire.h"
 #include "kselftest.h"
 
@@ -355,6 +356,134 @@ static void vector_setup(void)
 		      "body_keys"));
 }
 
+static void vector_identity(void)
+{
+	const json_t *vector = member(vectors, "identity");
+	char text[HORNET_IDENTITY_STRLEN];
+	u8 key[IDENTITY_LEN];
+
+	CHECK(!hornet_identity_parse(json_string_value(member(vector, "text")), key));
+	MATCH(key, vector, "key");
+	hornet_identity_format(key, text);
+	CHECK(!strcmp(text, json_string_value(member(vector, "text"))));
+}
+
+static struct keypair load_keypair(const json_t *vector, const char *name)
+{
+	struct keypair pair;
+
+	LOAD(pair.secret, vector, name);
+	keypair_complete(&pair);
+	return pair;
+}
+
+/* The ends of a Noise handshake and its two messages, each with the length of its payload. */
+struct exchange {
+	struct noise initiator, responder;
+	struct keypair ephemerals[2];
+	const u8 *messages[2];
+	size_t lengths[2];
+};
+
+/* Read each message, write its payload again, and return the keys. */
+static struct noise_keys repeat_exchange(struct exchange *x, size_t first_overhead)
+{
+	u8 payload[HORNET_NOISE2_LEN], message[HORNET_NOISE2_LEN];
+	struct noise_keys keys, twins;
+
+	CHECK(noise_read_first(&x->responder, x->messages[0], payload, x->lengths[0]));
+	CHECK(noise_write_first(&x->initiator, &x->ephemerals[0], payload, x->lengths[0], message));
+	CHECK(!memcmp(message, x->messages[0], x->lengths[0] + first_overhead));
+	CHECK(noise_read_second(&x->initiator, x->messages[1], payload, x->lengths[1]));
+	CHECK(noise_prepare_second(&x->responder, &x->ephemerals[1]));
+	noise_write_second(&x->responder, payload, x->lengths[1], message);
+	CHECK(!memcmp(message, x->messages[1], x->lengths[1] + NOISE_OVERHEAD));
+	noise_split(&x->initiator, &keys);
+	noise_split(&x->responder, &twins);
+	CHECK(SAME(keys, twins));
+	return keys;
+}
+
+static void vector_link_handshake(void)
+{
+	const json_t *vector = member(vectors, "link"), *second = member(vector, "second");
+	struct keypair initiator = load_keypair(vector, "initiator_secret");
+	struct keypair responder = load_keypair(vector, "responder_secret");
+	u8 initiation[HORNET_PACKET_LEN], response[HORNET_PACKET_LEN];
+	u8 prologue[18] = "hornet-v1 link", node_id[HORNET_NODE_ID_LEN];
+	struct exchange x = {
+		.ephemerals = { load_keypair(second, "ephemeral"),
+				load_keypair(vector, "responder_ephemeral") },
+		.messages = { initiation + 8, response + 8 },
+		.lengths = { 16, 16 },
+	};
+	struct noise_keys keys;
+
+	LOAD(initiation, second, "packet");
+	LOAD(response, vector, "response");
+	memcpy(prologue + 14, initiation + 4, 4);
+	noise_initiator(&x.initiator, NOISE_IK, prologue, sizeof(prologue), &initiator,
+			responder.public);
+	noise_responder(&x.responder, NOISE_IK, prologue, sizeof(prologue), &responder);
+	keys = repeat_exchange(&x, NOISE_IK1_OVERHEAD);
+	CHECK(matches(keys.initiator, HORNET_KEY_LEN, vector, "initiator_key"));
+	CHECK(matches(keys.responder, HORNET_KEY_LEN, vector, "responder_key"));
+	node_id_of(node_id, x.responder.remote);
+	MATCH(node_id, vector, "initiator_node_id");
+}
+
+static void vector_session_handshake(void)
+{
+	const json_t *vector = member(member(vectors, "setup"), "noise");
+	struct keypair destination = load_keypair(vector, "destination_secret");
+	u8 noise1[HORNET_NOISE1_LEN], noise2[HORNET_NOISE2_LEN], prologue[69];
+	struct exchange x = {
+		.ephemerals = { load_keypair(vector, "source_ephemeral"),
+				load_keypair(vector, "destination_ephemeral") },
+		.messages = { noise1, noise2 },
+		.lengths = { sizeof(noise1) - NOISE_OVERHEAD, sizeof(noise2) - NOISE_OVERHEAD },
+	};
+	struct noise_keys keys;
+
+	LOAD(noise1, vector, "noise1");
+	LOAD(noise2, vector, "noise2");
+	LOAD(prologue, vector, "prologue");
+	noise_initiator(&x.initiator, NOISE_NK, prologue, sizeof(prologue), NULL,
+			destination.public);
+	noise_responder(&x.responder, NOISE_NK, prologue, sizeof(prologue), &destination);
+	keys = repeat_exchange(&x, NOISE_OVERHEAD);
+	CHECK(matches(keys.initiator, HORNET_KEY_LEN, vector, "forward_key"));
+	CHECK(matches(keys.responder, HORNET_KEY_LEN, vector, "backward_key"));
+}
+
+static void vector_descriptor(void)
+{
+	const json_t *vector = member(vectors, "descriptor");
+	const char *text = json_string_value(member(vector, "text"));
+	u8 seed[crypto_sign_SEEDBYTES], key[IDENTITY_LEN], secret[crypto_sign_SECRETKEYBYTES];
+	struct descriptor_blob blob;
+	struct descriptor record;
+	struct error err;
+
+	CHECK(!descriptor_unarmor(&text, &blob, &err));
+	CHECK(matches(blob.bytes, blob.len, vector, "descriptor"));
+	blob.len = load(blob.bytes, sizeof(blob.bytes), vector, "with_unknown_field");
+	CHECK(!descriptor_parse(&blob, &record, &err) && !descriptor_verify(&blob, &err));
+	MATCH(record.node_id, vector, "node_id");
+	MATCH(record.noise_key, vector, "noise_key");
+	CHECK((u64)record.expires == number(vector, "expires"));
+
+	/* Signing what was understood gives the descriptor without that field. */
+	LOAD(seed, vector, "identity_seed");
+	crypto_sign_seed_keypair(key, secret, seed);
+	memset(record.certificate.signature, 0, sizeof(record.certificate.signature));
+	certificate_sign(&record.certificate, secret);
+	LOAD(seed, vector, "signing_seed");
+	crypto_sign_seed_keypair(key, secret, seed);
+	descriptor_sign(&record, secret, &blob);
+	CHECK(matches(blob.bytes, blob.len, vector, "descriptor"));
+}
+
 static void make_way(struct way *way, unsigned int count)
 {
 	randombytes_buf(&way->path, sizeof(way->path));
@@ -636,6 +765,10 @@ static const struct test_case {
 	CASE(vector_data),
 	CASE(vector_bodies),
 	CASE(vector_setup),
+	CASE(vector_identity),
+	CASE(vector_link_handshake),
+	CASE(vector_session_handshake),
+	CASE(vector_descriptor),
 	CASE(every_path_length),
 	CASE(rule_2_unused_space_is_random),
 	CASE(rule_3_retrieval_ends_on_padding),

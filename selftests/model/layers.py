@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every fixed layout as a scapy layer. LinkPacket(udp_payload) and Chdr(cell) dissect what they are given."""
 
+import functools
 from enum import IntEnum
 from typing import Any
 
@@ -160,5 +161,6 @@ DATA_CHDR = chdr(CellType.DATA)
 PADDING_CELL = chdr(CellType.PADDING).ljust(CELL_SIZE, b"\0")
 
 
+@functools.cache
 def probe(kind: CellType = CellType.PROBE, flags: int = 0) -> bytes:
     return chdr(kind) + bytes(Probe(flags=flags))

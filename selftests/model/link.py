@@ -4,17 +4,20 @@
 import copy
 import itertools
 import os
+import struct
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from .layers import PACKET_SIZE, Cookie, Initiation, LinkPacket, PacketType, Response, ResponsePayload, Sealed
+from .layers import PACKET_SIZE, Cookie, Initiation, LinkPacket, PacketType, Response, ResponsePayload
 from .noise import Handshake
 from .primitives import Random, Refused, dh, mac, require, sha256
 from .window import Window
 
 LANES, WINDOW, MAX_BITS = 8, 960, 20
 MAC_AT = 144
+# Not the Sealed layer, since scapy would be most of the cost of a flood.
+SEALED_START = struct.Struct(">BBHIQ")
 
 
 def _nonce(packet: bytes) -> bytes:
@@ -31,21 +34,23 @@ class LinkKeys:
         self._windows = [Window(WINDOW) for _ in range(LANES)]
 
     def seal(self, cell: bytes, lane: int = 0, counter: int | None = None) -> bytes:
-        # Floods are sealed here, and scapy would be most of their cost.
         counter = next(self._counters[lane]) if counter is None else counter
-        start = bytes([PacketType.SEALED, lane, 0, 0]) + self.remote_index.to_bytes(4) + counter.to_bytes(8)
+        start = SEALED_START.pack(PacketType.SEALED, lane, 0, self.remote_index, counter)
         return start + self._tx.encrypt(_nonce(start), cell, start)
 
-    def open(self, packet: bytes) -> bytes:
-        require(len(packet) == PACKET_SIZE and packet[0] == PacketType.SEALED, "not a sealed packet")
-        sealed = Sealed(packet[1:])
-        require(sealed.receiver == self.local_index, "wrong receiver")
-        require(sealed.lane < LANES and not sealed.zero and sealed.counter < 1 << 32, "bad packet header")
+    def decrypt(self, packet: bytes) -> bytes:
         try:
-            cell = self._rx.decrypt(_nonce(packet), packet[16:], packet[:16])
+            return self._rx.decrypt(_nonce(packet), packet[16:], packet[:16])
         except InvalidTag as error:
             raise Refused("wrong tag in a sealed packet") from error
-        self._windows[sealed.lane].accept(sealed.counter)
+
+    def open(self, packet: bytes) -> bytes:
+        require(len(packet) == PACKET_SIZE, "wrong length")
+        kind, lane, zero, receiver, counter = SEALED_START.unpack_from(packet)
+        require((kind, zero, receiver) == (PacketType.SEALED, 0, self.local_index), "bad packet header")
+        require(lane < LANES and counter < 1 << 32, "bad lane or counter")
+        cell = self.decrypt(packet)
+        self._windows[lane].accept(counter)
         return cell
 
 

@@ -28,8 +28,8 @@ DAY = 86400
 class Node:
     """Serves a bound UDP socket from a thread until it is closed. The lock protects all of its state.
 
-    For tests: received and setups keep what arrived, drops counts refusals by reason, and tamper may change each
-    cell that is relayed.
+    For tests: received, steps and setups keep what arrived, and drops counts refusals by reason. tamper_in may change
+    each cell that arrives, and tamper_out each that is relayed.
     """
 
     def __init__(self, sock: socket.socket, roles: int = RELAY | SERVER, nickname: str = "model") -> None:
@@ -45,9 +45,11 @@ class Node:
         self.ports = {0}
         self.accepted: queue.Queue[Flow] = queue.Queue()
         self.received: list[bytes] = []
+        self.steps: list[SetupStep] = []
         self.setups: list[DestinationSetup] = []
         self.drops: collections.Counter[str] = collections.Counter()
-        self.tamper: Callable[[bytes], bytes] = lambda cell: cell
+        self.tamper_in: Callable[[bytes], bytes] = bytes
+        self.tamper_out: Callable[[bytes], bytes] = bytes
         self.lock = threading.RLock()
         self._seen: set[bytes] = set()
         self._numbers = itertools.count(1)
@@ -140,6 +142,7 @@ class Node:
 
     def _on_cell(self, _: Link, cell: bytes) -> None:
         self.received.append(cell)
+        cell = self.tamper_in(cell)
         if cell[1] == CellType.DATA:
             self._on_data(cell)
         elif replies := self._replies.pop(cell[:392], None):
@@ -152,7 +155,7 @@ class Node:
         check_expiry(segment.expiry, self.now())
         self._once(tag)
         if segment.role == Role.RELAY:
-            self.transport.send(self.transport.numbered(segment.id), self.tamper(cell))
+            self.transport.send(self.transport.numbered(segment.id), self.tamper_out(cell))
         else:
             require(segment.id in self._sessions, "no such session")
             flow, session = self._sessions[segment.id]
@@ -164,9 +167,10 @@ class Node:
         check_expiry(step.slot.expiry, self.now())
         require(self.descriptor.roles & (RELAY if step.slot.role == Role.RELAY else SERVER), "not this node's role")
         self._once(step.keys.tag)
+        self.steps.append(step)
         if step.slot.role == Role.RELAY:
             link = self.transport.link(step.slot.next_node)
-            self.transport.send(link, self.tamper(step.cell(self.sv, link.id)))
+            self.transport.send(link, self.tamper_out(step.cell(self.sv, link.id)))
         else:
             self._answer(step)
 

@@ -81,17 +81,17 @@ class SetupStep:
     def __init__(self, secret: bytes, cell: bytes) -> None:
         layer = Chdr(cell)
         require(layer.version == 1 and layer.type == CellType.SETUP and not layer.zero, "bad CHDR")
-        self._setup = setup = layer[Setup]
+        self.setup = setup = layer[Setup]
         self.keys = derive(dh(secret, setup.alpha), setup.alpha, dh(secret))
-        self._plain = unseal(self.keys.header_key, cell[:8], setup.beta, setup.gamma)
-        self.slot = slot = Slot(self._plain[:SLOT_SIZE])
+        self.plain = unseal(self.keys.header_key, cell[:8], setup.beta, setup.gamma)
+        self.slot = slot = Slot(self.plain[:SLOT_SIZE])
         require(not any(slot.zero) and not slot.flags and slot.role in (Role.RELAY, Role.DELIVER), "bad action")
 
     def cell(self, sv: bytes, number: int) -> bytes:
         """The cell that leaves, with an FS for that neighbour or session."""
         fs = make_fs(sv, self.keys.s, number, self.slot.expiry, self.slot.role)
         return (
-            _next_start(self.keys, dh(self.keys.blind, self._setup.alpha), self._plain)
-            + add_fs(self.keys.fs_key, fs, self._setup.fs_payload)
-            + encipher(self.keys.payload_key, self._setup.sphinx_payload)
+            _next_start(self.keys, dh(self.keys.blind, self.setup.alpha), self.plain)
+            + add_fs(self.keys.fs_key, fs, self.setup.fs_payload)
+            + encipher(self.keys.payload_key, self.setup.sphinx_payload)
         )

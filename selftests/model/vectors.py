@@ -14,7 +14,7 @@ from .link import Initiator, LinkKeys, Responder
 from .names import identity_text, node_id
 from .primitives import dh, encipher, expiry_at, kdf
 from .segment import add_fs, make_fs
-from .setup import Destination, DestinationSetup, SourceSetup
+from .setup import Destination, DestinationSetup, SourceSetup, prologue
 from .sphinx import Header, Hop, SetupStep
 
 Vector = dict[str, Any]
@@ -126,6 +126,7 @@ def setup(random: Tape) -> Vector:
         "source": {"node_id": source, "sv": sv, "id": 1, "s": s, "fs_key": fs_key,
                    "fs": make_fs(sv, s, 1, EXPIRY, Role.DELIVER)},
         "noise": {"identity": name, "destination_secret": noise_secret, "port": 7, "token": request.token,
+                  "prologue": prologue(name, EXPIRY, out[-1]["tag"]),
                   "source_ephemeral": start.noise.secrets["e"], "destination_ephemeral": end.noise.secrets["e"],
                   "noise1": start.outgoing.noise, "noise2": end.noise2, "forward_key": session.tx_key,
                   "backward_key": session.rx_key},
@@ -159,10 +160,10 @@ def descriptor(random: Tape) -> Vector:
         [OnionKey(number + 1, NOW + number * day, NOW + (number + 1) * day, dh(random(32))) for number in range(2)],
         "example", "example-family",
     )
-    signed = record.sign(*seeds, ((0x7FFF, b"to be skipped"),))
+    signed, extended = record.sign(*seeds), record.sign(*seeds, ((0x7FFF, b"to be skipped"),))
     fields = dataclasses.asdict(record) | {"onion_keys": [key._asdict() for key in record.onion_keys]}
     return {"identity_seed": seeds[0], "signing_seed": seeds[1], **fields, "node_id": record.node_id,
-            "descriptor": signed, "text": armour(signed)}
+            "descriptor": signed, "text": armour(signed), "with_unknown_field": extended}
 
 
 def generate() -> str:
