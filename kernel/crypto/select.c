@@ -4,6 +4,11 @@
 #include "cpu.h"
 
 const struct hornet_backend *const hornet_backends[] = {
+#ifdef __x86_64__
+	&hornet_vaes512,
+	&hornet_vaes256,
+	&hornet_aesni,
+#endif
 	&hornet_portable,
 	NULL
 };

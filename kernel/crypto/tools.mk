@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR MIT
 # How tools/rules.mk compiles this folder for user space.
 
-CRYPTO_FILES := aes answers hkdf polyval portable select x25519
-ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
-CRYPTO_FILES += cpu
-endif
+include $(TOP)/kernel/crypto/files.mk
 
-CRYPTO_SOURCES := $(CRYPTO_FILES:%=$(TOP)/kernel/crypto/%.c)
+CRYPTO_X86 := $(filter x86_64-%,$(shell $(CC) -dumpmachine))
+CRYPTO_SOURCES := $(patsubst %,$(TOP)/kernel/crypto/%.c,$(crypto-common) $(if $(CRYPTO_X86),$(crypto-x86)))
+
+$(O)/obj/kernel/crypto/%.o: FILE_CFLAGS = $(crypto-flags-$(basename $(@F)))

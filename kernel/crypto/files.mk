@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: GPL-2.0 OR MIT
+# This folder's files, and the instructions that each may use, for Kbuild and tools.mk alike.
+
+crypto-common := aes answers hkdf polyval portable select x25519
+crypto-x86 := cpu aesni vaes256 vaes512
+
+crypto-flags-aesni := -msse4.1 -mavx -maes -mpclmul
+crypto-flags-vaes256 := $(crypto-flags-aesni) -mavx2 -mvaes -mvpclmulqdq
+crypto-flags-vaes512 := $(crypto-flags-vaes256) -mavx512f -mavx512bw -mavx512vl -mbmi2
