@@ -300,7 +300,7 @@ static char *unquote(char *value)
 }
 
 static int handle(void *data, const char *section, const char *key,
-		  const char *empty __attribute__((unused)))
+		  const char *empty __always_unused)
 {
 	struct parser *parser = data;
 	const struct setting *setting;

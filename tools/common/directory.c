@@ -65,6 +65,7 @@ int directory_seal(struct directory *directory)
 			nodes[kept++] = nodes[i];
 	directory->count = kept;
 
+	free(directory->by_node_id);
 	directory->by_node_id = calloc(kept, sizeof(struct descriptor *));
 	if (!directory->by_node_id)
 		return -ENOMEM;

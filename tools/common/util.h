@@ -13,6 +13,10 @@
 #define __printf(string, first)	__attribute__((format(printf, string, first)))
 #endif
 
+#ifndef __always_unused
+#define __always_unused		__attribute__((unused))
+#endif
+
 #define IDENTITY_LEN	HORNET_ADDR_LEN
 
 #define MINUTE		((s64)60)

@@ -91,6 +91,8 @@ bool take_path_option(char ***args, struct socket_options *options);
 s64 seconds_arg(const char *name, const char *text);
 int socket_open(const struct socket_options *options);
 void socket_connect(int fd, const char *name, u16 port);
+/* Whether messages still wait for a session. They end up sent, or as an error. */
+bool socket_has_unsent(int fd);
 /* Exit with the reason for the failure that set errno. */
 _Noreturn void socket_die(int fd);
 

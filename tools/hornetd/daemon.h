@@ -13,8 +13,6 @@
 #include "handshake.h"
 #include "seen.h"
 
-#define __unused	__attribute__((unused))
-
 /* The node's clock. Only short timers run on any other. */
 struct node_clock {
 	s64 time_offset, uptime_offset, correction;

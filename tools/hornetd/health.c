@@ -28,7 +28,7 @@ static bool check_relays(const struct daemon *daemon, s64 now, struct error *tex
 		       daemon->config.path_length, count, "hornet descriptor import");
 }
 
-static bool check_skipped(const struct daemon *daemon, s64 now __unused, struct error *text)
+static bool check_skipped(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	return daemon->directory.skipped &&
 	       trouble(text, "%u descriptor files were skipped; \"hornet descriptor\" says why",
@@ -63,14 +63,14 @@ static bool check_certificate(const struct daemon *daemon, s64 now, struct error
 		       left > 0 ? "" : " ago", daemon->layout.option);
 }
 
-static bool check_published(const struct daemon *daemon, s64 now __unused, struct error *text)
+static bool check_published(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	return *daemon->own.publish_trouble.text &&
 	       trouble(text, "this node's descriptor is not published, so old copies run out: %s",
 		       daemon->own.publish_trouble.text);
 }
 
-static bool check_onion_keys(const struct daemon *daemon, s64 now __unused, struct error *text)
+static bool check_onion_keys(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	return *daemon->own.key_trouble.text &&
 	       trouble(text, "the onion keys cannot be kept up, so setups will be refused: %s",

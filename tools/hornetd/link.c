@@ -200,7 +200,7 @@ static void next_round(struct dial *dial)
 			break;
 }
 
-static void dial_timer(evutil_socket_t fd __unused, short what __unused, void *data)
+static void dial_timer(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	struct dial *dial = data;
 

@@ -101,14 +101,14 @@ static void dispatch(const struct nl_message *event, void *data)
 	}
 }
 
-static void on_handshakes(evutil_socket_t fd __unused, short what __unused, void *data)
+static void on_handshakes(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	struct daemon *daemon = data;
 
 	nl_read_events(&daemon->handshakes, dispatch, daemon);
 }
 
-static void on_requests(evutil_socket_t fd __unused, short what __unused, void *data)
+static void on_requests(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	struct daemon *daemon = data;
 
@@ -117,12 +117,12 @@ static void on_requests(evutil_socket_t fd __unused, short what __unused, void *
 		node_tick(daemon);
 }
 
-static void on_tick(evutil_socket_t fd __unused, short what __unused, void *data)
+static void on_tick(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	node_tick(data);
 }
 
-static void on_signal(evutil_socket_t signal, short what __unused, void *data)
+static void on_signal(evutil_socket_t signal, short what __always_unused, void *data)
 {
 	struct daemon *daemon = data;
 	struct error err;

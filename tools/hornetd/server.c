@@ -19,7 +19,7 @@ struct caller {
 	uid_t uid;
 };
 
-static json_t *run_status(struct daemon *daemon, struct error *err __unused)
+static json_t *run_status(struct daemon *daemon, struct error *err __always_unused)
 {
 	const struct directory *directory = &daemon->directory;
 
@@ -32,7 +32,7 @@ static json_t *run_status(struct daemon *daemon, struct error *err __unused)
 			 "warnings", health_warnings(daemon));
 }
 
-static json_t *run_guards(struct daemon *daemon, struct error *err __unused)
+static json_t *run_guards(struct daemon *daemon, struct error *err __always_unused)
 {
 	const struct descriptor *in_use;
 	s64 now = node_time(daemon);
@@ -114,7 +114,7 @@ json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t
 			 json_string(err.text) ?: json_string("it failed; see hornetd's log"));
 }
 
-static void forget_caller(evutil_socket_t fd __unused, short what __unused, void *data)
+static void forget_caller(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	struct caller *caller = data;
 
@@ -156,7 +156,7 @@ static bool has_room(const struct daemon *daemon, uid_t uid)
 	return !uid || (total < CALLERS_MAX && same_user < CALLERS_PER_USER);
 }
 
-void server_accept(evutil_socket_t listener, short what __unused, void *data)
+void server_accept(evutil_socket_t listener, short what __always_unused, void *data)
 {
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct daemon *daemon = data;

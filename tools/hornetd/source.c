@@ -182,7 +182,7 @@ static enum hornet_reason retry(struct request *request)
 	return advance(request);
 }
 
-static void request_timer(evutil_socket_t fd __unused, short what __unused, void *data)
+static void request_timer(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	struct request *request = data;
 	enum hornet_reason reason;

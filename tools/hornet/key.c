@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "cli.h"
+
+static void print_key(const struct nl_message *key, void *data __always_unused)
+{
+	bool onion = nl_number(key, HORNET_A_KEY_TYPE) == HORNET_KEY_TYPE_ONION;
+	const u8 *public = nl_bytes(key, HORNET_A_KEY_PUBLIC, HORNET_X25519_LEN);
+	s64 floor = (s64)nl_number(key, HORNET_A_KEY_FLOOR);
+
+	out_object(NULL);
+	out_string("type", "%s", onion ? "onion" : "sv");
+	out_number("id", " %s", (s64)nl_number(key, HORNET_A_KEY_ID));
+	if (!onion)
+		out_flag("current", " current", nl_has(key, HORNET_A_KEY_CURRENT));
+	out_number("lifetime", " lifetime %ss", (s64)nl_number(key, HORNET_A_KEY_LIFETIME));
+	out_date("floor", floor ? " floor %s" : NULL, floor);
+	if (onion)
+		out_date("ceiling", " ceiling %s", (s64)nl_number(key, HORNET_A_KEY_CEILING));
+	if (public)
+		out_string("public", cli.stats ? " public %s" : NULL,
+			   hex_text(public, HORNET_X25519_LEN).s);
+	out_text("\n");
+	out_end();
+}
+
+static void list(char **args)
+{
+	no_more(args);
+	need_node();
+	out_array(NULL);
+	check_netlink(nl_dump(&cli.nl, HORNET_CMD_KEY_GET, print_key, NULL));
+	out_end();
+}
+
+static void renew(char **args)
+{
+	u8 seed[crypto_sign_SEEDBYTES], identity[IDENTITY_LEN];
+	const char *path = take(&args, "secret");
+	char usual[PATH_MAX];
+	struct folder daemon;
+	struct signer signer;
+	json_t *result;
+	int ret;
+
+	no_more(args);
+	need_root();
+	check(identity_load(&cli.layout, identity, &cli.err));
+	check(folder_open(&daemon, cli.layout.daemon_state, &cli.err));
+	snprintf(usual, sizeof(usual), "%s/" IDENTITY_SECRET_FILE, cli.layout.state);
+	ret = store_load(NULL, path ?: usual, identity_seed_from_json, seed, &cli.err);
+	if (ret == -ENOENT && !path)
+		die("%s is not there; if it is kept offline, add \"secret FILE\"", usual);
+	check(ret);
+
+	signer_create(&signer, seed, cli_time());
+	explicit_bzero(seed, sizeof(seed));
+	if (memcmp(signer.certificate.identity, identity, IDENTITY_LEN) != 0)
+		die("%s is the secret of another identity", path ?: usual);
+	check(signer_save(&signer, &daemon, &cli.err));
+	explicit_bzero(signer.secret, sizeof(signer.secret));
+
+	out_object(NULL);
+	out_date("expires", "The new signing key is certified until %s.\n",
+		 certificate_expires(&signer.certificate));
+	out_end();
+
+	/* A daemon that is not running takes it up when it starts. */
+	ret = control_call(&cli.layout, "reload", &result, &cli.err);
+	json_decref(result);
+	if (ret && ret != -ECONNREFUSED)
+		die("hornetd still uses the old one: %s", cli.err.text);
+}
+
+const struct object key_object = {
+	.name = "key",
+	.summary = "list the kernel's keys, or renew the signing key",
+	.usage = "Usage: hornet [-s] key [list]\n"
+		 "       hornet key renew [secret FILE]\n"
+		 "\n"
+		 "renew certifies a new signing key for a year. FILE is the identity's secret key,\n"
+		 "if it has been moved from the state folder.\n",
+	.commands = { { "list", list }, { "renew", renew } },
+};
