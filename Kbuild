@@ -1,7 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := hornet.o
-hornet-y := kernel/main.o
+hornet-y := $(addprefix kernel/, \
+	main.o node.o keys.o budget.o \
+	$(addprefix wire/, ahdr.o body.o fs.o onion.o packet.o sphinx.o) \
+	$(addprefix link/, hook.o output.o receive.o send.o table.o udp.o upkeep.o) \
+	$(addprefix relay/, data.o filter.o relay.o seen.o setup.o) \
+	$(addprefix socket/, datagram.o family.o flow.o port.o reassembly.o receive.o reply.o \
+		session.o sockopt.o transmit.o upkeep.o) \
+	$(addprefix netlink/, event.o family.o key.o link.o node.o session.o session_report.o))
 
 ccflags-y := -I$(src)/uapi -I$(src)/kernel -I$(obj)/kernel
 

@@ -1,8 +1,66 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Loading starts nothing: a namespace has no node until an administrator asks for one. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/module.h>
 
-#include "compat.h"
+#include "netlink/netlink.h"
+#include "socket/socket.h"
 #include "version.h"
+
+static int family = AF_HORNET;
+module_param(family, int, 0444);
+MODULE_PARM_DESC(family, "The address family's number (default 18)");
+
+static char *backend;
+module_param(backend, charp, 0444);
+MODULE_PARM_DESC(backend, "portable, aesni, vaes256 or vaes512 (default: the fastest)");
+
+static int __init hornet_init(void)
+{
+	int err;
+
+	err = hornet_crypto_init(backend);
+	if (err) {
+		pr_err("crypto back end %s is unknown or does not work here\n", backend ?: "auto");
+		return err;
+	}
+	err = hornet_nodes_init();
+	if (err)
+		goto exit_crypto;
+	err = hornet_family_register(family);
+	if (err) {
+		pr_err("address family %d is taken or out of range\n", family);
+		goto exit_nodes;
+	}
+	/* Last, since until a node can be started no socket can be made. */
+	err = hornet_netlink_register();
+	if (err)
+		goto exit_family;
+
+	pr_info("version " HORNET_VERSION ", address family %d, crypto back end %s\n", family,
+		hornet_crypto_name());
+	return 0;
+
+exit_family:
+	hornet_family_unregister();
+exit_nodes:
+	hornet_nodes_exit();
+exit_crypto:
+	hornet_crypto_exit();
+	return err;
+}
+
+static void __exit hornet_exit(void)
+{
+	hornet_netlink_unregister();
+	hornet_family_unregister();
+	hornet_nodes_exit();
+	hornet_crypto_exit();
+}
+
+module_init(hornet_init);
+module_exit(hornet_exit);
 
 MODULE_DESCRIPTION("HORNET anonymous routing");
 MODULE_LICENSE("GPL");

@@ -35,3 +35,19 @@ static_assert(sizeof(&polyval_preparekey));
 #include <crypto/sha2.h>
 static_assert(sizeof(&hmac_sha256_init_usingrawkey));
 #endif
+
+#ifdef PROBE_SOCKADDR_UNSIZED
+#include <linux/net.h>
+static_assert(__same_type(((struct proto_ops *)0)->bind,
+			  int (*)(struct socket *, struct sockaddr_unsized *, int)));
+#endif
+
+#ifdef PROBE_UDP_TUNNEL_SK
+#include <net/udp_tunnel.h>
+static_assert(__same_type(&udp_tunnel_sock_release, void (*)(struct sock *)));
+#endif
+
+#ifdef PROBE_CUSTOM_SOCKOPT
+#include <linux/net.h>
+static_assert(SOCK_CUSTOM_SOCKOPT >= 0);
+#endif

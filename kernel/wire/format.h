@@ -21,6 +21,10 @@
 #define HORNET_EXPIRY_MAX	300	/* how far ahead a node accepts one */
 #define HORNET_CEILING_MAX	360
 
+/* Replay state is kept in generations: enough for the longest expiry, and the one filling. */
+#define HORNET_GENERATION_TIME	60
+#define HORNET_GENERATIONS	(HORNET_EXPIRY_MAX / HORNET_GENERATION_TIME + 1)
+
 enum hornet_packet_type {
 	HORNET_PACKET_INITIATION = 1,
 	HORNET_PACKET_RESPONSE,

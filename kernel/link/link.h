@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Links: the encrypted associations with neighbours, which carry cells. */
+#ifndef HORNET_LINK_H
+#define HORNET_LINK_H
+
+#include <linux/hornet_netlink.h>
+#include <linux/rhashtable-types.h>
+#include <linux/seqlock.h>
+#include <linux/xarray.h>
+
+#include "budget.h"
+#include "node.h"
+#include "udp.h"
+#include "wire/wire.h"
+
+#define HORNET_LANES		8
+#define HORNET_LANE_PACKETS	BIT_ULL(32)
+#define HORNET_LINK_KEYS	4
+#define HORNET_LINK_LIFETIME	1200
+
+/* A path may name one node twice in a row: as its last relay and its destination. */
+#define HORNET_LINK_SELF	0x80000000
+
+struct hornet_lane {
+	atomic64_t tx_counter;
+	spinlock_t rx_lock;	/* protects the window */
+	u64 rx_next;
+	u64 rx_ring[16];
+} ____cacheline_aligned_in_smp;
+
+/* The result of one handshake. Constant, but for what says otherwise. */
+struct hornet_link_key {
+	struct rhash_head by_index;
+	u32 local_index, remote_index;
+	struct hornet_link *link;
+	bool confirmed;		/* the neighbour is known to have it; the link's lock */
+	bool small;
+	unsigned long heard;	/* jiffies, of its last packet or its birth; no lock */
+	time64_t rekey, ends;	/* uptimes */
+	struct hornet_gcm_key rx, tx;
+	struct hornet_lane lanes[HORNET_LANES];
+	struct rcu_head rcu;
+};
+
+struct hornet_link {
+	u32 id;
+	u8 node_id[HORNET_NODE_ID_LEN];
+	struct rhash_head by_node_id;
+
+	seqlock_t endpoint_lock;
+	struct hornet_endpoint endpoint;
+	struct hornet_route route;
+
+	spinlock_t lock;	/* protects from here to probe_at */
+	struct hornet_link_key __rcu *active;
+	struct sk_buff_head held;	/* cells that wait for a key */
+	unsigned long held_since;
+	bool deleted;		/* so no more may wait */
+	bool proven;		/* it has had a confirmed key */
+	bool small;		/* only fragments get through */
+	unsigned int probes_out;
+	unsigned long probe_at;
+
+	/* hornet_links.lock */
+	struct hornet_link_key *keys[HORNET_LINK_KEYS];
+	struct list_head unproven;
+	enum hornet_link_state reported;
+	time64_t named_until;	/* the uptime at which the last FS with its id is void */
+	time64_t last_used;
+	unsigned long last_cells;
+
+	/* The relay's limits on what comes in. */
+	struct hornet_share cell_share, setup_share;
+	atomic_t setups_queued;
+
+	struct {
+		atomic_long_t rx, tx;	/* setup and data cells */
+	} ____cacheline_aligned_in_smp cells[HORNET_LANES];
+	struct rcu_head rcu;
+};
+
+/*
+ * Cells travel in linear, writable skbs that hold a whole struct hornet_packet,
+ * with softirqs off and under RCU, which keeps each one's link alive.
+ */
+struct hornet_batch {
+	unsigned int count;
+	struct sk_buff *skb[HORNET_BATCH];
+	struct hornet_link *link[HORNET_BATCH];		/* that it came from or goes to */
+};
+
+struct hornet_link_ops {
+	/* Setup and data cells have arrived. */
+	void (*cells)(struct hornet_node *node, struct hornet_batch *batch);
+	bool (*handshake)(struct hornet_node *node, const struct hornet_endpoint *endpoint,
+			  const u8 *handshake);
+	void (*request)(struct hornet_node *node, const struct hornet_link *link,
+			enum hornet_cause cause);
+	void (*changed)(struct hornet_node *node, struct hornet_link *link);
+};
+
+struct hornet_links {
+	struct hornet_node *node;
+	const struct hornet_link_ops *ops;
+	struct hornet_udp __rcu *udp;		/* hornet_net.lock */
+
+	struct mutex lock;	/* protects changes to the tables, and their counts */
+	struct xarray by_id;
+	struct rhashtable by_node_id, by_index;
+	struct list_head unproven;		/* oldest first */
+	unsigned int count, unproven_count;
+	u32 next_id;
+
+	atomic_t held;
+	struct hornet_budget handshakes;
+	struct hornet_share handshake_share;
+
+	struct hornet_link *self;
+	struct sk_buff_head looped;
+	struct work_struct loop_work;
+};
+
+/* What hornetd learns from a handshake. */
+struct hornet_link_params {
+	const u8 *node_id, *tx_key, *rx_key;
+	const union hornet_sockaddr *peer;	/* for the initiator only */
+	u32 local_index, remote_index, lifetime;
+	bool small;
+};
+
+/* Give process context the conditions that a packet from a device finds. */
+static inline void hornet_packet_path_enter(void)
+{
+	local_bh_disable();
+	rcu_read_lock();
+}
+
+static inline void hornet_packet_path_leave(void)
+{
+	rcu_read_unlock();
+	local_bh_enable();
+}
+
+static inline struct hornet_packet *hornet_packet(const struct sk_buff *skb)
+{
+	return (struct hornet_packet *)skb->data;
+}
+
+static inline union hornet_cell *hornet_cell(const struct sk_buff *skb)
+{
+	return &hornet_packet(skb)->cell;
+}
+
+static inline void hornet_batch_add(struct hornet_batch *batch, struct sk_buff *skb,
+				    struct hornet_link *link)
+{
+	batch->skb[batch->count] = skb;
+	batch->link[batch->count++] = link;
+}
+
+/* Under RCU. */
+static inline struct hornet_link *hornet_link_by_id(struct hornet_links *links, u32 id)
+{
+	return unlikely(id == HORNET_LINK_SELF) ? links->self : xa_load(&links->by_id, id);
+}
+
+/* table.c. These may sleep, and take the table's lock unless they say otherwise. */
+int hornet_links_create(struct hornet_node *node, const struct hornet_link_ops *ops);
+/* Let no more cells in. */
+void hornet_links_stop(struct hornet_node *node);
+void hornet_links_destroy(struct hornet_node *node);
+/* The id for an FS or a session that sends to @node_id. It lasts as long as they can. */
+int hornet_link_name(struct hornet_links *links, const u8 *node_id, u32 *id);
+int hornet_link_add_key(struct hornet_links *links, const struct hornet_link_params *params,
+			u32 *id);
+int hornet_link_reset(struct hornet_links *links, const u8 *node_id);
+/* With the lock held. */
+struct hornet_link *hornet_link_by_node_id(struct hornet_links *links, const u8 *node_id);
+void hornet_link_erase_key(struct hornet_links *links, struct hornet_link *link, unsigned int slot);
+void hornet_link_reap(struct hornet_links *links, struct hornet_link *link);
+/* Under RCU. */
+struct hornet_link_key *hornet_link_key_by_index(struct hornet_links *links, u32 index);
+
+/* upkeep.c */
+void hornet_links_tick(struct hornet_node *node);
+enum hornet_link_state hornet_link_state(const struct hornet_link *link);
+void hornet_link_cells(const struct hornet_link *link, unsigned long *rx, unsigned long *tx);
+/* With the table's lock held. */
+void hornet_link_report(struct hornet_links *links, struct hornet_link *link);
+u32 hornet_link_silence(const struct hornet_link *link);
+/* With softirqs off and under RCU. */
+void hornet_link_activate(struct hornet_links *links, struct hornet_link_key *key);
+void hornet_link_probe_input(struct hornet_links *links, struct hornet_link *link,
+			     struct sk_buff *skb);
+
+/* receive.c. Under RCU; the data of each of the up to HORNET_BATCH skbs starts at UDP. */
+void hornet_link_receive(struct hornet_node *node, struct sk_buff **skbs, unsigned int count);
+void hornet_link_loop_work(struct work_struct *work);
+
+/* send.c */
+struct sk_buff *hornet_cell_alloc(gfp_t gfp);
+void hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint);
+void hornet_link_set_endpoint(struct hornet_link *link, const struct hornet_endpoint *endpoint);
+void hornet_link_send_to(struct hornet_links *links, u32 id, struct sk_buff *skb);
+int hornet_link_send_handshake(struct hornet_links *links, const struct hornet_endpoint *endpoint,
+			       const u8 *handshake);
+/* With softirqs off and under RCU. The batch is left empty. */
+void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch);
+void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
+			  struct sk_buff *skb);
+/* Send the cells that waited for a key, or with no key drop them. */
+void hornet_link_release_held(struct hornet_links *links, struct hornet_link *link);
+
+#endif

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sealing cells, and holding them while a link comes up. */
+#include <linux/ipv6.h>
+#include <linux/netdevice.h>
+#include <linux/udp.h>
+
+#include "link.h"
+
+#define MAX_HELD_PER_LINK	128
+#define MAX_HELD		4096
+#define MAX_LOOPED		1024
+
+struct sk_buff *hornet_cell_alloc(gfp_t gfp)
+{
+	unsigned int headroom = LL_MAX_HEADER + sizeof(struct ipv6hdr) + sizeof(struct udphdr);
+	struct sk_buff *skb = alloc_skb(headroom + HORNET_PACKET_LEN, gfp);
+
+	if (skb) {
+		skb_reserve(skb, headroom);
+		skb_put(skb, HORNET_PACKET_LEN);
+	}
+	return skb;
+}
+
+void hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint)
+{
+	unsigned int seq;
+
+	do {
+		seq = read_seqbegin(&link->endpoint_lock);
+		*endpoint = link->endpoint;
+	} while (read_seqretry(&link->endpoint_lock, seq));
+}
+
+void hornet_link_set_endpoint(struct hornet_link *link, const struct hornet_endpoint *endpoint)
+{
+	write_seqlock_bh(&link->endpoint_lock);
+	link->endpoint = *endpoint;
+	dst_cache_reset(&link->route.cache);
+	WRITE_ONCE(link->route.mtu, 0);
+	write_sequnlock_bh(&link->endpoint_lock);
+}
+
+static void loop(struct hornet_links *links, struct sk_buff *skb)
+{
+	if (READ_ONCE(links->node->stopped) ||
+	    skb_queue_len_lockless(&links->looped) >= MAX_LOOPED) {
+		hornet_drop(links->node, skb, HORNET_STAT_drop_link_queue);
+		return;
+	}
+	skb_orphan(skb);
+	skb_queue_tail(&links->looped, skb);
+	queue_work(hornet_wq, &links->loop_work);
+}
+
+/* Queue a cell for a link that had no key. Returns the key if one has come since. */
+static struct hornet_link_key *hold(struct hornet_links *links, struct hornet_link *link,
+				    struct sk_buff *skb)
+{
+	struct hornet_link_key *key;
+	bool room, first;
+
+	/* A neighbour that does not answer must not use up a socket's send buffer. */
+	skb_orphan(skb);
+
+	spin_lock(&link->lock);
+	key = rcu_dereference(link->active);
+	first = skb_queue_empty(&link->held);
+	room = !key && !link->deleted && skb_queue_len(&link->held) < MAX_HELD_PER_LINK &&
+	       atomic_add_unless(&links->held, 1, MAX_HELD);
+	if (room) {
+		if (first)
+			WRITE_ONCE(link->held_since, jiffies);
+		__skb_queue_tail(&link->held, skb);
+	}
+	spin_unlock(&link->lock);
+
+	if (!key && !room)
+		hornet_drop(links->node, skb, HORNET_STAT_drop_link_queue);
+	else if (room && first)
+		links->ops->request(links->node, link, HORNET_CAUSE_NEW);
+	return key;
+}
+
+void hornet_link_release_held(struct hornet_links *links, struct hornet_link *link)
+{
+	struct sk_buff_head held;
+	struct sk_buff *skb;
+
+	__skb_queue_head_init(&held);
+	spin_lock(&link->lock);
+	skb_queue_splice_init(&link->held, &held);
+	spin_unlock(&link->lock);
+
+	atomic_sub(skb_queue_len(&held), &links->held);
+	while ((skb = __skb_dequeue(&held))) {
+		if (rcu_access_pointer(link->active))
+			hornet_link_send_one(links, link, skb);
+		else
+			hornet_drop(links->node, skb, HORNET_STAT_drop_no_link);
+	}
+}
+
+/* Give a cell its packet header. Returns the key to seal with, or NULL having taken the cell. */
+static struct hornet_link_key *address(struct hornet_links *links, struct hornet_link *link,
+				       struct sk_buff *skb, unsigned int lane)
+{
+	struct hornet_link_key *key = rcu_dereference(link->active);
+	u64 counter;
+
+	if (unlikely(link == links->self)) {
+		loop(links, skb);
+		return NULL;
+	}
+	if (unlikely(!key)) {
+		key = hold(links, link, skb);
+		if (!key)
+			return NULL;
+	}
+
+	counter = atomic64_fetch_inc(&key->lanes[lane].tx_counter);
+	if (unlikely(counter >= HORNET_LANE_PACKETS)) {
+		hornet_drop(links->node, skb, HORNET_STAT_drop_no_link);
+		return NULL;
+	}
+	hornet_packet(skb)->header = (struct hornet_packet_header) {
+		.type = HORNET_PACKET_SEALED,
+		.lane = lane,
+		.receiver = cpu_to_be32(key->remote_index),
+		.counter = cpu_to_be64(counter),
+	};
+	return key;
+}
+
+/* Whether a cell goes in fragments. A probe says so itself; its ack may need them anyway. */
+static bool goes_small(struct hornet_link *link, const union hornet_cell *cell, unsigned int lane)
+{
+	switch (cell->chdr.type) {
+	case HORNET_CELL_PROBE:
+		return cell->probe.flags & HORNET_FLAG_SMALL;
+	case HORNET_CELL_PROBE_ACK:
+		return (cell->probe.flags & HORNET_FLAG_SMALL) || READ_ONCE(link->small);
+	default:
+		atomic_long_inc(&link->cells[lane].tx);
+		return READ_ONCE(link->small);
+	}
+}
+
+void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
+{
+	unsigned int lanes = rcu_dereference(links->node->settings)->lanes;
+	unsigned int lane = lanes > 1 ? smp_processor_id() % lanes : 0;
+	struct hornet_packet_job jobs[HORNET_BATCH];
+	const struct hornet_crypto *crypto;
+	struct hornet_endpoint endpoint;
+	bool small[HORNET_BATCH];
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < batch->count; i++) {
+		struct hornet_link *link = batch->link[i];
+		struct sk_buff *skb = batch->skb[i];
+		struct hornet_link_key *key = address(links, link, skb, lane);
+
+		if (unlikely(!key))
+			continue;
+		jobs[count].packet = hornet_packet(skb);
+		jobs[count].key = &key->tx;
+		small[count] = goes_small(link, hornet_cell(skb), lane);
+		batch->link[count] = link;
+		batch->skb[count++] = skb;
+	}
+	batch->count = 0;
+	if (unlikely(!count))
+		return;
+
+	crypto = hornet_crypto_begin();
+	hornet_packets_seal(crypto, jobs, count);
+	hornet_crypto_end(crypto);
+
+	for (unsigned int i = 0; i < count; i++) {
+		hornet_link_endpoint(batch->link[i], &endpoint);
+		hornet_udp_send(links->node, &endpoint, &batch->link[i]->route, small[i],
+				batch->skb[i]);
+	}
+}
+
+void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
+			  struct sk_buff *skb)
+{
+	struct hornet_batch batch = { .count = 1, .skb = { skb }, .link = { link } };
+
+	hornet_link_send(links, &batch);
+}
+
+void hornet_link_send_to(struct hornet_links *links, u32 id, struct sk_buff *skb)
+{
+	struct hornet_link *link;
+
+	hornet_packet_path_enter();
+	link = hornet_link_by_id(links, id);
+	if (link)
+		hornet_link_send_one(links, link, skb);
+	else
+		hornet_drop(links->node, skb, HORNET_STAT_drop_no_link);
+	hornet_packet_path_leave();
+}
+
+int hornet_link_send_handshake(struct hornet_links *links, const struct hornet_endpoint *endpoint,
+			       const u8 *handshake)
+{
+	struct sk_buff *skb = hornet_cell_alloc(GFP_KERNEL);
+	int err;
+
+	if (!skb)
+		return -ENOMEM;
+	memcpy(skb->data, handshake, HORNET_HANDSHAKE_LEN);
+	memset(skb->data + HORNET_HANDSHAKE_LEN, 0, HORNET_PACKET_LEN - HORNET_HANDSHAKE_LEN);
+
+	hornet_packet_path_enter();
+	err = hornet_udp_send(links->node, endpoint, NULL,
+			      hornet_packet(skb)->header.flags & HORNET_FLAG_SMALL, skb);
+	hornet_packet_path_leave();
+	return err;
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Events, by unicast to the sockets that subscribed. A multicast group can be
+ * closed only by a capability in the namespace's own user namespace, which any
+ * user can have.
+ */
+#include <net/sock.h>
+
+#include "netlink.h"
+
+#define MAX_SUBSCRIBERS	16
+#define EXCLUSIVE	(HORNET_EVENTS_HANDSHAKES | HORNET_EVENTS_REQUESTS)
+
+/* A setup cell and a few attributes, the largest event. */
+#define EVENT_SIZE	(HORNET_CELL_LEN + 128)
+
+/* The reference tells a closed socket from a stranger's that has its port id. */
+struct subscriber {
+	struct sock *sk;
+	u32 portid;
+	u32 classes;
+};
+
+struct hornet_subscribers {
+	spinlock_t lock;	/* protects the subscribers */
+	struct subscriber slots[MAX_SUBSCRIBERS];
+};
+
+#define for_each_subscriber(s, events) \
+	for (struct subscriber *s = (events)->slots; \
+	     s < (events)->slots + MAX_SUBSCRIBERS; s++)
+
+static bool wants(const struct subscriber *subscriber, u32 classes)
+{
+	return (subscriber->classes & classes) && !sock_flag(subscriber->sk, SOCK_DEAD);
+}
+
+bool hornet_events_wanted(struct hornet_node *node, u32 class)
+{
+	bool wanted = false;
+
+	spin_lock_bh(&node->events->lock);
+	for_each_subscriber(subscriber, node->events)
+		wanted |= wants(subscriber, class);
+	spin_unlock_bh(&node->events->lock);
+	return wanted;
+}
+
+/* A full socket loses the event, and netlink tells its reader so with ENOBUFS. */
+static bool send(struct hornet_node *node, u32 class, struct sk_buff *skb)
+{
+	bool sent = false;
+
+	spin_lock_bh(&node->events->lock);
+	for_each_subscriber(subscriber, node->events) {
+		struct sk_buff *copy;
+
+		if (!wants(subscriber, class))
+			continue;
+		copy = skb_clone(skb, GFP_ATOMIC);
+		if (copy && !genlmsg_unicast(node->net, copy, subscriber->portid))
+			sent = true;
+	}
+	spin_unlock_bh(&node->events->lock);
+	return sent;
+}
+
+bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fill, void *object)
+{
+	struct sk_buff *skb;
+	bool sent = false;
+	void *header;
+
+	if (!hornet_events_wanted(node, class))
+		return false;
+	skb = genlmsg_new(EVENT_SIZE, GFP_ATOMIC);
+	if (!skb)
+		return false;
+	header = genlmsg_put(skb, 0, 0, &hornet_genl_family, 0, cmd);
+	if (!WARN_ON_ONCE(!header || fill(skb, object))) {
+		genlmsg_end(skb, header);
+		sent = send(node, class, skb);
+	}
+	consume_skb(skb);
+	return sent;
+}
+
+/* Drop the subscription of @sk, those of closed sockets, or with @all every one. */
+static void unsubscribe(struct hornet_subscribers *events, const struct sock *sk, bool all)
+{
+	for_each_subscriber(subscriber, events) {
+		struct sock *gone;
+
+		spin_lock_bh(&events->lock);
+		gone = subscriber->sk;
+		if (gone && (all || gone == sk || sock_flag(gone, SOCK_DEAD)))
+			*subscriber = (struct subscriber) {};
+		else
+			gone = NULL;
+		spin_unlock_bh(&events->lock);
+		if (gone)
+			sock_put(gone);
+	}
+}
+
+int hornet_nl_subscribe(struct hornet_node *node, struct genl_info *info)
+{
+	u32 classes = nla_get_u32(info->attrs[HORNET_A_NODE_EVENTS]);
+	struct sock *sk = NETLINK_CB(hornet_nl_request(info)).sk;
+	struct hornet_subscribers *events = node->events;
+	struct subscriber *slot = NULL;
+	int err = 0;
+
+	unsubscribe(events, classes ? NULL : sk, false);
+	if (!classes)
+		return 0;
+
+	spin_lock_bh(&events->lock);
+	for_each_subscriber(subscriber, events) {
+		if (subscriber->sk == sk || (!subscriber->sk && !slot))
+			slot = subscriber;
+		else if (wants(subscriber, classes & EXCLUSIVE))
+			err = hornet_nl_refuse(info, -EBUSY, "another daemon serves this node");
+	}
+	if (!err && !slot)
+		err = hornet_nl_refuse(info, -ENOSPC, "the node has 16 subscribers already");
+	if (!err) {
+		if (!slot->sk)
+			sock_hold(sk);
+		*slot = (struct subscriber) { sk, info->snd_portid, classes };
+	}
+	spin_unlock_bh(&events->lock);
+	return err;
+}
+
+/* A held socket keeps its namespace alive, so closed ones must be let go. */
+void hornet_events_tick(struct hornet_node *node)
+{
+	unsubscribe(node->events, NULL, false);
+}
+
+int hornet_events_create(struct hornet_node *node)
+{
+	node->events = kzalloc(sizeof(*node->events), GFP_KERNEL);
+	if (!node->events)
+		return -ENOMEM;
+	spin_lock_init(&node->events->lock);
+	return 0;
+}
+
+void hornet_events_destroy(struct hornet_node *node)
+{
+	unsubscribe(node->events, NULL, true);
+	kfree(node->events);
+}

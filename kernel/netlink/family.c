@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The table of commands, and the checks that all of them get. */
+#include <linux/module.h>
+#include <net/sock.h>
+
+#include "netlink.h"
+
+#define NODE(name)	BIT_ULL(HORNET_A_NODE_##name)
+#define KEY(name)	BIT_ULL(HORNET_A_KEY_##name)
+#define LINK(name)	BIT_ULL(HORNET_A_LINK_##name)
+#define SESSION(name)	BIT_ULL(HORNET_A_SESSION_##name)
+
+#define SESSION_KEYS	(SESSION(ID) | SESSION(EXPIRY) | SESSION(FIRST_HOP) | SESSION(TX_KEY) | \
+			 SESSION(RX_KEY))
+
+static_assert(HORNET_A_NODE_MAX < 64 && HORNET_A_SESSION_MAX < 64);
+
+struct command {
+	hornet_command_t *run;
+	hornet_dump_t *dump;
+	unsigned int last_attr;
+	u64 required, optional;
+};
+
+static const struct command commands[] = {
+	[HORNET_CMD_NODE_GET] = { hornet_nl_node_get },
+	[HORNET_CMD_NODE_SET] = {
+		hornet_nl_node_set, NULL, HORNET_A_NODE_MAX,
+		.optional = NODE(PORT) | NODE(LISTEN4) | NODE(LISTEN6) | NODE(RELAY) |
+			    NODE(SERVER) | NODE(NODE_ID) | NODE(IDENTITY) | NODE(SERVE_UIDS) |
+			    NODE(SERVE_GIDS) | NODE(CELL_RATE) | NODE(SETUP_RATE) |
+			    NODE(MAX_LINKS) | NODE(LANES),
+	},
+	[HORNET_CMD_NODE_DEL] = { hornet_nl_node_del },
+	[HORNET_CMD_CLOCK_SET] = {
+		hornet_nl_clock_set, NULL, HORNET_A_NODE_MAX,
+		.optional = NODE(PAD) | NODE(STEP) | NODE(ADVANCE) | NODE(CORRECTION),
+	},
+	[HORNET_CMD_SUBSCRIBE] = { hornet_nl_subscribe, NULL, HORNET_A_NODE_MAX, NODE(EVENTS) },
+	[HORNET_CMD_COUNTER_GET] = { NULL, hornet_nl_counter_dump },
+	[HORNET_CMD_KEY_SET] = {
+		hornet_nl_key_set, NULL, HORNET_A_KEY_MAX, KEY(TYPE),
+		KEY(ID) | KEY(SECRET) | KEY(LIFETIME) | KEY(FLOOR) | KEY(CEILING),
+	},
+	[HORNET_CMD_KEY_DEL] = { hornet_nl_key_del, NULL, HORNET_A_KEY_MAX, KEY(TYPE) | KEY(ID) },
+	[HORNET_CMD_KEY_GET] = { NULL, hornet_nl_key_dump },
+	[HORNET_CMD_LINK_SET] = {
+		hornet_nl_link_set, NULL, HORNET_A_LINK_MAX,
+		LINK(NODE_ID) | LINK(LOCAL_INDEX) | LINK(REMOTE_INDEX) | LINK(TX_KEY) |
+		LINK(RX_KEY),
+		LINK(ENDPOINT) | LINK(LIFETIME) | LINK(SMALL),
+	},
+	[HORNET_CMD_LINK_DEL] = { hornet_nl_link_del, NULL, HORNET_A_LINK_MAX, LINK(NODE_ID) },
+	[HORNET_CMD_LINK_GET] = {
+		hornet_nl_link_get, hornet_nl_link_dump, HORNET_A_LINK_MAX, LINK(NODE_ID),
+	},
+	[HORNET_CMD_HANDSHAKE_SEND] = {
+		hornet_nl_handshake_send, NULL, HORNET_A_LINK_MAX,
+		LINK(ENDPOINT) | LINK(HANDSHAKE), LINK(LOCAL),
+	},
+	[HORNET_CMD_FLOW_FAIL] = {
+		hornet_nl_flow_fail, NULL, HORNET_A_SESSION_MAX, SESSION(FLOW) | SESSION(REASON),
+	},
+	[HORNET_CMD_REPLY_EXPECT] = {
+		hornet_nl_reply_expect, NULL, HORNET_A_SESSION_MAX,
+		SESSION(EXPECTED) | SESSION(FS_KEY) | SESSION(EXPIRY),
+	},
+	[HORNET_CMD_SETUP_SEND] = {
+		hornet_nl_setup_send, NULL, HORNET_A_SESSION_MAX,
+		SESSION(FIRST_HOP) | SESSION(CELL),
+	},
+	[HORNET_CMD_SESSION_NEW] = {
+		hornet_nl_session_new, NULL, HORNET_A_SESSION_MAX,
+		SESSION_KEYS | SESSION(FLOW) | SESSION(FORWARD_AHDR) | SESSION(BACKWARD_AHDR) |
+		SESSION(FORWARD_LAYERS) | SESSION(BACKWARD_LAYERS),
+		SESSION(FORWARD_PATH) | SESSION(BACKWARD_PATH) | SESSION(KNOWN),
+	},
+	[HORNET_CMD_SESSION_ACCEPT] = {
+		hornet_nl_session_accept, NULL, HORNET_A_SESSION_MAX,
+		SESSION_KEYS | SESSION(TOKEN) | SESSION(IDENTITY) | SESSION(PORT) |
+		SESSION(PROTOCOL) | SESSION(SOCKET_TYPE),
+	},
+	[HORNET_CMD_SESSION_GET] = { NULL, hornet_nl_session_dump },
+};
+
+/* Who opened the socket counts, not who writes to it, so hornetd needs no capability. */
+bool hornet_nl_privileged(const struct sk_buff *request)
+{
+	const struct socket *sock = NETLINK_CB(request).sk->sk_socket;
+
+	return sock && sock->file && file_ns_capable(sock->file, &init_user_ns, CAP_NET_ADMIN);
+}
+
+static int check_privilege(const struct sk_buff *request, struct netlink_ext_ack *extack)
+{
+	if (hornet_nl_privileged(request))
+		return 0;
+	NL_SET_ERR_MSG(extack, "the socket was not opened with CAP_NET_ADMIN on the host");
+	return -EPERM;
+}
+
+static int no_node(struct netlink_ext_ack *extack)
+{
+	NL_SET_ERR_MSG(extack, "no node is running in this network namespace");
+	return -ENETDOWN;
+}
+
+int hornet_nl_require(struct genl_info *info, u64 wanted)
+{
+	for (; wanted; wanted &= wanted - 1)
+		if (GENL_REQ_ATTR_CHECK(info, __ffs64(wanted)))
+			return hornet_nl_refuse(info, -EINVAL, "a required attribute is missing");
+	return 0;
+}
+
+static int check_attributes(struct genl_info *info, const struct command *command)
+{
+	u64 allowed = command->required | command->optional;
+
+	for (unsigned int type = 1; type <= command->last_attr; type++) {
+		if (info->attrs[type] && !(allowed & BIT_ULL(type))) {
+			NL_SET_ERR_MSG_ATTR(info->extack, info->attrs[type],
+					    "the command does not take this attribute");
+			return -EINVAL;
+		}
+	}
+	return hornet_nl_require(info, command->required);
+}
+
+static int doit(struct sk_buff *skb, struct genl_info *info)
+{
+	struct hornet_net *hn = hornet_net(genl_info_net(info));
+	u8 cmd = info->genlhdr->cmd;
+	int err;
+
+	err = cmd == HORNET_CMD_NODE_GET ? 0 : check_privilege(skb, info->extack);
+	if (!err)
+		err = check_attributes(info, &commands[cmd]);
+	if (err)
+		return err;
+
+	info->user_ptr[0] = skb;
+	mutex_lock(&hn->lock);
+	if (hn->node || cmd == HORNET_CMD_NODE_GET || cmd == HORNET_CMD_NODE_SET)
+		err = commands[cmd].run(hn->node, info);
+	else
+		err = no_node(info->extack);
+	mutex_unlock(&hn->lock);
+
+	if (err == -ENOMEM && !info->extack->_msg)
+		NL_SET_ERR_MSG(info->extack, "out of memory");
+	return err;
+}
+
+static u8 dump_command(const struct netlink_callback *cb)
+{
+	return ((const struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd;
+}
+
+static int dump_start(struct netlink_callback *cb)
+{
+	int err = check_privilege(cb->skb, cb->extack);
+
+	if (!err && !READ_ONCE(hornet_net(sock_net(cb->skb->sk))->node))
+		err = no_node(cb->extack);
+	return err;
+}
+
+/* A dump resumes from a number in cb->args[0], so it ends however the tables change. */
+static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct hornet_net *hn = hornet_net(sock_net(cb->skb->sk));
+	int err;
+
+	mutex_lock(&hn->lock);
+	err = hn->node ? commands[dump_command(cb)].dump(hn->node, skb, cb) : no_node(cb->extack);
+	mutex_unlock(&hn->lock);
+	return err == -EMSGSIZE && skb->len ? skb->len : err;
+}
+
+int hornet_nl_dump_one(struct sk_buff *skb, struct netlink_callback *cb, hornet_fill_t *fill,
+		       void *object)
+{
+	void *header = genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq,
+				   &hornet_genl_family, NLM_F_MULTI, dump_command(cb));
+
+	if (!header || fill(skb, object)) {
+		genlmsg_cancel(skb, header);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(skb, header);
+	return 0;
+}
+
+int hornet_nl_reply(struct genl_info *info, hornet_fill_t *fill, void *object)
+{
+	struct sk_buff *skb = genlmsg_new(GENLMSG_DEFAULT_SIZE, GFP_KERNEL);
+	void *header;
+
+	if (!skb)
+		return -ENOMEM;
+	header = genlmsg_put_reply(skb, info, &hornet_genl_family, 0, info->genlhdr->cmd);
+	if (WARN_ON_ONCE(!header || fill(skb, object))) {
+		nlmsg_free(skb);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(skb, header);
+	return genlmsg_reply(skb, info);
+}
+
+#define DO(name)	.cmd = HORNET_CMD_##name, .doit = doit
+#define DUMP		.start = dump_start, .dumpit = dumpit
+#define TAKES(set)	.policy = hornet_##set##_policy, \
+			.maxattr = ARRAY_SIZE(hornet_##set##_policy) - 1
+
+static const struct genl_ops operations[] = {
+	{ DO(NODE_GET) },
+	{ DO(NODE_SET), TAKES(node) },
+	{ DO(NODE_DEL) },
+	{ DO(CLOCK_SET), TAKES(node) },
+	{ DO(SUBSCRIBE), TAKES(node) },
+	{ .cmd = HORNET_CMD_COUNTER_GET, DUMP },
+	{ DO(KEY_SET), TAKES(key) },
+	{ DO(KEY_DEL), TAKES(key) },
+	{ .cmd = HORNET_CMD_KEY_GET, DUMP },
+	{ DO(LINK_SET), TAKES(link) },
+	{ DO(LINK_DEL), TAKES(link) },
+	{ DO(LINK_GET), TAKES(link), DUMP },
+	{ DO(HANDSHAKE_SEND), TAKES(link) },
+	{ DO(FLOW_FAIL), TAKES(session) },
+	{ DO(REPLY_EXPECT), TAKES(session) },
+	{ DO(SETUP_SEND), TAKES(session) },
+	{ DO(SESSION_NEW), TAKES(session) },
+	{ DO(SESSION_ACCEPT), TAKES(session) },
+	{ .cmd = HORNET_CMD_SESSION_GET, DUMP },
+};
+
+struct genl_family hornet_genl_family __ro_after_init = {
+	.name = HORNET_FAMILY_NAME,
+	.version = HORNET_FAMILY_VERSION,
+	.netnsok = true,
+	.parallel_ops = true,
+	.module = THIS_MODULE,
+	.ops = operations,
+	.n_ops = ARRAY_SIZE(operations),
+};
+
+int __init hornet_netlink_register(void)
+{
+	return genl_register_family(&hornet_genl_family);
+}
+
+void hornet_netlink_unregister(void)
+{
+	genl_unregister_family(&hornet_genl_family);
+}

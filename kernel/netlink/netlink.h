@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The generic netlink family, which uapi/hornet.yaml specifies. */
+#ifndef HORNET_NETLINK_H
+#define HORNET_NETLINK_H
+
+#include <net/genetlink.h>
+
+#include "socket/flow.h"
+
+extern struct genl_family hornet_genl_family;
+
+/* family.c */
+int hornet_netlink_register(void);
+void hornet_netlink_unregister(void);
+bool hornet_nl_privileged(const struct sk_buff *request);
+/* Refuse a request that lacks one of the attributes in the mask @wanted. */
+int hornet_nl_require(struct genl_info *info, u64 wanted);
+
+/* Adds a message's attributes. Not zero if they do not fit. */
+typedef int hornet_fill_t(struct sk_buff *skb, void *object);
+
+int hornet_nl_reply(struct genl_info *info, hornet_fill_t *fill, void *object);
+/* Add one object to a dump. */
+int hornet_nl_dump_one(struct sk_buff *skb, struct netlink_callback *cb, hornet_fill_t *fill,
+		       void *object);
+
+static inline struct sk_buff *hornet_nl_request(const struct genl_info *info)
+{
+	return info->user_ptr[0];
+}
+
+#define hornet_nl_refuse(info, err, text) ({ NL_SET_ERR_MSG((info)->extack, text); (err); })
+
+/* event.c */
+int hornet_events_create(struct hornet_node *node);
+void hornet_events_destroy(struct hornet_node *node);
+void hornet_events_tick(struct hornet_node *node);
+bool hornet_events_wanted(struct hornet_node *node, u32 class);
+/* In any context. True if someone got it. */
+bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fill, void *object);
+
+/*
+ * Commands and dumps run with hornet_net.lock held, and but for node-get and
+ * node-set only with a node.
+ */
+typedef int hornet_command_t(struct hornet_node *node, struct genl_info *info);
+typedef int hornet_dump_t(struct hornet_node *node, struct sk_buff *skb,
+			  struct netlink_callback *cb);
+
+hornet_command_t hornet_nl_subscribe;
+
+/* node.c */
+extern const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1];
+hornet_command_t hornet_nl_node_get, hornet_nl_node_set, hornet_nl_node_del, hornet_nl_clock_set;
+hornet_dump_t hornet_nl_counter_dump;
+void hornet_notify_node(struct hornet_node *node);
+
+/* key.c */
+extern const struct nla_policy hornet_key_policy[HORNET_A_KEY_MAX + 1];
+hornet_command_t hornet_nl_key_set, hornet_nl_key_del;
+hornet_dump_t hornet_nl_key_dump;
+
+/* link.c */
+extern const struct nla_policy hornet_link_policy[HORNET_A_LINK_MAX + 1];
+hornet_command_t hornet_nl_link_set, hornet_nl_link_del, hornet_nl_link_get;
+hornet_command_t hornet_nl_handshake_send;
+hornet_dump_t hornet_nl_link_dump;
+bool hornet_notify_handshake(struct hornet_node *node, const struct hornet_endpoint *endpoint,
+			     const u8 *handshake);
+void hornet_notify_link_request(struct hornet_node *node, const struct hornet_link *link,
+				enum hornet_cause cause);
+void hornet_notify_link(struct hornet_node *node, struct hornet_link *link);
+
+/* session.c */
+extern const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1];
+hornet_command_t hornet_nl_flow_fail, hornet_nl_reply_expect, hornet_nl_setup_send;
+hornet_command_t hornet_nl_session_new, hornet_nl_session_accept;
+
+/* session_report.c */
+hornet_dump_t hornet_nl_session_dump;
+bool hornet_notify_flow_request(struct hornet_node *node, struct hornet_flow *flow,
+				enum hornet_cause cause);
+void hornet_notify_flow_failed(struct hornet_node *node, struct hornet_flow *flow,
+			       enum hornet_reason reason);
+void hornet_notify_session(struct hornet_node *node, struct hornet_session *session);
+bool hornet_notify_reply(struct hornet_node *node, u32 id, const struct hornet_setup_cell *cell);
+bool hornet_notify_setup(struct hornet_node *node, u32 id, const struct hornet_setup_step *step,
+			 const struct hornet_setup_cell *cell);
+
+#endif

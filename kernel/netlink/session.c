@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The commands by which hornetd sets sessions up. */
+#include "keys.h"
+#include "netlink.h"
+#include "socket/socket.h"
+
+#define PATH_POLICY	{ .type = NLA_BINARY, .len = HORNET_MAX_RELAYS * HORNET_ADDR_LEN }
+#define LAYERS_POLICY	NLA_POLICY_RANGE(NLA_BINARY, 2 * HORNET_KEY_LEN, \
+					 HORNET_MAX_HOPS * HORNET_KEY_LEN)
+
+const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
+	[HORNET_A_SESSION_ID] = { .type = NLA_U32 },
+	[HORNET_A_SESSION_FLOW] = { .type = NLA_U32 },
+	[HORNET_A_SESSION_TOKEN] = NLA_POLICY_EXACT_LEN(HORNET_TOKEN_LEN),
+	[HORNET_A_SESSION_IDENTITY] = NLA_POLICY_EXACT_LEN(HORNET_ADDR_LEN),
+	[HORNET_A_SESSION_PORT] = { .type = NLA_U16 },
+	[HORNET_A_SESSION_PROTOCOL] = { .type = NLA_U8 },
+	[HORNET_A_SESSION_SOCKET_TYPE] = { .type = NLA_U8 },
+	[HORNET_A_SESSION_REASON] = { .type = NLA_U32 },
+	[HORNET_A_SESSION_FORWARD_PATH] = PATH_POLICY,
+	[HORNET_A_SESSION_BACKWARD_PATH] = PATH_POLICY,
+	[HORNET_A_SESSION_EXPIRY] = { .type = NLA_U32 },
+	[HORNET_A_SESSION_FIRST_HOP] = NLA_POLICY_EXACT_LEN(HORNET_NODE_ID_LEN),
+	[HORNET_A_SESSION_TX_KEY] = NLA_POLICY_EXACT_LEN(HORNET_KEY_LEN),
+	[HORNET_A_SESSION_RX_KEY] = NLA_POLICY_EXACT_LEN(HORNET_KEY_LEN),
+	[HORNET_A_SESSION_FORWARD_AHDR] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_ahdr)),
+	[HORNET_A_SESSION_BACKWARD_AHDR] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_ahdr)),
+	[HORNET_A_SESSION_FORWARD_LAYERS] = LAYERS_POLICY,
+	[HORNET_A_SESSION_BACKWARD_LAYERS] = LAYERS_POLICY,
+	[HORNET_A_SESSION_KNOWN] = { .type = NLA_FLAG },
+	[HORNET_A_SESSION_CELL] = NLA_POLICY_EXACT_LEN(HORNET_CELL_LEN),
+	[HORNET_A_SESSION_EXPECTED] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_setup_prefix)),
+	[HORNET_A_SESSION_FS_KEY] = NLA_POLICY_EXACT_LEN(HORNET_KEY_LEN),
+};
+
+#define ATTR(name)	(info->attrs[HORNET_A_SESSION_##name])
+
+/* With hornet_flows.lock held. */
+static struct hornet_flow *requesting_flow(struct hornet_node *node, struct genl_info *info)
+{
+	struct hornet_flow *flow = xa_load(&node->flows->by_id, nla_get_u32(ATTR(FLOW)));
+
+	if (flow && flow->source && !flow->local)
+		return flow;
+	return ERR_PTR(hornet_nl_refuse(info, -ENOENT, "the flow has ended"));
+}
+
+int hornet_nl_flow_fail(struct hornet_node *node, struct genl_info *info)
+{
+	u32 reason = nla_get_u32(ATTR(REASON));
+	struct hornet_flow *flow;
+
+	if (!hornet_reason_errno(reason))
+		return hornet_nl_refuse(info, -EINVAL, "there is no such reason");
+
+	mutex_lock(&node->flows->lock);
+	flow = requesting_flow(node, info);
+	if (!IS_ERR(flow))
+		hornet_flow_refuse(flow, reason);
+	mutex_unlock(&node->flows->lock);
+	return PTR_ERR_OR_ZERO(flow);
+}
+
+static int check_expiry(struct hornet_node *node, struct genl_info *info)
+{
+	struct hornet_action action = { .role = HORNET_ROLE_DELIVER };
+
+	if (hornet_check_hop(action, nla_get_u32(ATTR(EXPIRY)), hornet_time(&node->clock)))
+		return hornet_nl_refuse(info, -ERANGE, "the node's clock does not allow the expiry");
+	return 0;
+}
+
+struct minted {
+	u32 id;
+	struct hornet_sealed_fs fs;
+};
+
+static int fill_minted(struct sk_buff *skb, void *object)
+{
+	const struct minted *minted = object;
+
+	return nla_put_u32(skb, HORNET_A_SESSION_ID, minted->id) ||
+	       nla_put(skb, HORNET_A_SESSION_FS, sizeof(minted->fs), &minted->fs);
+}
+
+int hornet_nl_reply_expect(struct hornet_node *node, struct genl_info *info)
+{
+	struct minted minted = { .id = hornet_session_id(node) };
+	struct hornet_fs fs = {
+		.id = cpu_to_be32(minted.id),
+		.expiry = cpu_to_be32(nla_get_u32(ATTR(EXPIRY))),
+		.action.role = HORNET_ROLE_DELIVER,
+	};
+	int err;
+
+	err = check_expiry(node, info) ?:
+	      hornet_reply_expect(&node->flows->replies, nla_data(ATTR(EXPECTED)), minted.id);
+	if (err == -ENOBUFS)
+		return hornet_nl_refuse(info, err, "4096 replies are expected already");
+	if (err == -EEXIST)
+		return hornet_nl_refuse(info, err, "this reply is expected already");
+	if (err)
+		return err;
+
+	nla_memcpy(fs.key, ATTR(FS_KEY), sizeof(fs.key));
+	hornet_keys_mint(node->keys, &fs, &minted.fs);
+	memzero_explicit(&fs, sizeof(fs));
+	return hornet_nl_reply(info, fill_minted, &minted);
+}
+
+int hornet_nl_setup_send(struct hornet_node *node, struct genl_info *info)
+{
+	const union hornet_cell *cell = nla_data(ATTR(CELL));
+	struct sk_buff *skb;
+	int err;
+	u32 id;
+
+	if (cell->chdr.type != HORNET_CELL_SETUP || !hornet_chdr_valid(&cell->chdr))
+		return hornet_nl_refuse(info, -EINVAL, "this is no setup cell");
+	err = hornet_link_name(node->links, nla_data(ATTR(FIRST_HOP)), &id);
+	if (err == -ENOSPC)
+		return hornet_nl_refuse(info, err, "the node has max-links links already");
+	skb = err ? NULL : hornet_cell_alloc(GFP_KERNEL);
+	if (!skb)
+		return err ?: -ENOMEM;
+
+	*hornet_cell(skb) = *cell;
+	hornet_link_send_to(node->links, id, skb);
+	return 0;
+}
+
+static struct hornet_session *read_session(struct hornet_node *node, struct genl_info *info,
+					   bool source)
+{
+	struct hornet_session *session;
+	int err = check_expiry(node, info);
+
+	session = err ? NULL : hornet_session_alloc(source);
+	if (!session)
+		return ERR_PTR(err ?: -ENOMEM);
+	session->id = nla_get_u32(ATTR(ID));
+	session->expiry = nla_get_u32(ATTR(EXPIRY));
+	nla_memcpy(session->tx_key, ATTR(TX_KEY), sizeof(session->tx_key));
+	nla_memcpy(session->rx_key, ATTR(RX_KEY), sizeof(session->rx_key));
+	return session;
+}
+
+/* Copy an attribute that is an array of @size-byte items. False if it is not. */
+static bool read_array(const struct nlattr *attr, void *items, size_t room, size_t size,
+		       unsigned int *count)
+{
+	if (!attr)
+		return true;
+	*count = nla_memcpy(items, attr, room) / size;
+	return !(nla_len(attr) % size);
+}
+
+static bool read_layers(const struct nlattr *attr, struct hornet_layers *layers)
+{
+	return read_array(attr, layers->keys, sizeof(layers->keys), HORNET_KEY_LEN, &layers->count);
+}
+
+static bool read_path(const struct nlattr *attr, struct hornet_relays *path)
+{
+	return read_array(attr, path->identities, sizeof(path->identities), HORNET_ADDR_LEN,
+			  &path->count);
+}
+
+/* Give a refused session its explanation, and free it. */
+static int finish(struct genl_info *info, struct hornet_session *session, int err)
+{
+	if (err == -EEXIST)
+		NL_SET_ERR_MSG(info->extack, "a session has this id already");
+	else if (err == -ENOBUFS)
+		NL_SET_ERR_MSG(info->extack, "the node has too many flows or links");
+	else if (err == -ECONNREFUSED)
+		NL_SET_ERR_MSG(info->extack, "no socket serves this identity and port");
+	if (err)
+		kfree_sensitive(session);
+	return err;
+}
+
+int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
+{
+	struct hornet_session *session = read_session(node, info, true);
+	struct hornet_source *source;
+	struct hornet_flow *flow;
+	int err;
+
+	if (IS_ERR(session))
+		return PTR_ERR(session);
+	source = session->source;
+	nla_memcpy(&session->ahdr, ATTR(FORWARD_AHDR), sizeof(session->ahdr));
+	nla_memcpy(&source->backward_ahdr, ATTR(BACKWARD_AHDR), sizeof(source->backward_ahdr));
+	if (!read_layers(ATTR(FORWARD_LAYERS), &source->forward) ||
+	    !read_layers(ATTR(BACKWARD_LAYERS), &source->backward) ||
+	    !read_path(ATTR(FORWARD_PATH), &source->forward_path) ||
+	    !read_path(ATTR(BACKWARD_PATH), &source->backward_path))
+		return finish(info, session,
+			      hornet_nl_refuse(info, -EINVAL, "a key or an identity is cut short"));
+
+	mutex_lock(&node->flows->lock);
+	flow = requesting_flow(node, info);
+	err = PTR_ERR_OR_ZERO(flow) ?:
+	      hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), !!ATTR(KNOWN));
+	mutex_unlock(&node->flows->lock);
+	return finish(info, session, err);
+}
+
+struct accepted {
+	u32 flow;
+	bool known;
+};
+
+static int fill_accepted(struct sk_buff *skb, void *object)
+{
+	const struct accepted *accepted = object;
+
+	return nla_put_u32(skb, HORNET_A_SESSION_FLOW, accepted->flow) ||
+	       (accepted->known && nla_put_flag(skb, HORNET_A_SESSION_KNOWN));
+}
+
+int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
+{
+	struct hornet_session *session;
+	struct accepted accepted = {};
+	struct hornet_flow *flow;
+	int err;
+
+	if (nla_get_u8(ATTR(PROTOCOL)) != HORNET_PROTO_ONION ||
+	    nla_get_u8(ATTR(SOCKET_TYPE)) != SOCK_DGRAM)
+		return hornet_nl_refuse(info, -EPROTONOSUPPORT, "only datagrams are supported");
+	session = read_session(node, info, false);
+	if (IS_ERR(session))
+		return PTR_ERR(session);
+
+	mutex_lock(&node->flows->lock);
+	flow = hornet_flow_accept(node->flows, nla_data(ATTR(TOKEN)), nla_data(ATTR(IDENTITY)),
+				  nla_get_u16(ATTR(PORT)));
+	err = PTR_ERR_OR_ZERO(flow);
+	if (!err) {
+		/*
+		 * Only a body shows that the source heard of this flow's start. If the
+		 * reply that said so was lost, the next one must say it again.
+		 */
+		spin_lock_bh(&flow->lock);
+		accepted = (struct accepted) { flow->id, flow->rx_next };
+		spin_unlock_bh(&flow->lock);
+		err = hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), accepted.known);
+	}
+	mutex_unlock(&node->flows->lock);
+	return finish(info, session, err) ?: hornet_nl_reply(info, fill_accepted, &accepted);
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A node: all that HORNET keeps for one network namespace.
+ *
+ * Locks, outermost first:
+ *
+ *   hornet_net.lock	  starting, changing and stopping; every netlink command
+ *   hornet_flows.lock	  the existence of flows, sessions and bound sockets
+ *   hornet_keys.lock	  SVs and onion keys; held for each setup
+ *   hornet_links.lock	  the existence of links and their keys
+ *   spinlocks		  of a flow, a link, a lane and so on; not held while sending
+ *
+ * Packets take no mutex. They find things under RCU, with softirqs off.
+ */
+#ifndef HORNET_NODE_H
+#define HORNET_NODE_H
+
+#include <linux/hornet.h>
+#include <linux/in6.h>
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/percpu.h>
+#include <linux/skbuff.h>
+#include <linux/uidgid.h>
+#include <linux/workqueue.h>
+
+#include "clock.h"
+#include "stats.h"
+#include "wire/format.h"
+
+struct netlink_ext_ack;
+
+#define HORNET_MAX_SERVE_IDS	64
+
+struct hornet_listen {
+	__be32 v4;
+	struct in6_addr v6;
+	u16 port;		/* zero for any */
+};
+
+/* Never changed once published: a change replaces the whole. */
+struct hornet_settings {
+	struct hornet_listen listen;
+	bool relay, server, has_node_id, has_identity;
+	u8 lanes;
+	u32 cell_rate, setup_rate, max_links;
+	u8 node_id[HORNET_NODE_ID_LEN];
+	u8 identity[HORNET_ADDR_LEN];
+	unsigned int uid_count, gid_count;
+	kuid_t uids[HORNET_MAX_SERVE_IDS];
+	kgid_t gids[HORNET_MAX_SERVE_IDS];
+	struct rcu_head rcu;
+};
+
+/*
+ * The namespace holds one reference while the node runs, and each socket one.
+ * Of a stopped node only the settings, stats, flows and ports remain, all empty.
+ */
+struct hornet_node {
+	struct net *net;
+	struct hornet_settings __rcu *settings;		/* hornet_net.lock */
+	struct hornet_stats __percpu *stats;
+	struct hornet_clock clock;			/* hornet_net.lock */
+	bool stopped;
+
+	struct hornet_subscribers *events;
+	struct hornet_keys *keys;
+	struct hornet_links *links;
+	struct hornet_relay *relay;
+	struct hornet_flows *flows;
+	struct hornet_ports *ports;
+
+	struct delayed_work tick;
+	struct kref ref;
+};
+
+struct hornet_net {
+	struct mutex lock;	/* protects node */
+	struct hornet_node *node;
+};
+
+extern struct workqueue_struct *hornet_wq;
+
+int hornet_nodes_init(void);
+void hornet_nodes_exit(void);
+struct hornet_net *hornet_net(const struct net *net);
+
+/* These need hornet_net.lock. */
+static inline struct hornet_settings *hornet_settings_locked(const struct hornet_node *node)
+{
+	return rcu_dereference_protected(node->settings,
+					 lockdep_is_held(&hornet_net(node->net)->lock));
+}
+
+/* The settings of @node or, with none, the defaults. */
+struct hornet_settings *hornet_settings_copy(const struct hornet_node *node);
+/* Start the namespace's node or change it. On success the node owns @settings. */
+int hornet_node_set(struct net *net, struct hornet_settings *settings,
+		    struct netlink_ext_ack *extack);
+void hornet_node_stop(struct net *net);
+/* Do now what the passing of time asks for. */
+void hornet_node_tick_now(struct hornet_node *node);
+
+/* These may sleep. */
+struct hornet_node *hornet_node_get(const struct net *net);
+void hornet_node_put(struct hornet_node *node);
+
+/* Read one small setting, in any context. */
+#define hornet_setting(node, field) ({				\
+	typeof(((struct hornet_settings *)0)->field) __value;	\
+	rcu_read_lock();					\
+	__value = rcu_dereference((node)->settings)->field;	\
+	rcu_read_unlock();					\
+	__value;						\
+})
+
+static inline void hornet_count(const struct hornet_node *node, enum hornet_stat stat)
+{
+	this_cpu_inc(node->stats->count[stat]);
+}
+
+static inline void hornet_drop(const struct hornet_node *node, struct sk_buff *skb,
+			       enum hornet_stat stat)
+{
+	hornet_count(node, stat);
+	kfree_skb(skb);
+}
+
+#endif

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A hop's step on data cells. It keeps nothing per session, and answers nothing. */
+#include "relay.h"
+
+/* Decide on a cell that has been through the step. */
+static bool admit(struct hornet_relay *relay, struct hornet_filter *filter,
+		  const struct hornet_svs *svs, const struct hornet_data_job *job, u64 hash,
+		  struct hornet_link *from, enum hornet_stat *fault)
+{
+	u32 expiry = be32_to_cpu(job->fs.expiry);
+
+	if (unlikely(job->verdict != HORNET_OK))
+		*fault = hornet_verdict_stat(job->verdict, false);
+	else if (unlikely(job->fs.action.role == HORNET_ROLE_RELAY &&
+			  !rcu_dereference(relay->node->settings)->relay))
+		*fault = HORNET_STAT_drop_role;
+	else if (unlikely(expiry <= READ_ONCE(svs->sv[job->sv]->floor)))
+		*fault = HORNET_STAT_drop_floor;
+	else if (unlikely(!hornet_budget_take(&relay->cells, &from->cell_share)))
+		*fault = HORNET_STAT_drop_rate;
+	else if (unlikely(!hornet_filter_add(filter, hash, svs->sv[job->sv], expiry)))
+		*fault = HORNET_STAT_drop_replay;
+	else
+		return true;
+	return false;
+}
+
+void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
+{
+	const struct hornet_svs *svs = rcu_dereference(node->keys->svs);
+	struct hornet_filter *filter = rcu_dereference(node->relay->filter);
+	struct hornet_relay *relay = node->relay;
+	struct hornet_data_job jobs[HORNET_BATCH];
+	const struct hornet_crypto *crypto;
+	u64 hashes[HORNET_BATCH];
+	unsigned int count = 0;
+
+	/* The filter's rows arrive from memory while the crypto runs. */
+	for (unsigned int i = 0; i < batch->count; i++) {
+		union hornet_cell *cell = hornet_cell(batch->skb[i]);
+
+		if (unlikely(cell->chdr.type == HORNET_CELL_SETUP)) {
+			hornet_setup_enqueue(relay, batch->link[i], batch->skb[i]);
+			continue;
+		}
+		hashes[count] = hornet_filter_hash(filter, &cell->data);
+		jobs[count].cell = &cell->data;
+		batch->link[count] = batch->link[i];
+		batch->skb[count++] = batch->skb[i];
+	}
+	if (unlikely(!count))
+		return;
+
+	crypto = hornet_crypto_begin();
+	hornet_data_step(crypto, svs->keys, svs->count, hornet_time(&node->clock), jobs, count);
+	hornet_crypto_end(crypto);
+
+	/* The batch is refilled from its start with the cells that go on. */
+	batch->count = 0;
+	for (unsigned int i = 0; i < count; i++) {
+		u32 id = be32_to_cpu(jobs[i].fs.id);
+		struct sk_buff *skb = batch->skb[i];
+		struct hornet_link *next;
+		enum hornet_stat fault;
+
+		if (!admit(relay, filter, svs, &jobs[i], hashes[i], batch->link[i], &fault)) {
+			hornet_drop(node, skb, fault);
+			continue;
+		}
+		if (jobs[i].fs.action.role == HORNET_ROLE_DELIVER) {
+			hornet_count(node, HORNET_STAT_cells_delivered);
+			relay->ops->deliver(node, id, skb);
+			continue;
+		}
+		next = hornet_link_by_id(node->links, id);
+		if (unlikely(!next)) {
+			hornet_drop(node, skb, HORNET_STAT_drop_no_link);
+			continue;
+		}
+		hornet_count(node, HORNET_STAT_cells_relayed);
+		hornet_batch_add(batch, skb, next);
+	}
+	if (batch->count)
+		hornet_link_send(node->links, batch);
+}

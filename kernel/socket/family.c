@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The address family: making, naming and closing sockets. */
+#include <linux/module.h>
+
+#include "socket.h"
+
+static int family_number __read_mostly;
+
+static const int reason_errnos[] = {
+	[HORNET_REASON_NO_NODE] = ENETDOWN,
+	[HORNET_REASON_NO_DAEMON] = ENETDOWN,
+	[HORNET_REASON_NO_RELAYS] = ENETUNREACH,
+	[HORNET_REASON_NO_GUARD] = ENETUNREACH,
+	[HORNET_REASON_BAD_PATH] = ENETUNREACH,
+	[HORNET_REASON_CLOCK] = ENETUNREACH,
+	[HORNET_REASON_NO_DESCRIPTOR] = EHOSTUNREACH,
+	[HORNET_REASON_EXPIRED] = EHOSTUNREACH,
+	[HORNET_REASON_NO_ANSWER] = EHOSTUNREACH,
+	[HORNET_REASON_PEER_GONE] = EHOSTUNREACH,
+	[HORNET_REASON_REFUSED] = ECONNREFUSED,
+	[HORNET_REASON_BUSY] = ECONNREFUSED,
+	[HORNET_REASON_LIMIT] = ENOBUFS,
+};
+
+int hornet_family(void)
+{
+	return family_number;
+}
+
+int hornet_reason_errno(u32 reason)
+{
+	return reason < ARRAY_SIZE(reason_errnos) ? reason_errnos[reason] : 0;
+}
+
+int hornet_sock_reason(struct hornet_sock *hsk, enum hornet_reason reason)
+{
+	WRITE_ONCE(hsk->reason, reason);
+	return -hornet_reason_errno(reason);
+}
+
+void hornet_sock_fail(struct hornet_sock *hsk, enum hornet_reason reason)
+{
+	int err = -hornet_sock_reason(hsk, reason);
+
+	/* Whoever takes the error with sock_error()'s xchg() must find its reason. */
+	smp_store_release(&hsk->inet.sk.sk_err, err);
+	sk_error_report(&hsk->inet.sk);
+}
+
+int hornet_addr_import(const void *addr, int len, struct sockaddr_hornet *result)
+{
+	if (len < (int)sizeof(*result))
+		return -EINVAL;
+	memcpy(result, addr, sizeof(*result));
+	if (result->shn_family != family_number)
+		return -EAFNOSUPPORT;
+	result->shn_family = 0;
+	if (memchr_inv(result->shn_zero, 0, sizeof(result->shn_zero)))
+		return -EINVAL;
+
+	switch (result->shn_kind) {
+	case HORNET_ADDR_ANY:
+		return memchr_inv(result->shn_addr, 0, HORNET_ADDR_LEN) ? -EINVAL : 0;
+	case HORNET_ADDR_IDENTITY:
+		return 0;
+	case HORNET_ADDR_PEER:
+		return result->shn_port ? -EINVAL : 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+int hornet_addr_export(const struct sockaddr_hornet *addr, void *result)
+{
+	struct sockaddr_hornet *out = result;
+
+	*out = *addr;
+	out->shn_family = family_number;
+	return sizeof(*out);
+}
+
+static int hornet_bind(struct socket *sock, hornet_sockaddr_t *addr, int len)
+{
+	struct hornet_sock *hsk = hornet_sk(sock->sk);
+	struct hornet_flows *flows = hsk->node->flows;
+	struct sockaddr_hornet name;
+	int err;
+
+	err = hornet_addr_import(addr, len, &name);
+	if (err)
+		return err;
+
+	mutex_lock(&flows->lock);
+	if (READ_ONCE(hsk->node->stopped))
+		err = hornet_sock_reason(hsk, HORNET_REASON_NO_NODE);
+	else if (hsk->bound || hsk->connected)
+		err = -EINVAL;
+	else
+		err = hornet_port_bind(hsk, &name);
+	if (!err) {
+		hsk->bound = true;
+		spin_lock(&hsk->name_lock);
+		hsk->name = name;
+		spin_unlock(&hsk->name_lock);
+	}
+	mutex_unlock(&flows->lock);
+	return err;
+}
+
+static int hornet_getname(struct socket *sock, struct sockaddr *addr, int peer)
+{
+	struct hornet_sock *hsk = hornet_sk(sock->sk);
+	int result = -ENOTCONN;
+
+	spin_lock(&hsk->name_lock);
+	if (!peer || hsk->connected)
+		result = hornet_addr_export(peer ? &hsk->peer : &hsk->name, addr);
+	spin_unlock(&hsk->name_lock);
+	return result;
+}
+
+static int hornet_release(struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+	struct hornet_sock *hsk;
+
+	if (!sk)
+		return 0;
+	hsk = hornet_sk(sk);
+
+	mutex_lock(&hsk->node->flows->lock);
+	list_del(&hsk->of_node);
+	hlist_del_init(&hsk->of_port);
+	hornet_datagram_detach(hsk, NULL);
+	mutex_unlock(&hsk->node->flows->lock);
+	hornet_node_put(hsk->node);
+
+	sock_orphan(sk);
+	sock->sk = NULL;
+	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
+	sock_put(sk);
+	return 0;
+}
+
+/* After a grace period, so no flow is still delivering. */
+static void hornet_destruct(struct sock *sk)
+{
+	skb_queue_purge(&sk->sk_receive_queue);
+}
+
+static struct proto hornet_proto = {
+	.name = "HORNET",
+	.owner = THIS_MODULE,
+	.obj_size = sizeof(struct hornet_sock),
+};
+
+/* Constant but for the family's number, which is a parameter. */
+static struct proto_ops hornet_datagram_ops __ro_after_init = {
+	.owner = THIS_MODULE,
+	.release = hornet_release,
+	.bind = hornet_bind,
+	.connect = hornet_datagram_connect,
+	.socketpair = sock_no_socketpair,
+	.accept = sock_no_accept,
+	.getname = hornet_getname,
+	.poll = datagram_poll,
+	.ioctl = hornet_datagram_ioctl,
+	.gettstamp = sock_gettstamp,
+	.listen = sock_no_listen,
+	.shutdown = hornet_datagram_shutdown,
+	.setsockopt = hornet_setsockopt,
+	.getsockopt = hornet_getsockopt,
+	.sendmsg = hornet_datagram_sendmsg,
+	.recvmsg = hornet_datagram_recvmsg,
+	.mmap = sock_no_mmap,
+};
+
+static int hornet_create(struct net *net, struct socket *sock, int protocol, int kern)
+{
+	struct hornet_node *node;
+	struct hornet_sock *hsk;
+	struct sock *sk;
+
+	if (sock->type != SOCK_DGRAM)
+		return -ESOCKTNOSUPPORT;
+	if (protocol != HORNET_PROTO_ONION && protocol != IPPROTO_UDP)
+		return -EPROTONOSUPPORT;
+	node = hornet_node_get(net);
+	if (!node)
+		return -ENETDOWN;
+	sk = sk_alloc(net, family_number, GFP_KERNEL, &hornet_proto, kern);
+	if (!sk) {
+		hornet_node_put(node);
+		return -ENOMEM;
+	}
+
+	sock->ops = &hornet_datagram_ops;
+	sock->state = SS_UNCONNECTED;
+	hornet_claim_sol_socket(sock);
+	sock_init_data(sock, sk);
+	sock_set_flag(sk, SOCK_RCU_FREE);
+	sk->sk_protocol = HORNET_PROTO_ONION;
+	sk->sk_destruct = hornet_destruct;
+	sock_prot_inuse_add(net, sk->sk_prot, 1);
+
+	hsk = hornet_sk(sk);
+	hsk->node = node;
+	spin_lock_init(&hsk->name_lock);
+	hornet_sink_init(node->flows, &hsk->sink, &hornet_datagram_sink_ops, current_euid());
+	mutex_lock(&node->flows->lock);
+	list_add(&hsk->of_node, &node->ports->sockets);
+	mutex_unlock(&node->flows->lock);
+	return 0;
+}
+
+static struct net_proto_family hornet_family_ops __ro_after_init = {
+	.create = hornet_create,
+	.owner = THIS_MODULE,
+};
+
+int __init hornet_family_register(int number)
+{
+	int err;
+
+	BUILD_BUG_ON(sizeof(struct sockaddr_hornet) != 40);
+	BUILD_BUG_ON(HORNET_MAX_RELAYS != HORNET_MAX_HOPS - 1);
+	sock_skb_cb_check_size(sizeof(struct sockaddr_hornet));
+
+	if (number <= AF_UNSPEC || number >= AF_MAX)
+		return -EINVAL;
+	family_number = number;
+	hornet_family_ops.family = number;
+	hornet_datagram_ops.family = number;
+
+	err = proto_register(&hornet_proto, 1);
+	if (err)
+		return err;
+	err = sock_register(&hornet_family_ops);
+	if (err)
+		proto_unregister(&hornet_proto);
+	return err;
+}
+
+void hornet_family_unregister(void)
+{
+	sock_unregister(family_number);
+	proto_unregister(&hornet_proto);
+}

@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Flows and their sessions: what a source and a destination keep. */
+#ifndef HORNET_FLOW_H
+#define HORNET_FLOW_H
+
+#include "link/link.h"
+
+#define HORNET_MAX_FLOWS		16384
+#define HORNET_MAX_FLOWS_PER_USER	1024	/* outgoing */
+#define HORNET_MAX_OUTGOING		256	/* of one sink */
+#define HORNET_MAX_INCOMING		4096
+#define HORNET_MAX_SESSIONS		4	/* of one flow */
+
+/* Unanswered path bodies after which a session counts as dead. */
+#define HORNET_MAX_UNANSWERED		4
+
+struct hornet_flow;
+struct hornet_sink;
+
+struct hornet_sink_ops {
+	/* A whole message. With softirqs off and under RCU; it takes the skb. */
+	void (*deliver)(struct hornet_sink *sink, struct hornet_flow *flow, struct sk_buff *skb);
+	/* One of its outgoing flows has failed. With hornet_flows.lock held. */
+	void (*fail)(struct hornet_sink *sink, enum hornet_reason reason);
+};
+
+/* Where flows deliver. Protected by hornet_flows.lock, and freed by RCU. */
+struct hornet_sink {
+	const struct hornet_sink_ops *ops;
+	u64 id;
+	kuid_t uid;
+	struct list_head flows;
+	unsigned int outgoing, incoming;
+};
+
+/* Relays, by identity. */
+struct hornet_relays {
+	unsigned int count;
+	u8 identities[HORNET_MAX_RELAYS][HORNET_ADDR_LEN];
+};
+
+/* What a socket asks of its paths. */
+struct hornet_wishes {
+	u8 length;		/* zero for the default */
+	struct hornet_relays path;
+};
+
+/* What only the source of a session has. */
+struct hornet_source {
+	struct hornet_ahdr backward_ahdr;
+	struct hornet_layers forward, backward;
+	struct hornet_relays forward_path, backward_path;
+};
+
+/* Constant, but for what says otherwise. Freed by RCU. */
+struct hornet_session {
+	u32 id, link_id, expiry;
+	unsigned int payload_len;
+	time64_t ends;		/* an uptime, in case the clock steps back */
+	struct hornet_flow *flow;
+	struct list_head list;	/* hornet_flows.lock */
+	u8 tx_key[HORNET_KEY_LEN], rx_key[HORNET_KEY_LEN];
+	struct hornet_ahdr ahdr;	/* a destination's is set when it is confirmed */
+
+	/* The flow's lock */
+	bool removed;
+	bool confirmed;		/* the destination has the way back */
+	bool sent_data;		/* since the last path body */
+	unsigned int unanswered;
+	unsigned long asked_at;
+	u32 damaged, far_damaged;
+	u64 rx_cells, tx_cells;
+
+	struct rcu_head rcu;
+	struct hornet_source source[];	/* one, at a source */
+};
+
+/* An outgoing flow is found by its sink and destination, an incoming one by its handle alone. */
+struct hornet_flow_key {
+	u64 sink_id;
+	struct sockaddr_hornet peer;
+};
+
+/* Constant, but for what says otherwise. Freed by RCU. */
+struct hornet_flow {
+	struct hornet_flows *flows;
+	struct rhash_head by_key;
+	struct hornet_flow_key key;
+	u32 id;
+	bool source;
+	bool local;		/* it never leaves this node, and has a twin instead of sessions */
+	kuid_t uid;
+	u16 port;
+	u8 identity[HORNET_ADDR_LEN];	/* the destination's, as is the port */
+	u8 token[HORNET_TOKEN_LEN];
+	struct hornet_wishes wishes;
+	unsigned long used;		/* jiffies, of its last message; no lock */
+
+	/* hornet_flows.lock */
+	struct hornet_sink __rcu *sink;	/* none once its socket has closed */
+	struct hornet_flow __rcu *twin;
+	struct list_head of_sink;
+	struct list_head sessions;	/* oldest first */
+	unsigned int session_count;
+	bool pinned;			/* its socket is connected, so it is never idle */
+	bool stalled;
+	unsigned long stalled_at, daemon_seen, ask_after, used_seen;
+	time64_t needed;		/* the uptime at which it was last in use */
+
+	struct list_head pending;	/* hornet_flows.pending_lock */
+
+	spinlock_t lock;		/* protects the rest */
+	struct hornet_session *active;	/* a source's changes only under both locks */
+	struct sk_buff_head queue;	/* messages that wait for a session */
+	bool ended, flushing;
+	bool closed;			/* by the destination */
+	bool lost_data;			/* which had not received all that was sent */
+	u64 tx_next, tx_data_next;
+	struct list_head partials;	/* oldest first */
+	unsigned int partial_count;
+	u64 rx_next;
+	u64 rx_ring[128];
+
+	struct rcu_head rcu;
+};
+
+struct hornet_flow_ops {
+	/* Ask for a session. False if there is no daemon. */
+	bool (*request)(struct hornet_node *node, struct hornet_flow *flow,
+			enum hornet_cause cause);
+	void (*failed)(struct hornet_node *node, struct hornet_flow *flow,
+		       enum hornet_reason reason);
+	void (*session)(struct hornet_node *node, struct hornet_session *session);
+	bool (*reply)(struct hornet_node *node, u32 id, const struct hornet_setup_cell *cell);
+	/* The sink that serves @port, or NULL. @hash chooses among equals. */
+	struct hornet_sink *(*listener)(struct hornet_node *node, u16 port, u32 hash);
+};
+
+/* The replies that this node's setups wait for. */
+struct hornet_replies {
+	struct mutex lock;	/* protects the rest */
+	struct rhashtable by_prefix;
+	struct list_head by_age;
+	unsigned int count;
+};
+
+struct hornet_flows {
+	struct hornet_node *node;
+	const struct hornet_flow_ops *ops;
+	u8 handle_secret[32];
+
+	struct mutex lock;	/* protects changes to the tables, and their counts */
+	struct xarray by_id, sessions;
+	struct rhashtable by_key;
+	struct xarray per_user;	/* outgoing flows, by uid */
+	unsigned int count, session_count;
+	u32 next_id;
+	struct hornet_sink echo;
+
+	spinlock_t pending_lock;	/* protects pending; nests inside a flow's lock */
+	struct list_head pending;	/* flows that have work for process context */
+	struct work_struct work;
+
+	atomic_t last_session_id;
+	atomic64_t last_sink_id;
+	atomic_t loose_bytes;	/* queued, and charged to no socket */
+	struct hornet_replies replies;
+};
+
+/* With the flow's lock held. The session that messages can go on now, or NULL. */
+static inline struct hornet_session *hornet_flow_usable(const struct hornet_flow *flow)
+{
+	struct hornet_session *session = flow->active;
+
+	return session && session->unanswered <= HORNET_MAX_UNANSWERED ? session : NULL;
+}
+
+/* flow.c */
+int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *ops);
+void hornet_flows_stop(struct hornet_node *node);
+void hornet_flows_destroy(struct hornet_node *node);
+void hornet_sink_init(struct hornet_flows *flows, struct hornet_sink *sink,
+		      const struct hornet_sink_ops *ops, kuid_t uid);
+/* Under RCU or hornet_flows.lock. */
+struct hornet_flow *hornet_flow_find(struct hornet_flows *flows, const struct hornet_sink *sink,
+				     const struct sockaddr_hornet *peer);
+/* The rest need hornet_flows.lock. */
+struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_sink *sink,
+				     const struct sockaddr_hornet *peer,
+				     const struct hornet_wishes *wishes);
+/* The incoming flow that @token names, which is made if need be. */
+struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
+				       const u8 *identity, u16 port);
+/* Take a flow from its sink. It ends once its queue has been sent. */
+void hornet_flow_detach(struct hornet_flow *flow);
+void hornet_flow_end(struct hornet_flow *flow);
+void hornet_flow_fail(struct hornet_flow *flow, enum hornet_reason reason);
+
+/* session.c */
+struct hornet_session *hornet_session_alloc(bool source);
+u32 hornet_session_id(struct hornet_node *node);
+/* With hornet_flows.lock held. It takes @session on success. */
+int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
+		       const u8 *first_hop, bool known);
+void hornet_session_remove(struct hornet_session *session);
+
+/* upkeep.c */
+void hornet_flows_tick(struct hornet_node *node);
+void hornet_flows_work(struct work_struct *work);
+/* With the flow's lock held. */
+void hornet_flow_defer(struct hornet_flow *flow);
+/* With hornet_flows.lock held: hornetd has no session for @flow. */
+void hornet_flow_refuse(struct hornet_flow *flow, enum hornet_reason reason);
+
+/* transmit.c */
+/* Under RCU or hornet_flows.lock. It takes the skb, unless the flow has ended. */
+bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb);
+/* Likewise. A body that is no data. */
+void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,
+			 const void *data, unsigned int len);
+/* With hornet_flows.lock held. */
+void hornet_session_send_path(struct hornet_session *session);
+void hornet_flow_flush(struct hornet_flow *flow);
+void hornet_flow_purge(struct hornet_flow *flow);
+void hornet_flow_loosen(struct hornet_flow *flow);
+/* Bound the memory that waits in flows at no socket's expense. */
+bool hornet_loose_charge(struct hornet_flows *flows, const struct sk_buff *skb);
+void hornet_loose_uncharge(struct hornet_flows *flows, const struct sk_buff *skb);
+
+/* receive.c. With softirqs off and under RCU. */
+void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *skb);
+void hornet_flow_deliver(struct hornet_flow *flow, struct sk_buff *skb);
+
+/* reassembly.c */
+/* With the flow's lock held. It takes the cell, and moves those of a complete message to @cells. */
+void hornet_reassemble(struct hornet_flow *flow, struct sk_buff *skb, struct sk_buff_head *cells);
+/* Likewise. Give up the messages that have waited too long, or @all. */
+void hornet_reassembly_expire(struct hornet_flow *flow, bool all);
+/* One message from its cells, which are freed. */
+struct sk_buff *hornet_message_build(struct sk_buff_head *cells, unsigned int payload_len);
+/* How much of a message of @len bytes goes in pages. */
+unsigned int hornet_message_paged(unsigned int len);
+
+/* reply.c */
+int hornet_replies_init(struct hornet_replies *replies);
+void hornet_replies_destroy(struct hornet_replies *replies);
+void hornet_replies_expire(struct hornet_replies *replies, bool all);
+int hornet_reply_expect(struct hornet_replies *replies, const void *prefix, u32 id);
+bool hornet_reply_claim(struct hornet_node *node, const struct hornet_setup_cell *cell);
+
+#endif

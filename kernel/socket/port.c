@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which socket serves which port. */
+#include <linux/cred.h>
+#include <linux/jhash.h>
+
+#include "socket.h"
+
+#define EPHEMERAL_FIRST	32768
+#define EPHEMERAL_COUNT	28232
+
+static struct hlist_head *bucket(struct hornet_node *node, u16 port)
+{
+	lockdep_assert_held(&node->flows->lock);
+	return &node->ports->bound[port % HORNET_PORT_BUCKETS];
+}
+
+/* Only one user's sockets share a port, or one user would get another's peers. */
+static bool can_share(const struct hornet_sock *a, const struct hornet_sock *b)
+{
+	const struct sock *x = &a->inet.sk, *y = &b->inet.sk;
+
+	return uid_eq(a->sink.uid, b->sink.uid) &&
+	       ((x->sk_reuse && y->sk_reuse) || (x->sk_reuseport && y->sk_reuseport));
+}
+
+static bool port_free(struct hornet_sock *hsk, u16 port, bool share)
+{
+	struct hornet_sock *other;
+
+	hlist_for_each_entry(other, bucket(hsk->node, port), of_port)
+		if (other->name.shn_port == htons(port) && !(share && can_share(hsk, other)))
+			return false;
+	return true;
+}
+
+static u16 ephemeral_port(struct hornet_sock *hsk)
+{
+	u32 start = get_random_u16();
+
+	for (u32 i = 0; i < EPHEMERAL_COUNT; i++) {
+		u16 port = EPHEMERAL_FIRST + (start + i) % EPHEMERAL_COUNT;
+
+		if (port_free(hsk, port, false))
+			return port;
+	}
+	return 0;
+}
+
+static int may_serve(const struct hornet_settings *settings, const struct sockaddr_hornet *name)
+{
+	if (!settings->has_identity || name->shn_kind == HORNET_ADDR_PEER ||
+	    (name->shn_kind == HORNET_ADDR_IDENTITY &&
+	     memcmp(name->shn_addr, settings->identity, HORNET_ADDR_LEN)))
+		return -EADDRNOTAVAIL;
+	for (unsigned int i = 0; i < settings->uid_count; i++)
+		if (uid_eq(settings->uids[i], current_euid()))
+			return 0;
+	for (unsigned int i = 0; i < settings->gid_count; i++)
+		if (in_egroup_p(settings->gids[i]))
+			return 0;
+	return -EACCES;
+}
+
+int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name)
+{
+	u16 port = ntohs(name->shn_port);
+	int err;
+
+	if (name->shn_kind == HORNET_ADDR_ANY && !port)
+		return 0;
+	rcu_read_lock();
+	err = may_serve(rcu_dereference(hsk->node->settings), name);
+	rcu_read_unlock();
+	if (err)
+		return err;
+
+	port = port ?: ephemeral_port(hsk);
+	if (!port || !port_free(hsk, port, true))
+		return -EADDRINUSE;
+	name->shn_port = htons(port);
+	hlist_add_head(&hsk->of_port, bucket(hsk->node, port));
+	return 0;
+}
+
+static bool listens(const struct hornet_sock *hsk, u16 port)
+{
+	return hsk->name.shn_port == htons(port) && !hsk->connected;
+}
+
+/* The newest socket or, if it has SO_REUSEPORT, any that has. */
+struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash)
+{
+	struct hornet_sock *hsk, *choice = NULL;
+	u32 count = 0;
+
+	hlist_for_each_entry(hsk, bucket(node, port), of_port) {
+		if (!listens(hsk, port))
+			continue;
+		if (!hsk->inet.sk.sk_reuseport) {
+			if (!choice)
+				return &hsk->sink;
+			continue;
+		}
+		/* The nth takes over with a chance of 1 in n, which leaves all equally likely. */
+		if (!reciprocal_scale(hash, ++count))
+			choice = hsk;
+		hash = jhash_1word(hash, count);
+	}
+	return choice ? &choice->sink : NULL;
+}
+
+int hornet_ports_create(struct hornet_node *node)
+{
+	node->ports = kzalloc(sizeof(*node->ports), GFP_KERNEL);
+	if (!node->ports)
+		return -ENOMEM;
+	INIT_LIST_HEAD(&node->ports->sockets);
+	return 0;
+}
+
+void hornet_ports_stop(struct hornet_node *node)
+{
+	struct hornet_sock *hsk;
+
+	mutex_lock(&node->flows->lock);
+	list_for_each_entry(hsk, &node->ports->sockets, of_node) {
+		/* One thread takes the error. The shutdown wakes the others. */
+		hornet_sock_fail(hsk, HORNET_REASON_NO_NODE);
+		WRITE_ONCE(hsk->inet.sk.sk_shutdown, SHUTDOWN_MASK);
+		hsk->inet.sk.sk_state_change(&hsk->inet.sk);
+	}
+	mutex_unlock(&node->flows->lock);
+}
+
+void hornet_ports_destroy(struct hornet_node *node)
+{
+	kfree(node->ports);
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The life of sessions. All but allocation happens under hornet_flows.lock. */
+#include "flow.h"
+
+struct hornet_session *hornet_session_alloc(bool source)
+{
+	struct hornet_session *session;
+
+	session = kzalloc(struct_size(session, source, source ? 1 : 0), GFP_KERNEL);
+	if (session)
+		session->payload_len = HORNET_BODY_DATA_LEN;
+	return session;
+}
+
+/* An id is given out for every setup, and costs nothing unless hornetd makes a session of it. */
+u32 hornet_session_id(struct hornet_node *node)
+{
+	return atomic_inc_return(&node->flows->last_session_id);
+}
+
+static void session_free_rcu(struct rcu_head *head)
+{
+	kfree_sensitive(container_of(head, struct hornet_session, rcu));
+}
+
+void hornet_session_remove(struct hornet_session *session)
+{
+	struct hornet_flow *flow = session->flow;
+	struct hornet_session *other;
+
+	xa_erase(&flow->flows->sessions, session->id);
+	list_del(&session->list);
+	flow->session_count--;
+	flow->flows->session_count--;
+
+	spin_lock_bh(&flow->lock);
+	session->removed = true;
+	if (flow->active == session) {
+		flow->active = NULL;
+		list_for_each_entry(other, &flow->sessions, list)
+			if (!flow->source && other->confirmed)
+				flow->active = other;
+	}
+	spin_unlock_bh(&flow->lock);
+	call_rcu(&session->rcu, session_free_rcu);
+}
+
+static void remove_oldest(struct hornet_flow *flow)
+{
+	struct hornet_session *oldest = list_first_entry(&flow->sessions, typeof(*oldest), list);
+
+	if (oldest == READ_ONCE(flow->active))
+		oldest = list_next_entry(oldest, list);
+	hornet_session_remove(oldest);
+}
+
+/* The destination counts from zero again, and has none of the older sessions. */
+static void start_afresh(struct hornet_flow *flow)
+{
+	struct hornet_session *session, *next;
+
+	list_for_each_entry_safe(session, next, &flow->sessions, list)
+		hornet_session_remove(session);
+
+	spin_lock_bh(&flow->lock);
+	hornet_reassembly_expire(flow, true);
+	flow->rx_next = 0;
+	memset(flow->rx_ring, 0, sizeof(flow->rx_ring));
+	spin_unlock_bh(&flow->lock);
+}
+
+int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
+		       const u8 *first_hop, bool known)
+{
+	struct hornet_flows *flows = flow->flows;
+	struct hornet_node *node = flows->node;
+	int err;
+
+	session->flow = flow;
+	session->ends = hornet_uptime(&node->clock) + HORNET_EXPIRY_MAX;
+	err = hornet_link_name(node->links, first_hop, &session->link_id);
+	if (err)
+		return err == -ENOSPC ? -ENOBUFS : err;
+	/* Reserved first, so that no cell finds the session before its flow is ready. */
+	err = xa_insert(&flows->sessions, session->id, NULL, GFP_KERNEL);
+	if (err)
+		return err == -EBUSY ? -EEXIST : err;
+
+	if (flow->source && !known)
+		start_afresh(flow);
+	if (flow->session_count == HORNET_MAX_SESSIONS)
+		remove_oldest(flow);
+	list_add_tail(&session->list, &flow->sessions);
+	flow->session_count++;
+	flows->session_count++;
+	xa_store(&flows->sessions, session->id, session, GFP_KERNEL);
+
+	if (flow->source) {
+		hornet_session_send_path(session);
+		spin_lock_bh(&flow->lock);
+		flow->active = session;
+		spin_unlock_bh(&flow->lock);
+		flow->stalled = false;
+		hornet_flow_flush(flow);
+	}
+	flows->ops->session(node, session);
+	return 0;
+}

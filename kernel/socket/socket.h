@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* AF_HORNET sockets. */
+#ifndef HORNET_SOCKET_H
+#define HORNET_SOCKET_H
+
+#include <net/inet_sock.h>
+
+#include "flow.h"
+
+/*
+ * Inside the module an address's family is zero, so that addresses compare as
+ * memory whichever number the family has. What follows sink is protected by
+ * hornet_flows.lock.
+ */
+struct hornet_sock {
+	/* Cells go down the IP stack charged to this socket, which it takes for its own kind. */
+	struct inet_sock inet;
+	struct hornet_node *node;
+	int reason;		/* no lock */
+	bool ping;		/* no lock */
+	struct hornet_sink sink;
+
+	struct list_head of_node;
+	struct hlist_node of_port;
+	bool bound;
+	struct hornet_wishes wishes;
+
+	spinlock_t name_lock;	/* writers of the rest hold it too */
+	struct sockaddr_hornet name, peer;
+	bool connected;
+};
+
+#define HORNET_PORT_BUCKETS	256
+
+/* A node's sockets. Protected by hornet_flows.lock. */
+struct hornet_ports {
+	struct list_head sockets;
+	struct hlist_head bound[HORNET_PORT_BUCKETS];	/* newest first */
+};
+
+static inline struct hornet_sock *hornet_sk(const struct sock *sk)
+{
+	return container_of(sk, struct hornet_sock, inet.sk);
+}
+
+/* family.c */
+int hornet_family_register(int number);
+void hornet_family_unregister(void);
+int hornet_family(void);
+/* Check an address from user space, and make its inside form. */
+int hornet_addr_import(const void *addr, int len, struct sockaddr_hornet *result);
+int hornet_addr_export(const struct sockaddr_hornet *addr, void *result);
+/* Record why a call fails, and return the error for it. */
+int hornet_sock_reason(struct hornet_sock *hsk, enum hornet_reason reason);
+/* Zero if there is no such reason. */
+int hornet_reason_errno(u32 reason);
+void hornet_sock_fail(struct hornet_sock *hsk, enum hornet_reason reason);
+
+/* port.c */
+int hornet_ports_create(struct hornet_node *node);
+/* Fail every socket. */
+void hornet_ports_stop(struct hornet_node *node);
+void hornet_ports_destroy(struct hornet_node *node);
+/* With hornet_flows.lock held. */
+int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name);
+struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash);
+
+/* datagram.c */
+extern const struct hornet_sink_ops hornet_datagram_sink_ops;
+int hornet_datagram_connect(struct socket *sock, hornet_sockaddr_t *addr, int len, int flags);
+int hornet_datagram_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
+int hornet_datagram_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
+int hornet_datagram_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+int hornet_datagram_shutdown(struct socket *sock, int how);
+/* With hornet_flows.lock held. Let go of every flow but @keep. */
+void hornet_datagram_detach(struct hornet_sock *hsk, struct hornet_flow *keep);
+
+/* sockopt.c */
+int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
+int hornet_getsockopt(struct socket *sock, int level, int name, char __user *value,
+		      int __user *len);
+
+#endif

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Socket options. */
+#include "socket.h"
+
+static int copy_path(struct hornet_relays *path, sockptr_t value, unsigned int len)
+{
+	if (len % HORNET_ADDR_LEN || len > sizeof(path->identities))
+		return -EINVAL;
+	if (copy_from_sockptr(path->identities, value, len))
+		return -EFAULT;
+	path->count = len / HORNET_ADDR_LEN;
+
+	for (unsigned int i = 0; i < path->count; i++)
+		for (unsigned int j = 0; j < i; j++)
+			if (!memcmp(path->identities[i], path->identities[j], HORNET_ADDR_LEN))
+				return -EINVAL;
+	return 0;
+}
+
+/* Either @length or @path. A flow that has begun cannot honour a new wish, so it is refused. */
+static int wish(struct hornet_sock *hsk, int length, const struct hornet_relays *path)
+{
+	int err = 0;
+
+	mutex_lock(&hsk->node->flows->lock);
+	if (hsk->sink.outgoing)
+		err = -EISCONN;
+	else if (path)
+		hsk->wishes.path = *path;
+	else
+		hsk->wishes.length = length;
+	mutex_unlock(&hsk->node->flows->lock);
+	return err;
+}
+
+int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
+{
+	struct hornet_sock *hsk = hornet_sk(sock->sk);
+	struct hornet_relays path = {};
+	int number;
+
+	/* The core keeps SO_REUSEPORT for IP sockets. */
+	if (level == SOL_SOCKET && name == SO_REUSEPORT)
+		name = HORNET_REUSEPORT;
+	else if (level == SOL_SOCKET)
+		return sock_setsockopt(sock, level, name, value, len);
+	else if (level != SOL_HORNET)
+		return -ENOPROTOOPT;
+
+	if (name == HORNET_PATH)
+		return copy_path(&path, value, len) ?: wish(hsk, 0, &path);
+	if (name != HORNET_PATH_LENGTH && name != HORNET_PING && name != HORNET_REUSEPORT)
+		return -ENOPROTOOPT;
+	if (len < sizeof(number))
+		return -EINVAL;
+	if (copy_from_sockptr(&number, value, sizeof(number)))
+		return -EFAULT;
+
+	if (name == HORNET_PATH_LENGTH)
+		return number < 0 || number > HORNET_MAX_RELAYS ? -EINVAL : wish(hsk, number, NULL);
+	lock_sock(sock->sk);
+	if (name == HORNET_PING)
+		WRITE_ONCE(hsk->ping, !!number);
+	else
+		sock->sk->sk_reuseport = !!number;
+	release_sock(sock->sk);
+	return 0;
+}
+
+int hornet_getsockopt(struct socket *sock, int level, int name, char __user *value,
+		      int __user *len)
+{
+	struct hornet_sock *hsk = hornet_sk(sock->sk);
+	int room, number, size = sizeof(number);
+	struct hornet_wishes wishes;
+	const void *result = &number;
+
+	if (level != SOL_HORNET)
+		return -ENOPROTOOPT;
+	if (get_user(room, len))
+		return -EFAULT;
+	if (room < 0)
+		return -EINVAL;
+
+	mutex_lock(&hsk->node->flows->lock);
+	wishes = hsk->wishes;
+	mutex_unlock(&hsk->node->flows->lock);
+
+	switch (name) {
+	case HORNET_PATH_LENGTH:
+		number = wishes.length;
+		break;
+	case HORNET_PATH:
+		result = wishes.path.identities;
+		size = min_t(int, wishes.path.count, HORNET_MAX_RELAYS) * HORNET_ADDR_LEN;
+		/* Part of a path would pass for a shorter one. */
+		if (room < size)
+			return -ERANGE;
+		break;
+	case HORNET_REASON:
+		number = READ_ONCE(hsk->reason);
+		break;
+	case HORNET_PING:
+		number = READ_ONCE(hsk->ping);
+		break;
+	case HORNET_REUSEPORT:
+		number = sock->sk->sk_reuseport;
+		break;
+	default:
+		return -ENOPROTOOPT;
+	}
+
+	size = min(size, room);
+	return copy_to_user(value, result, size) ? -EFAULT : put_user(size, len);
+}

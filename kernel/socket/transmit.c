@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0
+/* From messages to cells, and the queue where messages wait for a session. */
+#include <net/sock.h>
+
+#include "flow.h"
+
+#define MAX_LOOSE_BYTES		(32 << 20)
+#define MAX_WAITING_REPLIES	64
+
+bool hornet_loose_charge(struct hornet_flows *flows, const struct sk_buff *skb)
+{
+	if (atomic_add_return(skb->truesize, &flows->loose_bytes) <= MAX_LOOSE_BYTES)
+		return true;
+	hornet_loose_uncharge(flows, skb);
+	return false;
+}
+
+void hornet_loose_uncharge(struct hornet_flows *flows, const struct sk_buff *skb)
+{
+	atomic_sub(skb->truesize, &flows->loose_bytes);
+}
+
+/* Finish a cell whose body has its data in place. */
+static void wrap(const struct hornet_crypto *crypto, const struct hornet_session *session,
+		 const struct hornet_head *head, struct hornet_data_cell *cell)
+{
+	cell->chdr = hornet_chdr(HORNET_CELL_DATA, 0);
+	cell->ahdr = session->ahdr;
+	hornet_body_seal(crypto, session->tx_key, head, &cell->body);
+	if (session->flow->source)
+		hornet_body_unlayer(crypto, &session->source->forward, &cell->body);
+}
+
+/* With the flow's lock held. Returns the first of @count sequence numbers. */
+static u64 reserve(struct hornet_session *session, unsigned int count)
+{
+	struct hornet_flow *flow = session->flow;
+
+	session->tx_cells += count;
+	flow->tx_next += count;
+	return flow->tx_next - count;
+}
+
+void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,
+			 const void *data, unsigned int len)
+{
+	struct hornet_head head = { .type = type, .len = cpu_to_be16(len) };
+	struct hornet_node *node = session->flow->flows->node;
+	struct sk_buff *skb = hornet_cell_alloc(GFP_ATOMIC);
+	const struct hornet_crypto *crypto;
+
+	if (!skb) {
+		hornet_count(node, HORNET_STAT_drop_no_memory);
+		return;
+	}
+	spin_lock_bh(&session->flow->lock);
+	head.seq = cpu_to_be64(reserve(session, 1));
+	spin_unlock_bh(&session->flow->lock);
+
+	memcpy(hornet_cell(skb)->data.body.data, data, len);
+	crypto = hornet_crypto_begin();
+	wrap(crypto, session, &head, &hornet_cell(skb)->data);
+	hornet_crypto_end(crypto);
+	hornet_link_send_to(node->links, session->link_id, skb);
+}
+
+void hornet_session_send_path(struct hornet_session *session)
+{
+	spin_lock_bh(&session->flow->lock);
+	session->unanswered++;
+	session->asked_at = jiffies;
+	session->sent_data = false;
+	spin_unlock_bh(&session->flow->lock);
+	hornet_session_send(session, HORNET_BODY_PATH, &session->source->backward_ahdr,
+			    sizeof(session->source->backward_ahdr));
+}
+
+static unsigned int cell_count(const struct hornet_session *session, const struct sk_buff *message)
+{
+	return max(DIV_ROUND_UP(message->len, session->payload_len), 1U);
+}
+
+/* Send up to a batch of @message's cells, from *@index on. A failure sets @fault. */
+static bool send_batch(struct hornet_session *session, struct sk_buff *message, u64 seq,
+		       unsigned int *index, enum hornet_stat *fault)
+{
+	struct hornet_links *links = session->flow->flows->node->links;
+	struct hornet_link *link = hornet_link_by_id(links, session->link_id);
+	unsigned int count = cell_count(session, message);
+	struct hornet_head heads[HORNET_BATCH];
+	const struct hornet_crypto *crypto;
+	struct hornet_batch batch;
+
+	for (batch.count = 0; link && batch.count < HORNET_BATCH && *index < count; ++*index) {
+		unsigned int offset = *index * session->payload_len;
+		unsigned int len = min(message->len - offset, session->payload_len);
+		struct sk_buff *skb = hornet_cell_alloc(GFP_ATOMIC);
+
+		if (!skb)
+			break;
+		skb_copy_bits(message, offset, hornet_cell(skb)->data.body.data, len);
+		/* As with UDP, a full device queue holds the sender back. */
+		if (message->sk)
+			skb_set_owner_w(skb, message->sk);
+		heads[batch.count] = (struct hornet_head) {
+			.seq = cpu_to_be64(seq + *index),
+			.type = HORNET_BODY_DATA,
+			.len = cpu_to_be16(len),
+			.frag_index = cpu_to_be16(*index),
+			.frag_count = cpu_to_be16(count),
+		};
+		hornet_batch_add(&batch, skb, link);
+	}
+	if (!batch.count) {
+		*fault = link ? HORNET_STAT_drop_no_memory : HORNET_STAT_drop_no_link;
+		return false;
+	}
+
+	crypto = hornet_crypto_begin();
+	for (unsigned int i = 0; i < batch.count; i++)
+		wrap(crypto, session, &heads[i], &hornet_cell(batch.skb[i])->data);
+	hornet_crypto_end(crypto);
+	hornet_link_send(links, &batch);
+	return true;
+}
+
+/* Called with the flow's lock held, which it releases. */
+static void send_message(struct hornet_session *session, struct sk_buff *message)
+	__releases(&session->flow->lock)
+{
+	unsigned int index = 0, count = cell_count(session, message);
+	struct hornet_flow *flow = session->flow;
+	u64 seq = reserve(session, count);
+	enum hornet_stat fault;
+	bool ok = true;
+
+	flow->tx_data_next = flow->tx_next;
+	session->sent_data = true;
+	spin_unlock_bh(&flow->lock);
+
+	while (ok && index < count) {
+		hornet_packet_path_enter();
+		ok = send_batch(session, message, seq, &index, &fault);
+		hornet_packet_path_leave();
+	}
+	if (ok)
+		consume_skb(message);
+	else
+		hornet_drop(flow->flows->node, message, fault);
+}
+
+/* With the flow's lock held. Queue a message that no socket pays for. */
+static void enqueue_loose(struct hornet_flow *flow, struct sk_buff *skb)
+{
+	skb_orphan(skb);
+	if (hornet_loose_charge(flow->flows, skb))
+		__skb_queue_tail(&flow->queue, skb);
+	else
+		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
+}
+
+/* With the flow's lock held. */
+static struct sk_buff *dequeue(struct hornet_flow *flow)
+{
+	struct sk_buff *skb = __skb_dequeue(&flow->queue);
+
+	if (skb && !skb->sk)
+		hornet_loose_uncharge(flow->flows, skb);
+	return skb;
+}
+
+static bool send_local(struct hornet_flow *flow, struct sk_buff *skb)
+{
+	struct hornet_flow *twin;
+
+	hornet_packet_path_enter();
+	twin = rcu_dereference(flow->twin);
+	if (twin) {
+		skb_orphan(skb);
+		hornet_flow_deliver(twin, skb);
+	} else if (!flow->source) {
+		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
+	}
+	hornet_packet_path_leave();
+	return twin || !flow->source;
+}
+
+bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
+{
+	struct hornet_session *session;
+
+	WRITE_ONCE(flow->used, jiffies);
+	if (flow->local)
+		return send_local(flow, skb);
+
+	spin_lock_bh(&flow->lock);
+	if (flow->ended || !rcu_access_pointer(flow->sink)) {
+		spin_unlock_bh(&flow->lock);
+		return false;
+	}
+	session = hornet_flow_usable(flow);
+	if (likely(session && !flow->flushing && skb_queue_empty(&flow->queue))) {
+		send_message(session, skb);
+		return true;
+	}
+
+	/* A peer that withholds its way back must not block a server's socket for the rest. */
+	if (skb->sk && (flow->source || session))
+		__skb_queue_tail(&flow->queue, skb);
+	else if (skb_queue_len(&flow->queue) < MAX_WAITING_REPLIES)
+		enqueue_loose(flow, skb);
+	else
+		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
+	spin_unlock_bh(&flow->lock);
+	return true;
+}
+
+void hornet_flow_flush(struct hornet_flow *flow)
+{
+	struct hornet_session *session;
+	struct sk_buff *skb;
+
+	/* While flushing is set, new messages join the queue and so keep their order. */
+	for (;;) {
+		spin_lock_bh(&flow->lock);
+		session = hornet_flow_usable(flow);
+		skb = session ? dequeue(flow) : NULL;
+		flow->flushing = skb;
+		if (!skb)
+			break;
+		send_message(session, skb);
+		cond_resched();
+	}
+	spin_unlock_bh(&flow->lock);
+}
+
+void hornet_flow_purge(struct hornet_flow *flow)
+{
+	struct sk_buff *skb;
+
+	spin_lock_bh(&flow->lock);
+	while ((skb = dequeue(flow)))
+		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
+	spin_unlock_bh(&flow->lock);
+}
+
+/* Queued messages must not keep a closed socket, and with it the module, in use. */
+void hornet_flow_loosen(struct hornet_flow *flow)
+{
+	spin_lock_bh(&flow->lock);
+	for (u32 left = skb_queue_len(&flow->queue); left; left--)
+		enqueue_loose(flow, dequeue(flow));
+	spin_unlock_bh(&flow->lock);
+}

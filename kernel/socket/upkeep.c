@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Keeping flows alive: expiry, renewal, the check on a path, and giving up. */
+#include "flow.h"
+
+#define RENEW_SECONDS		45	/* before a session's expiry */
+#define IDLE_SECONDS		300	/* that an unconnected socket's flow outlives its use */
+#define LINGER_SECONDS		60	/* that an incoming flow outlives its sessions */
+
+#define PATH_RETRY		(HZ * 9 / 10)	/* so that it falls on the next tick */
+#define PATH_BUSY		(HZ + PATH_RETRY)
+#define PATH_IDLE		(10 * HZ)
+
+#define SETUP_TIME		(30 * HZ)	/* that a source waits for a session */
+#define DAEMON_TIME		(5 * HZ)	/* and for hornetd, which may be restarting */
+#define REFUSAL_PAUSE		(5 * HZ)
+#define WAY_BACK_TIME		(10 * HZ)	/* that a destination's messages wait */
+
+void hornet_flow_defer(struct hornet_flow *flow)
+{
+	struct hornet_flows *flows = flow->flows;
+
+	if (flow->ended)
+		return;
+	spin_lock(&flows->pending_lock);
+	list_move_tail(&flow->pending, &flows->pending);
+	spin_unlock(&flows->pending_lock);
+	queue_work(hornet_wq, &flows->work);
+}
+
+static void do_deferred(struct hornet_flow *flow)
+{
+	bool closed, lost;
+
+	spin_lock_bh(&flow->lock);
+	closed = flow->closed;
+	lost = flow->lost_data || !skb_queue_empty(&flow->queue);
+	spin_unlock_bh(&flow->lock);
+
+	if (!closed)
+		hornet_flow_flush(flow);
+	else if (lost)
+		hornet_flow_fail(flow, HORNET_REASON_REFUSED);
+	else
+		hornet_flow_end(flow);
+}
+
+void hornet_flows_work(struct work_struct *work)
+{
+	struct hornet_flows *flows = container_of(work, struct hornet_flows, work);
+	struct hornet_flow *flow;
+
+	do {
+		mutex_lock(&flows->lock);
+		spin_lock_bh(&flows->pending_lock);
+		flow = list_first_entry_or_null(&flows->pending, struct hornet_flow, pending);
+		if (flow)
+			list_del_init(&flow->pending);
+		spin_unlock_bh(&flows->pending_lock);
+		if (flow)
+			do_deferred(flow);
+		mutex_unlock(&flows->lock);
+		cond_resched();
+	} while (flow);
+}
+
+static bool has_usable(struct hornet_flow *flow)
+{
+	bool usable;
+
+	spin_lock_bh(&flow->lock);
+	usable = hornet_flow_usable(flow);
+	spin_unlock_bh(&flow->lock);
+	return usable;
+}
+
+void hornet_flow_refuse(struct hornet_flow *flow, enum hornet_reason reason)
+{
+	if (has_usable(flow) && reason != HORNET_REASON_REFUSED)
+		flow->ask_after = jiffies + REFUSAL_PAUSE;
+	else
+		hornet_flow_fail(flow, reason);
+}
+
+/* Whether @stalled has now held for @limit. */
+static bool stalled_for(struct hornet_flow *flow, bool stalled, unsigned long limit)
+{
+	if (stalled && !flow->stalled)
+		flow->stalled_at = jiffies;
+	flow->stalled = stalled;
+	return stalled && time_after(jiffies, flow->stalled_at + limit);
+}
+
+static bool path_due(struct hornet_flow *flow, const struct hornet_session *session)
+{
+	unsigned long due;
+
+	spin_lock_bh(&flow->lock);
+	due = session->asked_at +
+	      (session->unanswered ? PATH_RETRY : session->sent_data ? PATH_BUSY : PATH_IDLE);
+	spin_unlock_bh(&flow->lock);
+	return time_after_eq(jiffies, due);
+}
+
+static void source_tick(struct hornet_flow *flow, u32 now)
+{
+	struct hornet_session *session = flow->active;
+	struct hornet_flows *flows = flow->flows;
+	enum hornet_cause cause;
+	bool usable;
+
+	if (session && path_due(flow, session))
+		hornet_session_send_path(session);
+
+	usable = has_usable(flow);
+	if (stalled_for(flow, !usable, SETUP_TIME)) {
+		hornet_flow_fail(flow, HORNET_REASON_NO_ANSWER);
+		return;
+	}
+	if (session)
+		flow->daemon_seen = jiffies;
+	if (usable && (session->expiry - now > RENEW_SECONDS ||
+		       time_before(jiffies, flow->ask_after)))
+		return;
+
+	cause = !session ? HORNET_CAUSE_NEW : usable ? HORNET_CAUSE_RENEW : HORNET_CAUSE_SILENT;
+	if (flows->ops->request(flows->node, flow, cause))
+		flow->daemon_seen = jiffies;
+	else if (time_after(jiffies, flow->daemon_seen + DAEMON_TIME))
+		hornet_flow_fail(flow, HORNET_REASON_NO_DAEMON);
+}
+
+static bool in_use(struct hornet_flow *flow)
+{
+	unsigned long used = READ_ONCE(flow->used);
+
+	if (!flow->source)
+		return flow->session_count || rcu_access_pointer(flow->twin);
+	if (used == flow->used_seen)
+		return flow->pinned;
+	flow->used_seen = used;
+	return true;
+}
+
+static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
+{
+	struct hornet_session *session, *next;
+	bool waiting;
+
+	if (in_use(flow))
+		flow->needed = uptime;
+	list_for_each_entry_safe(session, next, &flow->sessions, list)
+		if (session->expiry <= now || session->expiry - now > HORNET_EXPIRY_MAX ||
+		    uptime >= session->ends)
+			hornet_session_remove(session);
+
+	spin_lock_bh(&flow->lock);
+	hornet_reassembly_expire(flow, false);
+	waiting = !skb_queue_empty(&flow->queue);
+	spin_unlock_bh(&flow->lock);
+
+	if (!waiting && (!rcu_access_pointer(flow->sink) ||
+			 uptime - flow->needed >= (flow->source ? IDLE_SECONDS : LINGER_SECONDS)))
+		hornet_flow_end(flow);
+	else if (flow->source && !flow->local)
+		source_tick(flow, now);
+	else if (stalled_for(flow, waiting, WAY_BACK_TIME))
+		hornet_flow_purge(flow);
+}
+
+void hornet_flows_tick(struct hornet_node *node)
+{
+	time64_t uptime = hornet_uptime(&node->clock);
+	struct hornet_flows *flows = node->flows;
+	struct hornet_flow *flow;
+
+	hornet_replies_expire(&flows->replies, false);
+	for (unsigned long id = 0;; id++) {
+		mutex_lock(&flows->lock);
+		flow = xa_find(&flows->by_id, &id, ULONG_MAX, XA_PRESENT);
+		if (flow)
+			flow_tick(flow, hornet_time(&node->clock), uptime);
+		mutex_unlock(&flows->lock);
+		if (!flow)
+			break;
+		cond_resched();
+	}
+}
