@@ -261,7 +261,6 @@ def test_stuck_daemon():
     node = lone()
     with paused(node):
         sock = connected(node, (NOBODY, 7))
-        advance([node], 31)
         with fails(errno.EHOSTUNREACH, Reason.NO_ANSWER):
             sock.recv(1)
 
@@ -311,20 +310,30 @@ def test_incomplete_messages_are_dropped():
     exchange(client, server, os.urandom(MAX))
 
 
-def test_flow_limits():
+def test_least_recently_used_flow_goes():
     node = lone()
+    client, servers = opened(node), [serving(node) for _ in range(257)]
+    peers = []
+    for server in servers:
+        client.sendto(b"x", server.getsockname())
+        peers.append(server.recvfrom(1)[1])
+    for server, peer in zip(servers[:2], peers, strict=False):
+        server.sendto(b"x", peer)
+    equal(client.recvfrom(1)[1], servers[1].getsockname())
+    equal(events(client, timeout=0), 0)
 
-    def flood(ports):
-        sock = opened(node)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-        for port in range(1, ports + 1):
-            sock.sendto(b"", (NOBODY, port))
-        return ask(node, "node-get")["flows"]
 
-    with paused(node):
-        equal([flood(300), flood(256), flood(256), flood(256)], [256, 512, 768, 1024])
-        with fails(errno.ENOBUFS, Reason.LIMIT):
-            flood(1)
+def test_flows_of_one_user():
+    node = lone()
+    servers = [serving(node).getsockname() for _ in range(32)]
+    clients = [opened(node) for _ in range(32)]
+    for client in clients:
+        for address in servers:
+            client.sendto(b"", address)
+    with fails(errno.ENOBUFS, Reason.LIMIT):
+        connected(node, servers[0])
+    clients[0].close()
+    connected(node, servers[0])
 
 
 ktap.main()
