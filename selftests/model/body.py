@@ -34,7 +34,8 @@ def open_body(key: bytes, sealed: bytes) -> Body:
         raise Damaged
     require(not body.flags and body.len <= DATA_SIZE and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
     if body.type != BodyType.DATA:
-        require(not body.frag_index and not body.frag_count and body.len == LENGTHS.get(body.type, body.len), "bad head")
+        require(not body.frag_index and not body.frag_count, "bad head")
+        require(body.len == LENGTHS.get(body.type, body.len), "bad length")
     elif body.frag_index + 1 == body.frag_count:
         require((body.len or not body.frag_index) and body.frag_index * DATA_SIZE + body.len <= MAX_MESSAGE, "bad end")
     else:

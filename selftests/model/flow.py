@@ -37,16 +37,17 @@ class Flow:
             self._seq += count
             return self._seq - count
 
-    def send_body(self, body: Body, session: Session | None = None) -> None:
+    def send_body(self, *bodies: Body, session: Session | None = None) -> None:
         session = session or self.session
-        self._transmit(session.first_hop, session.cell(body))
+        # All are made first, so that a slow machine does not outlast the receiver's wait for fragments.
+        for cell in [session.cell(body) for body in bodies]:
+            self._transmit(session.first_hop, cell)
 
     def cut(self, message: bytes) -> list[Body]:
         return cut(self.take_seq(max(1, -(-len(message) // DATA_SIZE))), message)
 
     def send(self, message: bytes) -> None:
-        for body in self.cut(message):
-            self.send_body(body)
+        self.send_body(*self.cut(message))
 
     def send_path(self) -> None:
         self.acknowledged.clear()
@@ -59,7 +60,7 @@ class Flow:
         self.bodies.append((session, body))
         if body.type == BodyType.PATH:
             session.ahdr = content(body)
-            self.send_body(make_body(self.take_seq(), BodyType.ACK, session.damaged.to_bytes(4)), session)
+            self.send_body(make_body(self.take_seq(), BodyType.ACK, session.damaged.to_bytes(4)), session=session)
         elif body.type == BodyType.ACK:
             self.acknowledged.set()
         elif body.type == BodyType.DATA and (message := self._reassembly.add(body)) is not None:

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A network of real nodes and models. The real client's guard is a model, which therefore sees its every cell.
+
+    client    relay1    relay2    server    guard (model)    far (model)
+       +---------+---------+-- router --+--------+--------------+
+"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from model import descriptor
+from model.names import identity_text
+from model.node import Node as Model
+
+from .bare import udp_socket
+from .network import Lab
+from .node import PORT
+
+if TYPE_CHECKING:
+    import hornet
+
+ROLES = {"client": "client", "relay1": "relay", "relay2": "relay", "server": "server"}
+
+
+class Mixed:
+    """descriptors has those of the real nodes and of the models, by nickname."""
+
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        with self._cleanup:
+            self.lab = self._cleanup.enter_context(Lab(*ROLES, "guard", "far"))
+            for name, role in ROLES.items():
+                self.lab[name].init(role)
+            self.lab["client"].configure("client", guards="guard")
+            self.guard = self.model("guard", descriptor.RELAY, PORT)
+            self.far = self.model("far", descriptor.SERVER, PORT)
+            self.publish(self.guard)
+            self.publish(self.far)
+            self.lab.start()
+            texts = [path.read_text() for path in Path(self.lab.descriptors).glob("*.desc")]
+            self.descriptors = {item.nickname: item for item in map(descriptor.parse, map(descriptor.unarmour, texts))}
+            self.guard.learn(*self.descriptors.values())
+            self.far.learn(*self.descriptors.values())
+            self._cleanup = self._cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def model(self, host: str = "far", roles: int = 0, port: int = 0) -> Model:
+        return self._cleanup.enter_context(Model(udp_socket(self.lab[host], port), roles, host))
+
+    def publish(self, model: Model) -> None:
+        path = Path(self.lab.descriptors, model.descriptor.node_id.hex())
+        path.write_text(model.descriptor_text())
+        path.chmod(0o644)
+        path.rename(path.with_suffix(".desc"))
+
+    def path(self, *names: str) -> list[descriptor.Descriptor]:
+        return [self.descriptors[name] for name in names]
+
+    def client(self, destination: str, port: int, *relays: str) -> "hornet.socket":
+        """A real socket, connected by way of the guard and then these relays."""
+        sock = self.lab["client"].socket()
+        sock.set_path(identity_text(item.identity) for item in self.path("guard", *relays))
+        sock.connect((identity_text(self.descriptors[destination].identity), port))
+        return sock
