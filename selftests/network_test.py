@@ -10,6 +10,7 @@ import lab
 from lab import PORT
 from lib import ktap
 from lib.ktap import equal
+from lib.netlink import unpack_endpoint
 from lib.traffic import MAX, count, dump, events, exchange, pair, recover
 
 SECRET = b"a message that no wire may show "
@@ -147,7 +148,7 @@ def test_client_behind_nat():
 
     def works_from(port):
         recover(client, server)
-        return (guard.gateway4, port) in [link.get("endpoint") for link in dump(guard, "link-get")]
+        return (guard.gateway4, port) in [unpack_endpoint(link["endpoint"]) for link in dump(guard, "link-get")]
 
     translate(20000)
     client, server = started(net)

@@ -90,13 +90,14 @@ def events(sock: socket.socket, wanted: int = select.POLLIN, timeout: float = kt
 
 
 def recover(client: socket.socket, server: socket.socket) -> hornet.Address:
-    """Like exchange(), but repeat the message until one gets there and back."""
-    marker = os.urandom(8)
+    """Like exchange(), but send messages until one gets there and back."""
     peers = []
 
     def attempt() -> bool:
+        # Only the newest counts, so that none is left on its way to confuse the caller.
+        marker = os.urandom(8)
         client.send(marker)
-        while ready := select.select([client, server], [], [], 0.5)[0]:
+        while ready := select.select([client, server], [], [], 1)[0]:
             if server in ready:
                 message, peer = server.recvfrom(MAX)
                 peers.append(peer)
