@@ -57,8 +57,8 @@ def network(*hosts: str) -> Iterator[Lab]:
 class Neighbour:
     """The model's end of a link. It answers probes only while the test reads from it."""
 
-    def __init__(self, node: "Bare", sock: socket.socket) -> None:
-        self.node, self.sock, self.node_id = node, sock, os.urandom(16)
+    def __init__(self, node: "Bare", sock: socket.socket, node_id: bytes) -> None:
+        self.node, self.sock, self.node_id = node, sock, node_id
         self.all_keys: dict[int, LinkKeys] = {}
         self.cells: list[bytes] = []
         self.keys = self.rekey()
@@ -192,14 +192,14 @@ class Bare:
         self.sv = os.urandom(32)
         self.nl.do("key-set", type="sv", secret=self.sv)
 
-    def new_onion_key(self, floor: int = 0, ceiling: int | None = None) -> None:
-        self.onion_secret = os.urandom(32)
-        self.hop = Hop(self.node_id, next(_numbers), dh(self.onion_secret))
+    def new_onion_key(self, floor: int = 0, ceiling: int = 0, secret: bytes = b"", key_id: int = 0) -> None:
+        self.onion_secret = secret or os.urandom(32)
+        self.hop = Hop(self.node_id, key_id or next(_numbers), dh(self.onion_secret))
         self.nl.do("key-set", type="onion", id=self.hop.key_id, secret=self.onion_secret, lifetime=86400, floor=floor,
                    ceiling=ceiling or self.now() + 360)
 
-    def neighbour(self) -> Neighbour:
-        neighbour = Neighbour(self, self._cleanup.enter_context(udp_socket(self.peers)))
+    def neighbour(self, node_id: bytes = b"") -> Neighbour:
+        neighbour = Neighbour(self, self._cleanup.enter_context(udp_socket(self.peers)), node_id or os.urandom(16))
         neighbour.sync()
         self.neighbours.append(neighbour)
         return neighbour
