@@ -216,7 +216,8 @@ int hornet_link_name(struct hornet_links *links, const u8 *node_id, u32 *id)
 	return PTR_ERR_OR_ZERO(link);
 }
 
-static struct hornet_link_key *key_alloc(const struct hornet_link_params *params, time64_t uptime)
+static struct hornet_link_key *link_key_alloc(const struct hornet_link_params *params,
+					      time64_t uptime)
 {
 	struct hornet_link_key *key = kzalloc(sizeof(*key), GFP_KERNEL);
 
@@ -299,7 +300,7 @@ static int install(struct hornet_links *links, struct hornet_link *link,
 int hornet_link_add_key(struct hornet_links *links, const struct hornet_link_params *params,
 			u32 *id)
 {
-	struct hornet_link_key *key = key_alloc(params, hornet_uptime(&links->node->clock));
+	struct hornet_link_key *key = link_key_alloc(params, hornet_uptime(&links->node->clock));
 	struct hornet_link *link;
 	int err;
 
