@@ -213,6 +213,12 @@ static int send_message(struct hornet_sock *hsk, const struct sockaddr_hornet *p
 	mutex_lock(&hsk->node->flows->lock);
 	flow = get_flow(hsk, peer);
 	taken = !IS_ERR(flow) && hornet_flow_send(flow, skb);
+	if (!taken && !IS_ERR(flow)) {
+		/* The destination has just closed it, and the work that ends it has yet to run. */
+		hornet_flow_settle(flow);
+		flow = get_flow(hsk, peer);
+		taken = !IS_ERR(flow) && hornet_flow_send(flow, skb);
+	}
 	mutex_unlock(&hsk->node->flows->lock);
 	if (!taken)
 		kfree_skb(skb);

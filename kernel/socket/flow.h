@@ -209,11 +209,13 @@ void hornet_flows_tick(struct hornet_node *node);
 void hornet_flows_work(struct work_struct *work);
 /* With the flow's lock held. */
 void hornet_flow_defer(struct hornet_flow *flow);
+/* With hornet_flows.lock held: do now what was deferred. This may end @flow. */
+void hornet_flow_settle(struct hornet_flow *flow);
 /* With hornet_flows.lock held: hornetd has no session for @flow. */
 void hornet_flow_refuse(struct hornet_flow *flow, enum hornet_reason reason);
 
 /* transmit.c */
-/* Under RCU or hornet_flows.lock. It takes the skb, unless the flow has ended. */
+/* Under RCU or hornet_flows.lock. It takes the skb, unless the flow has ended or is closed. */
 bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb);
 /* Likewise. A body that is no data. */
 void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,

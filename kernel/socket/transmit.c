@@ -194,7 +194,7 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 		return send_local(flow, skb);
 
 	spin_lock_bh(&flow->lock);
-	if (flow->ended || !rcu_access_pointer(flow->sink)) {
+	if (flow->ended || flow->closed || !rcu_access_pointer(flow->sink)) {
 		spin_unlock_bh(&flow->lock);
 		return false;
 	}

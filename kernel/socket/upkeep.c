@@ -27,7 +27,7 @@ void hornet_flow_defer(struct hornet_flow *flow)
 	queue_work(hornet_wq, &flows->work);
 }
 
-static void do_deferred(struct hornet_flow *flow)
+void hornet_flow_settle(struct hornet_flow *flow)
 {
 	bool closed, lost;
 
@@ -57,7 +57,7 @@ void hornet_flows_work(struct work_struct *work)
 			list_del_init(&flow->pending);
 		spin_unlock_bh(&flows->pending_lock);
 		if (flow)
-			do_deferred(flow);
+			hornet_flow_settle(flow);
 		mutex_unlock(&flows->lock);
 		cond_resched();
 	} while (flow);
