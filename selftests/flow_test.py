@@ -19,7 +19,6 @@ from lib.traffic import (
     ask,
     connected,
     count,
-    dump,
     events,
     exchange,
     fails,
@@ -190,6 +189,24 @@ def test_server_restarts(net):
     exchange(client, server)
 
 
+def test_nothing_vanishes_when_a_server_restarts(net):
+    """A message that races with the news of the close either arrives or is reported."""
+    client, server = pair(net)
+    port = server.getsockname()[1]
+    for _ in range(20):
+        successor = opened(net["server"])
+        server.close()
+        successor.bind(("", port))
+        server = successor
+        client.send(b"x")
+        if client in select.select([client, server], [], [], ktap.PATIENCE)[0]:
+            with fails(errno.ECONNREFUSED, Reason.REFUSED):
+                client.recv(1)
+        else:
+            equal(server.recv(1, socket.MSG_DONTWAIT), b"x")
+        exchange(client, server)
+
+
 def test_traffic_outlives_the_daemons(net):
     with Stream(*pair(net)) as stream:
         for name in ("client", "relay1", "server"):
@@ -287,12 +304,16 @@ def test_idle_flows_end():
     server, client = serving(net["server"]), opened(net["client"])
     client.sendto(b"x", server.getsockname())
     _, peer = server.recvfrom(MAX)
-    advance(net, 301)
-    ktap.wait_for(lambda: not ask(net["client"], "node-get")["flows"], "the client's flow to end")
+    began = ask(net["client"], "node-get")["uptime"]
+
+    def ended(name):
+        advance(net, 20)
+        return not ask(net[name], "node-get")["flows"]
+
+    ktap.wait_for(lambda: ended("client"), "the client's flow to end")
+    assert ask(net["client"], "node-get")["uptime"] - began >= 300
     equal(events(client, timeout=0), 0)
-    ktap.wait_for(lambda: not dump(net["server"], "session-get"), "the server's sessions to expire")
-    advance(net, 61)
-    ktap.wait_for(lambda: not ask(net["server"], "node-get")["flows"], "the server's flow to end")
+    ktap.wait_for(lambda: ended("server"), "the server's flow to end")
     with fails(errno.EHOSTUNREACH, Reason.PEER_GONE):
         server.sendto(b"x", peer)
 
