@@ -3,9 +3,7 @@
 #ifndef HORNET_WINDOW_H
 #define HORNET_WINDOW_H
 
-#include <linux/bits.h>
-#include <linux/minmax.h>
-#include <linux/types.h>
+#include "crypto/env.h"
 
 /*
  * Accept @seq unless it was seen, or is too old to tell. @next is one more than
@@ -14,13 +12,13 @@
  */
 static inline bool hornet_window_accept(u64 *next, u64 *ring, unsigned int words, u64 seq)
 {
-	u64 word = seq / 64, top = *next ? (*next - 1) / 64 : 0, bit = BIT_ULL(seq % 64);
+	u64 word = seq / 64, top = *next ? (*next - 1) / 64 : 0, bit = 1ULL << seq % 64;
 	u64 *slot = &ring[word & (words - 1)];
 
 	if (word + words <= top)
 		return false;
 	if (seq >= *next) {
-		for (u64 i = min_t(u64, word - top, words); i; i--)
+		for (u64 i = word - top < words ? word - top : words; i; i--)
 			ring[(top + i) & (words - 1)] = 0;
 		*next = seq + 1;
 	}

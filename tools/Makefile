@@ -38,7 +38,10 @@ install-lib: $(O)/$(SONAME)
 		>$(DESTDIR)$(LIBDIR)/pkgconfig/libhornet.pc
 	install -Dm 644 -t $(DESTDIR)$(PYTHONDIR)/hornet python/hornet/*.py python/hornet/py.typed
 
+cflags:
+	@echo $(HORNET_CFLAGS)
+
 clean:
 	rm -rf $(O)
 
-.PHONY: all install install-lib clean
+.PHONY: cflags all install install-lib clean

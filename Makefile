@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+#   make, make install	the module and the tools, for this machine
+#   make demo		a message through three relays, in a VM
+#   make test		the tests, on Linux 6.1 and on Debian's newest kernel
+#   make test-debug	the tests, under KASAN, UBSAN, lockdep and kmemleak
+#   make test-long	the slow proofs
+#   make lint, make fuzz [SECONDS=N], make bench [ONLY=KEY]
+#
+# All but the first line work in a private root, and leave this machine as it is.
+
+KERNELRELEASE ?= $(shell uname -r)
+KDIR ?= /lib/modules/$(KERNELRELEASE)/build
+VM := selftests/vm
+
+all: module tools
+
+$(KDIR)/Makefile:
+	$(error No kernel headers in $(KDIR). On Debian: apt install linux-headers-$(KERNELRELEASE))
+
+module: | $(KDIR)/Makefile
+	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+
+tools:
+	$(MAKE) -C tools
+
+install: modules_install tools_install
+
+modules_install: module
+	$(MAKE) -C $(KDIR) M=$(CURDIR) $(if $(DESTDIR),INSTALL_MOD_PATH=$(DESTDIR)) modules_install
+	$(if $(DESTDIR)$(INSTALL_MOD_PATH),,depmod $$(modinfo -F vermagic hornet.ko | cut -d ' ' -f 1))
+
+tools_install:
+	$(MAKE) -C tools install
+	$(if $(DESTDIR),,ldconfig)
+
+clean:
+	rm -rf build
+	$(if $(wildcard $(KDIR)/Makefile),$(MAKE) -C $(KDIR) M=$(CURDIR) clean)
+
+demo:
+	@$(VM)/run --lab line3 -- selftests/lab/demo
+
+test:
+	@$(VM)/suite host 6.1 newest
+
+test-debug:
+	@$(VM)/suite debug
+
+test-long:
+	$(VM)/suite native 6.12
+	$(VM)/test --long native
+	selftests/rules/run
+	selftests/fuzz/run 60
+
+fuzz:
+	@selftests/fuzz/run $(SECONDS)
+
+lint:
+	@selftests/lint/run
+
+bench:
+	@selftests/bench/run $(ONLY)
+
+.PHONY: all module tools install modules_install tools_install clean demo test test-debug test-long \
+	fuzz lint bench

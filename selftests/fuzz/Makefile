@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0
+# One libFuzzer program for each .c file here. "run" builds and runs them.
+
+O ?= $(abspath ../../build/fuzz)
+CC := clang
+CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+WERROR := 1
+
+.DEFAULT_GOAL := all
+include ../../tools/rules.mk
+
+TARGETS := $(addprefix $(O)/bin/,$(basename $(wildcard *.c)))
+DAEMON := $(O)/libhornetd.a
+
+all: $(TARGETS)
+
+$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c)))
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(TARGETS): $(O)/bin/%: $(O)/obj/selftests/fuzz/%.o $(DAEMON) $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(CC) -fsanitize=fuzzer,address,undefined $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+.PHONY: all
