@@ -44,6 +44,10 @@ typedef int64_t s64;
 #define unlikely(x)		__builtin_expect(!!(x), 0)
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
 
+/* As in the kernel, it needs no message. */
+#undef static_assert
+#define static_assert(condition)	_Static_assert(condition, #condition)
+
 #define cpu_to_be16		htobe16
 #define cpu_to_be32		htobe32
 #define cpu_to_be64		htobe64
