@@ -44,7 +44,9 @@ static void serve(struct cat *cat, u16 port)
 	struct sockaddr_hornet address = { .shn_family = hornet_family(), .shn_port = htons(port) };
 
 	if (!nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER))
-		die("this node is not a server; add that to \"roles\" in %s", cli.layout.config);
+		fprintf(stderr,
+			"hornet: only this node can send here: %s lacks the role server\n",
+			cli.layout.config);
 	if (!bind(cat->fd, (struct sockaddr *)&address, sizeof(address)))
 		return;
 	if (errno == EACCES || errno == EPERM)
@@ -171,7 +173,7 @@ const struct object cat_object = {
 		 "  -u                       use datagrams, which is the default\n"
 		 "  count N, -c N            exit after receiving N messages\n"
 		 "  timeout SECONDS, -w      exit after this much silence; without -l, only once\n"
-		 "                           the input has ended (then 2, unless there is a count)\n"
+		 "                           the input has ended (2, if there is no count)\n"
 		 "  path-length N            relays in each direction\n"
 		 "  path RELAY[,RELAY]...    use exactly these, and no guard\n"
 		 "\n"
