@@ -55,8 +55,10 @@ static void check_vector(struct __test_metadata *_metadata, json_t *vector)
 	u8 out[256], nonce[12] = {};
 
 	for (size_t i = 0; i < ARRAY_SIZE(plain); i++) {
-		plain[i] = hex(json_array_get(json_object_get(vector, "messages"), i), "payload");
-		sealed[i] = hex(json_array_get(json_object_get(vector, "messages"), i), "ciphertext");
+		json_t *message = json_array_get(json_object_get(vector, "messages"), i);
+
+		plain[i] = hex(message, "payload");
+		sealed[i] = hex(message, "ciphertext");
 		ASSERT_LT(plain[i].len, sealed[i].len);
 	}
 	noise_initiator(&initiator, ik ? NOISE_IK : NOISE_NK, prologue.data, prologue.len,

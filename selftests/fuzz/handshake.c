@@ -42,8 +42,9 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	}
 	if (!handshake_respond(&responder, &relay, &packet, &welcome, &answer))
 		return 0;
-	if (packet.index != genuine.index || memcmp(packet.initiation.noise, genuine.initiation.noise,
-						    sizeof(packet.initiation.noise)) != 0)
+	if (packet.index != genuine.index ||
+	    memcmp(packet.initiation.noise, genuine.initiation.noise,
+		   sizeof(packet.initiation.noise)) != 0)
 		abort();
 
 	overlay(&answer, data, size, sizeof(packet));

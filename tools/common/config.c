@@ -120,7 +120,7 @@ static int add_address(struct config *config, const struct setting *setting, con
 				 "\"%s\" is not a numeric ADDRESS, ADDRESS:PORT or [ADDRESS]:PORT",
 				 value);
 	if (!endpoint_is_unicast(&endpoint))
-		return error_set(err, -EINVAL, "other nodes cannot reach this one at \"%s\"", value);
+		return error_set(err, -EINVAL, "other nodes cannot reach \"%s\"", value);
 	if (config->address_count == setting->max)
 		return error_set(err, -EINVAL, "the limit is %u addresses", setting->max);
 	config->addresses[config->address_count++] = endpoint;
@@ -395,13 +395,13 @@ int config_load(struct config *config, const struct layout *layout, struct error
 
 	if (len == -ENOENT)
 		return error_set(err, -ENOENT,
-				 "%s is missing; make it with \"hornet%s init client|relay|server\"",
+				 "%s is missing; run \"hornet%s init client|relay|server\"",
 				 layout->config, layout->option);
 	if (len < 0)
 		return (int)len;
 	ret = config_parse(config, layout->config, text, len, err);
 	if (!ret && !*config->descriptors)
-		snprintf(config->descriptors, sizeof(config->descriptors), "%s", layout->descriptors);
+		memcpy(config->descriptors, layout->descriptors, sizeof(layout->descriptors));
 	return ret;
 }
 

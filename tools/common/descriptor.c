@@ -9,6 +9,7 @@
 #define ARMOR_BEGIN		"-----BEGIN HORNET DESCRIPTOR-----"
 #define ARMOR_END		"-----END HORNET DESCRIPTOR-----"
 #define ARMOR_LINE_BYTES	48
+#define BASE64			sodium_base64_VARIANT_ORIGINAL
 
 #define FIELDS_OFFSET		(1 + sizeof(struct certificate))
 #define CERTIFIED_LEN		offsetof(struct certificate, signature)
@@ -216,7 +217,8 @@ static bool get_field(struct descriptor *descriptor, enum field_type type, const
 	case FIELD_FAMILY:
 		if (!descriptor_name_valid(value, len))
 			return false;
-		memcpy(type == FIELD_FAMILY ? descriptor->family : descriptor->nickname, value, len);
+		memcpy(type == FIELD_FAMILY ? descriptor->family : descriptor->nickname, value,
+		       len);
 		return true;
 	default:
 		return false;
@@ -297,8 +299,8 @@ size_t descriptor_armor(const struct descriptor_blob *blob, char text[DESCRIPTOR
 	for (size_t at = 0; at < blob->len; at += ARMOR_LINE_BYTES) {
 		size_t len = MIN(ARMOR_LINE_BYTES, blob->len - at);
 
-		sodium_bin2base64(end, sodium_base64_encoded_len(len, sodium_base64_VARIANT_ORIGINAL),
-				  blob->bytes + at, len, sodium_base64_VARIANT_ORIGINAL);
+		sodium_bin2base64(end, sodium_base64_encoded_len(len, BASE64), blob->bytes + at,
+				  len, BASE64);
 		end = stpcpy(strchr(end, '\0'), "\n");
 	}
 	return stpcpy(end, ARMOR_END "\n") - text;
@@ -316,7 +318,7 @@ int descriptor_unarmor(const char **text, struct descriptor_blob *blob, struct e
 	if (!end)
 		return error_set(err, -EINVAL, "cut short: no line \"%s\"", ARMOR_END);
 	if (sodium_base642bin(blob->bytes, sizeof(blob->bytes), begin, end - begin, " \t\r\n\v\f",
-			      &blob->len, NULL, sodium_base64_VARIANT_ORIGINAL))
+			      &blob->len, NULL, BASE64))
 		return error_set(err, -EINVAL, "the descriptor is not base64, or is over %d bytes",
 				 DESCRIPTOR_MAX);
 	*text = end + strlen(ARMOR_END);

@@ -129,7 +129,7 @@ static int load_one(struct load *load, const char *name, struct error *err)
 	if (!known || memcmp(known->digest, descriptor.digest, sizeof(known->digest)) != 0)
 		ret = descriptor_verify(&blob, err);
 	if (!ret && directory_add(&load->new, &descriptor))
-		ret = error_set(err, -ENOSPC, "no room; the limit is %d descriptors", DIRECTORY_MAX);
+		ret = error_set(err, -ENOSPC, "the limit is %d descriptors", DIRECTORY_MAX);
 	if (ret)
 		error_prefix(err, "%s/%s", load->folder->path, name);
 	return ret;
@@ -226,7 +226,7 @@ const struct descriptor *directory_find_name(const struct directory *directory, 
 			if (strcasecmp(directory->nodes[i].nickname, name) != 0)
 				continue;
 			if (found) {
-				error_format(err, "several nodes are called \"%s\"; use the identity",
+				error_format(err, "several nodes are \"%s\"; use an identity",
 					     name);
 				return NULL;
 			}
@@ -238,7 +238,8 @@ const struct descriptor *directory_find_name(const struct directory *directory, 
 		found = directory_find(directory, identity);
 	}
 	if (!found)
-		error_format(err, "no descriptor for \"%s\"; see \"hornet descriptor import\"", name);
+		error_format(err, "no descriptor for \"%s\"; see \"hornet descriptor import\"",
+			     name);
 	return found;
 }
 

@@ -46,7 +46,8 @@ bool signer_from_json(json_t *root, void *object)
 	struct signer *signer = object;
 	bool ok;
 
-	ok = store_get_hex(root, "certificate", &signer->certificate, sizeof(signer->certificate)) &&
+	ok = store_get_hex(root, "certificate", &signer->certificate,
+			   sizeof(signer->certificate)) &&
 	     store_get_hex(root, "secret", seed, sizeof(seed)) &&
 	     !crypto_sign_seed_keypair(public, signer->secret, seed) &&
 	     !memcmp(public, signer->certificate.signing_key, sizeof(public)) &&

@@ -154,7 +154,7 @@ int nl_open(struct nl *nl)
 	ret = nl_call(nl);
 	nl->family = nl_number(&nl->reply, CTRL_ATTR_FAMILY_ID);
 	if (ret == -ENOENT)
-		error_format(&nl->err, "the module is not loaded; as root, run \"modprobe hornet\"");
+		error_format(&nl->err, "the module is not loaded; run \"sudo modprobe hornet\"");
 	if (ret)
 		nl_close(nl);
 	else	/* This needs privilege, and only a socket that gets events benefits. */

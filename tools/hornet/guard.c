@@ -35,7 +35,7 @@ const struct object guard_object = {
 	.summary = "list the first relays, in order of preference",
 	.usage = "Usage: hornet guard [list]\n"
 		 "\n"
-		 "A guard is current, spare, unreachable or unlisted (without a valid descriptor).\n"
+		 "A guard is current, spare, unreachable or unlisted (no valid descriptor).\n"
 		 "A node has none until it first sends.\n",
 	.commands = { { "list", list } },
 };

@@ -103,10 +103,11 @@ static char *compose(const struct config *config)
 	fputs("\n# Cells and setups admitted per second, links, and lanes to send on.\n"
 	      "#cell-rate = 25000\n#setup-rate = 500\n#max-links = 8192\n#lanes = 1\n"
 	      "\n[client]\n# Relays in each direction, 1 to 6.\n#path-length = 3\n"
-	      "\n# First relays to use, in order, in place of those that hornetd picks.\n#guards =\n"
+	      "\n# First relays to use, in order, in place of those that hornetd picks.\n"
+	      "#guards =\n"
 	      "\n[server]\n# Who may serve this node's identity.\n#users = root\n#groups =\n"
-	      "\n[log]\n# Whether the log may hold peers' addresses and destinations.\n#peers = no\n",
-	      out);
+	      "\n[log]\n# Whether the log may hold peers' addresses and destinations.\n"
+	      "#peers = no\n", out);
 	if (fclose(out))
 		die("out of memory");
 	return text;
@@ -127,7 +128,7 @@ static const struct passwd *find_user(const char *name)
 		waitpid(child, NULL, 0);
 	user = getpwnam(name);
 	if (!user)
-		die("cannot create the user \"%s\"; create it, or name another with \"user\"", name);
+		die("cannot create the user \"%s\"; add it, or name another with \"user\"", name);
 	out_text("Created the system user \"%s\", for hornetd.\n", name);
 	return user;
 }
@@ -150,7 +151,8 @@ static void make_identity(const struct folder *state, const struct folder *daemo
 		check(store_load(daemon, SIGNER_FILE, signer_from_json, signer, &cli.err));
 		out_text("Kept the keys in %s.\n", state->path);
 	} else {
-		if (!file_exists(state, IDENTITY_SECRET_FILE) && !file_exists(state, IDENTITY_FILE)) {
+		if (!file_exists(state, IDENTITY_SECRET_FILE) &&
+		    !file_exists(state, IDENTITY_FILE)) {
 			randombytes_buf(seed, sizeof(seed));
 			check(store_save(state, IDENTITY_SECRET_FILE,
 					 json_pack("{so}", "identity_secret",
@@ -235,8 +237,8 @@ static void create(struct config *config, const char *text)
 	out_string("identity", "This node is %s\n", identity_text(signer.certificate.identity).s);
 	out_roles(NULL, config->roles);
 	out_string("descriptors", NULL, descriptors.path);
-	out_text("Next, add other nodes with \"hornet%s descriptor import\", and run \"hornetd%s -d\".\n",
-		 cli.layout.option, cli.layout.option);
+	out_text("Next, add other nodes with \"hornet%s descriptor import\".\n", cli.layout.option);
+	out_text("Then start this one with \"hornetd%s --daemon\".\n", cli.layout.option);
 	out_end();
 	explicit_bzero(&signer, sizeof(signer));
 	explicit_bzero(&keys, sizeof(keys));

@@ -77,7 +77,7 @@ const struct object key_object = {
 	.usage = "Usage: hornet [-s] key [list]\n"
 		 "       hornet key renew [secret FILE]\n"
 		 "\n"
-		 "renew certifies a new signing key for a year. FILE is the identity's secret key,\n"
+		 "renew certifies a new signing key for a year. FILE is the identity's secret,\n"
 		 "if it has been moved from the state folder.\n",
 	.commands = { { "list", list }, { "renew", renew } },
 };

@@ -62,13 +62,15 @@ void print_link(const struct nl_message *link)
 		out_string("nickname", " %s", node->nickname);
 	if (nl_endpoint(link, HORNET_A_LINK_ENDPOINT, &endpoint))
 		out_string("endpoint", " %s", endpoint_text(&endpoint).s);
-	out_string("state", " %s", state < ARRAY_SIZE(state_names) ? state_names[state] : "unknown");
+	out_string("state", " %s",
+		   state < ARRAY_SIZE(state_names) ? state_names[state] : "unknown");
 	out_number("mtu", " mtu %s\n", (s64)nl_number(link, HORNET_A_LINK_MTU));
 
 	out_string("fragmenting", NULL,
 		   cause < ARRAY_SIZE(fragmenting) ? fragmenting[cause].name : "unknown");
 	if (cause && cause < ARRAY_SIZE(fragmenting))
-		out_text("    slower: packets go as IP fragments, since %s\n", fragmenting[cause].why);
+		out_text("    slower: packets go as IP fragments, since %s\n",
+			 fragmenting[cause].why);
 	out_number("rx_cells", cli.stats ? "    cells in %s" : NULL,
 		   (s64)nl_number(link, HORNET_A_LINK_RX_CELLS));
 	out_number("tx_cells", cli.stats ? " out %s" : NULL,

@@ -149,7 +149,8 @@ enum hornet_reason attempt_finish(struct daemon *daemon, struct attempt *attempt
 	} else if (answer.status != SESSION_ACCEPTED) {
 		reason = answer.status == SESSION_BUSY ? HORNET_REASON_BUSY : HORNET_REASON_REFUSED;
 	} else {
-		int ret = install(daemon, attempt, flow, &routes, answer.flags & SESSION_FLAG_KNOWN);
+		int ret = install(daemon, attempt, flow, &routes,
+				  answer.flags & SESSION_FLAG_KNOWN);
 
 		/* The flow may have ended meanwhile, or the clock jumped past the expiry. */
 		if (ret == -ENOBUFS || ret == -ENOMEM)

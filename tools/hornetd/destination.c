@@ -43,7 +43,8 @@ static struct session_answer accept_session(struct daemon *daemon, const struct 
 
 void destination_handle_setup(struct daemon *daemon, const struct nl_message *event)
 {
-	const struct hornet_setup_cell *cell = nl_bytes(event, HORNET_A_SESSION_CELL, sizeof(*cell));
+	const struct hornet_setup_cell *cell = nl_bytes(event, HORNET_A_SESSION_CELL,
+							sizeof(*cell));
 	struct session_binding binding = {
 		.identity = daemon->identity,
 		.tag = nl_bytes(event, HORNET_A_SESSION_TAG, HORNET_TAG_LEN),

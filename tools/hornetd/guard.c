@@ -50,9 +50,10 @@ void guard_update(struct daemon *daemon)
 void guard_probe(struct daemon *daemon)
 {
 	s64 now = node_time(daemon);
-	const struct descriptor *in_use = guards_choose(&daemon->guards, &daemon->directory, now, 0);
+	const struct descriptor *in_use;
 
 	/* With none in use, the next request tries them all in order. */
+	in_use = guards_choose(&daemon->guards, &daemon->directory, now, 0);
 	for (unsigned int i = 0; in_use && i < daemon->guards.count; i++) {
 		const struct guard *guard = &daemon->guards.list[i];
 		const struct descriptor *node = directory_find(&daemon->directory, guard->identity);

@@ -99,6 +99,7 @@ bool session_initiate(struct noise *noise, const struct session_binding *binding
 		      const u8 *noise_key, const struct session_hello *hello, u8 *noise1);
 /* Afterwards the keys can be split, and Noise 2 written. */
 bool session_respond(struct noise *noise, const struct session_binding *binding,
-		     const struct keypair *noise_key, const u8 *noise1, struct session_hello *hello);
+		     const struct keypair *noise_key, const u8 *noise1,
+		     struct session_hello *hello);
 
 #endif

@@ -14,7 +14,7 @@ static bool check_clock(const struct daemon *daemon, s64 now, struct error *text
 		return trouble(text, "no descriptor is valid at %s; set the clock, or get new ones",
 			       date_text(now).s);
 	return clock_is_wrong(daemon) &&
-	       trouble(text, "this node's clock is %s %s a neighbour's; set the clock that is wrong",
+	       trouble(text, "this node's clock is %s %s a neighbour's; set whichever is wrong",
 		       duration_text(daemon->clock.skew).s,
 		       daemon->clock.skew > 0 ? "behind" : "ahead of");
 }
@@ -63,14 +63,16 @@ static bool check_certificate(const struct daemon *daemon, s64 now, struct error
 		       left > 0 ? "" : " ago", daemon->layout.option);
 }
 
-static bool check_published(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+static bool check_published(const struct daemon *daemon, s64 now __always_unused,
+			    struct error *text)
 {
 	return *daemon->own.publish_trouble.text &&
 	       trouble(text, "this node's descriptor is not published, so old copies run out: %s",
 		       daemon->own.publish_trouble.text);
 }
 
-static bool check_onion_keys(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+static bool check_onion_keys(const struct daemon *daemon, s64 now __always_unused,
+			     struct error *text)
 {
 	return *daemon->own.key_trouble.text &&
 	       trouble(text, "the onion keys cannot be kept up, so setups will be refused: %s",

@@ -130,7 +130,8 @@ static void dial_end(struct dial *dial, bool answered)
 	struct guard *guard;
 
 	memcpy(identity, descriptor_identity(&dial->node), sizeof(identity));
-	log_peer(daemon, "%s %s", answered ? "link to" : "no answer from", identity_text(identity).s);
+	log_peer(daemon, "%s %s", answered ? "link to" : "no answer from",
+		 identity_text(identity).s);
 	guard = guards_find(&daemon->guards, identity);
 	if (guard)
 		guard_report(guard, answered, dial->began_ms);

@@ -101,7 +101,8 @@ static void dispatch(const struct nl_message *event, void *data)
 	}
 }
 
-static void on_handshakes(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
+static void on_handshakes(evutil_socket_t fd __always_unused, short what __always_unused,
+			  void *data)
 {
 	struct daemon *daemon = data;
 
@@ -228,7 +229,7 @@ static int start(struct daemon *daemon, const struct options *options, struct er
 	int ret, ready = -1;
 
 	if (geteuid())
-		return error_set(err, -EPERM, "it must be started by root, and drops its privilege");
+		return error_set(err, -EPERM, "only root can start it; try sudo");
 	ret = libraries_init(err) ?: layout_init(&daemon->layout, options->netns, err);
 	if (ret)
 		return ret;

@@ -34,7 +34,7 @@ int own_load(struct daemon *daemon, struct error *err)
 		return ret;
 	if (memcmp(own->signer.certificate.identity, daemon->identity, IDENTITY_LEN) != 0)
 		return error_set(err, -EINVAL,
-				 "the signing key is another identity's; run \"hornet%s key renew\"",
+				 "wrong signing key; run \"hornet%s key renew\"",
 				 daemon->layout.option);
 	own->keys_saved = true;
 
@@ -101,7 +101,7 @@ static void erase_inactive(struct daemon *daemon, const struct kernel_keys *kern
 				  is_active(daemon, &keys->onion[j], now);
 		if (wanted)
 			continue;
-		/* A failure is harmless: the key has a lifetime, and the next upkeep tries again. */
+		/* A failure is harmless: the next upkeep tries again. */
 		begin_key(&daemon->commands, HORNET_CMD_KEY_DEL, kernel->list[i].id);
 		nl_call(&daemon->commands);
 	}
@@ -172,7 +172,8 @@ static int keep_onion_keys(struct daemon *daemon, s64 now, struct error *err)
 	}
 	erase_inactive(daemon, &kernel, now);
 	if (!own->keys_saved) {
-		if (keys_save(keys, &daemon->state, err) || ceilings_save(keys, &daemon->state, err))
+		if (keys_save(keys, &daemon->state, err) ||
+		    ceilings_save(keys, &daemon->state, err))
 			return -EIO;
 		own->keys_saved = true;
 	}
@@ -236,6 +237,7 @@ void own_upkeep(struct daemon *daemon)
 		*own->key_trouble.text = '\0';
 	if (!daemon->config.roles)
 		own->blob.len = 0;
-	if (!daemon->config.roles || !own->keys_saved || !publish(daemon, now, &own->publish_trouble))
+	if (!daemon->config.roles || !own->keys_saved ||
+	    !publish(daemon, now, &own->publish_trouble))
 		*own->publish_trouble.text = '\0';
 }

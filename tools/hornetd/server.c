@@ -114,7 +114,8 @@ json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t
 			 json_string(err.text) ?: json_string("it failed; see hornetd's log"));
 }
 
-static void forget_caller(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
+static void forget_caller(evutil_socket_t fd __always_unused, short what __always_unused,
+			  void *data)
 {
 	struct caller *caller = data;
 

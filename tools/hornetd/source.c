@@ -182,7 +182,8 @@ static enum hornet_reason retry(struct request *request)
 	return advance(request);
 }
 
-static void request_timer(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
+static void request_timer(evutil_socket_t fd __always_unused, short what __always_unused,
+			  void *data)
 {
 	struct request *request = data;
 	enum hornet_reason reason;
@@ -276,7 +277,8 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 
 void source_handle_reply(struct daemon *daemon, const struct nl_message *event)
 {
-	const struct hornet_setup_cell *cell = nl_bytes(event, HORNET_A_SESSION_CELL, sizeof(*cell));
+	const struct hornet_setup_cell *cell = nl_bytes(event, HORNET_A_SESSION_CELL,
+							sizeof(*cell));
 	u32 id = nl_number(event, HORNET_A_SESSION_ID);
 	struct request *request;
 
@@ -289,7 +291,7 @@ void source_handle_reply(struct daemon *daemon, const struct nl_message *event)
 
 			if (!attempt->pending || attempt->id != id)
 				continue;
-			/* A damaged reply counts as a lost one: a quick retry would confirm a mark. */
+			/* Damage counts as loss: a quick retry would confirm a mark. */
 			reason = attempt_finish(daemon, attempt, request->flow, cell);
 			if (reason != HORNET_REASON_NO_ANSWER)
 				request_end(request, reason);
