@@ -4,9 +4,8 @@
 
 import errno
 
-from hornet import Reason
-
 import lab
+from hornet import Reason
 from lib import ktap
 from lib.traffic import Stream, ask, connected, exchange, fails, pair, serving, sessions
 
