@@ -17,7 +17,7 @@ TEST(config_as_editors_save_it)
 {
 	static const char *const texts[] = {
 		"\xef\xbb\xbf[node]\r\nroles = relay\r\naddress = 192.0.2.1 [2001:db8::1]:9\r\n"
-		"nickname = one",
+		"nickname =\xc2\xa0one",
 		"  [ Node ] ; why\n\tRoles=RELAY # yes\n    address = 192.0.2.1\n"
 		"    address: [2001:db8::1]:9\n\n    nickname = \"one\"  \n",
 		"[node]\rroles = relay\raddress = 192.0.2.1:4676,[2001:db8::1]:9\rnickname = one\r",
@@ -48,6 +48,8 @@ TEST(config_errors_name_line_and_cause)
 		{ RELAY "guards = a", "f:5: \"guards\" belongs in the section [client]" },
 		{ RELAY "address = 224.0.0.1", "f:5: address: other nodes cannot reach" },
 		{ RELAY "oops\nport = x", "f:5: expected" },
+		{ "", "f:1: [node] needs \"roles\"" },
+		{ "[node]\nroles =", "f:2: [node] needs \"roles\"" },
 		{ "[node\n", "f:1: expected" },
 		{ "[node]\n\nroles = server\n", "f:3: a relay or server needs \"address\"" },
 		{ "[server]\nusers = root no-such-user", "f:2: users: there is no user" },

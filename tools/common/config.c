@@ -9,6 +9,7 @@
 #include "config.h"
 
 #define BYTE_ORDER_MARK	"\xef\xbb\xbf"
+#define NO_BREAK_SPACE	"\xc2\xa0"
 #define SEPARATORS	", \t"
 
 struct setting {
@@ -84,6 +85,7 @@ static int add_role(struct config *config, const struct setting *setting, const 
 {
 	u32 *roles = field(config, setting);
 
+	config->roles_given = true;
 	if (!strcasecmp(value, "relay"))
 		*roles |= ROLE_RELAY;
 	else if (!strcasecmp(value, "server"))
@@ -276,6 +278,9 @@ static char *read_line(char *buf, int size, void *data)
 	parser->line++;
 	*end = '\0';
 
+	/* They come with text that is pasted from a web page, and cannot be seen. */
+	for (char *c = line; (c = strstr(c, NO_BREAK_SPACE));)
+		memset(c, ' ', strlen(NO_BREAK_SPACE));
 	for (char *c = line; *c; c++) {
 		if ((*c == '#' || *c == ';') && (c == line || isblank((unsigned char)c[-1]))) {
 			*c = '\0';
@@ -330,6 +335,10 @@ static int complete(struct parser *parser)
 {
 	struct config *config = parser->config;
 
+	/* No default, or a file that was emptied by accident would turn a relay into a client. */
+	if (!config->roles_given)
+		return error_set(parser->err, line_of(parser, "node", "roles") ?: 1,
+				 "[node] needs \"roles\": client, relay or server");
 	if (!line_of(parser, "server", "users"))
 		config->users = (struct id_list) { .count = 1 };
 	if (!config->roles)

@@ -19,6 +19,7 @@ struct id_list {
 struct config {
 	u32 version;
 	u32 roles;		/* ROLE_*; with none, the node is only a client */
+	bool roles_given;
 	u32 port;
 	struct in_addr listen4;
 	struct in6_addr listen6;
