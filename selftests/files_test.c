@@ -19,7 +19,7 @@ TEST(config_as_editors_save_it)
 		"\xef\xbb\xbf[node]\r\nroles = relay\r\naddress = 192.0.2.1 [2001:db8::1]:9\r\n"
 		"nickname =\xc2\xa0one",
 		"  [ Node ] ; why\n\tRoles=RELAY # yes\n    address = 192.0.2.1\n"
-		"    address: [2001:db8::1]:9\n\n    nickname = \"one\"  \n",
+		"    address: [2001:db8::1]:9\n\n    nickname = \"one\" \t\n",
 		"[node]\rroles = relay\raddress = 192.0.2.1:4676,[2001:db8::1]:9\rnickname = one\r",
 	};
 	struct config expected, config;

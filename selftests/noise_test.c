@@ -32,13 +32,14 @@ static struct keypair pair(json_t *vector, const char *key)
 /* The folder is $HORNET_VECTORS, or shared/vectors beside the source tree. */
 static json_t *load_vectors(void)
 {
-	const char *folders[] = { getenv("HORNET_VECTORS"), "../shared/vectors",
-				  "../../shared/vectors", "../../../shared/vectors" };
+	static const char *const folders[] = {
+		".", "../shared/vectors", "../../shared/vectors", "../../../shared/vectors",
+	};
 	char path[PATH_MAX];
 	json_t *root = NULL;
 
 	for (size_t i = 0; !root && i < ARRAY_SIZE(folders); i++) {
-		snprintf(path, sizeof(path), "%s/noise.json", folders[i] ?: ".");
+		snprintf(path, sizeof(path), "%s/noise.json", getenv("HORNET_VECTORS") ?: folders[i]);
 		root = json_load_file(path, 0, NULL);
 	}
 	return json_object_get(root, "vectors") ?: root;

@@ -98,8 +98,8 @@ TEST_F(net, avoids_related_relays_while_it_can)
 
 	add_relays(directory, 6);
 	ASSERT_TRUE(endpoint_parse("10.0.200.9", relay(directory, 2)->endpoints));
-	strcpy(relay(directory, 1)->family, "acme");
-	strcpy(relay(directory, 3)->family, "ACME");
+	memcpy(relay(directory, 1)->family, "acme", 5);
+	memcpy(relay(directory, 3)->family, "ACME", 5);
 	ASSERT_TRUE(endpoint_parse("2001:db8:1::1", &relay(directory, 1)->endpoints[1]));
 	relay(directory, 1)->endpoint_count = 2;
 	ASSERT_TRUE(endpoint_parse("2001:db8:2::1", relay(directory, 4)->endpoints));

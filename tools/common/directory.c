@@ -232,9 +232,9 @@ const struct descriptor *directory_find_name(const struct directory *directory, 
 			}
 			found = &directory->nodes[i];
 		}
-	} else if (parse_identity(name, identity, err)) {
-		return NULL;
 	} else {
+		if (parse_identity(name, identity, err))
+			return NULL;
 		found = directory_find(directory, identity);
 	}
 	if (!found)

@@ -138,7 +138,7 @@ int keys_save(const struct keys *keys, const struct folder *folder, struct error
 			list = NULL;
 		}
 	}
-	root = json_pack("{so so so so}",
+	root = json_pack("{s:o, s:o, s:o, s:o}",
 			 "link", store_hex(keys->link.secret, sizeof(keys->link.secret)),
 			 "noise", store_hex(keys->noise.secret, sizeof(keys->noise.secret)),
 			 "client", store_hex(keys->client_secret, sizeof(keys->client_secret)),

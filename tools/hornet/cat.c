@@ -39,7 +39,7 @@ static bool take_option(char ***args, struct cat *cat)
 	return value || take_path_option(args, &cat->options);
 }
 
-static void serve(struct cat *cat, u16 port)
+static void bind_port(struct cat *cat, u16 port)
 {
 	struct sockaddr_hornet address = { .shn_family = hornet_family(), .shn_port = htons(port) };
 
@@ -80,7 +80,7 @@ static void open_socket(struct cat *cat, char **args)
 
 	cat->fd = socket_open(&cat->options);
 	if (cat->listen)
-		serve(cat, number);
+		bind_port(cat, number);
 	else
 		socket_connect(cat->fd, words[0], number);
 }

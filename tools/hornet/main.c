@@ -14,7 +14,7 @@ static const struct object *const objects[] = {
 	&clock_object, &reload_object, &stop_object, &ping_object, &cat_object,
 };
 
-static _Noreturn void help(FILE *out, int status)
+static _Noreturn void exit_with_help(FILE *out, int status)
 {
 	fputs("Usage: hornet [-n NETNS] [-j] [-s] OBJECT [COMMAND | help]\n\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(objects); i++)
@@ -60,9 +60,9 @@ static const char *parse_options(int argc, char **argv)
 			puts("hornet " HORNET_VERSION);
 			exit(0);
 		case 'h':
-			help(stdout, 0);
+			exit_with_help(stdout, 0);
 		default:
-			help(stderr, EXIT_USAGE);
+			exit_with_help(stderr, EXIT_USAGE);
 		}
 	}
 	return netns;
@@ -99,9 +99,9 @@ int main(int argc, char **argv)
 	char **args = argv + optind;
 
 	if (!*args)
-		help(stderr, EXIT_USAGE);
+		exit_with_help(stderr, EXIT_USAGE);
 	if (is_help(args[0]) && !args[1])
-		help(stdout, 0);
+		exit_with_help(stdout, 0);
 	cli.object = find_object(args[is_help(args[0])]);
 	if (is_help(args[0]) || is_help(args[1]) || (args[1] && is_help(args[2]) && !args[3])) {
 		fputs(cli.object->usage, stdout);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "cli.h"
@@ -22,11 +23,11 @@ struct echo {
 	u8 filler[HORNET_BODY_DATA_LEN - 2 * sizeof(s64)];
 };
 
-static volatile sig_atomic_t interrupted;
+static atomic_bool interrupted;
 
 static void interrupt(int signal __always_unused)
 {
-	interrupted = 1;
+	interrupted = true;
 }
 
 static s64 monotonic_us(void)

@@ -35,7 +35,7 @@ bool clock_update(struct daemon *daemon, const struct nl_message *node)
 	return true;
 }
 
-static void correct(struct daemon *daemon, s64 correction)
+static void set_correction(struct daemon *daemon, s64 correction)
 {
 	struct nl *nl = &daemon->commands;
 
@@ -66,7 +66,7 @@ void clock_compare(struct daemon *daemon, s64 neighbour_time, bool guard)
 		return;
 	if (llabs(clock->skew) > SKEW_IGNORED &&
 	    llabs(clock->correction + clock->skew) <= CORRECTION_MAX)
-		correct(daemon, clock->correction + clock->skew);
+		set_correction(daemon, clock->correction + clock->skew);
 	clock->checked = !clock_is_wrong(daemon);
 }
 

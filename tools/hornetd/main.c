@@ -224,7 +224,7 @@ static int report_ready(int pipe, struct error *err)
 	return 0;
 }
 
-static int start(struct daemon *daemon, const struct options *options, struct error *err)
+static int bring_up(struct daemon *daemon, const struct options *options, struct error *err)
 {
 	int ret, ready = -1;
 
@@ -267,7 +267,7 @@ int main(int argc, char **argv)
 	umask(022);
 	signal(SIGPIPE, SIG_IGN);
 
-	ret = start(&daemon, &options, &err);
+	ret = bring_up(&daemon, &options, &err);
 	if (ret)
 		fprintf(stderr, "hornetd: %s\n", err.text);
 	else
