@@ -56,7 +56,7 @@ def test_rule_7_data_replay_until_expiry(net):
         route = node.route(b, expiry=expiry)
         a.passes(b, cell := route.cell())
         while node.now() + 75 < expiry:
-            node.advance(55)
+            node.advance(60)
             a.refused("replay", cell)
             a.passes(b, route.cell())
 
@@ -135,9 +135,8 @@ def test_rule_8_sv_after_clock_steps(net):
     node, a, b = start(net)
     a.passes(b, cell := node.route(b).cell())
     # Less than the SV's ten minutes, so that only its floor can refuse the cell.
-    for _ in range(10):
-        node.advance(55)
-    node.nl.do("clock-set", step=-550)
+    node.advance(420)
+    node.nl.do("clock-set", step=-420)
     a.refused(STALE_DATA, cell)
 
     def recovered():
@@ -169,8 +168,7 @@ def test_rule_8_onion_key_after_clock_steps(net):
     node, a, b = start(net)
     expiry = node.expiry()
     a.passes(b, cell := node.setup(b.node_id))
-    for _ in range(12):
-        node.advance(55)
+    node.advance(660)
     node.raise_ceiling()
     a.passes(b, node.setup(b.node_id))
     node.nl.do("clock-set", step=-660)
