@@ -48,7 +48,8 @@ exit_nodes:
 	hornet_nodes_exit();
 exit_crypto:
 	hornet_crypto_exit();
-	return err;
+	/* modprobe takes EEXIST to mean that the module is loaded already, and reports success. */
+	return err == -EEXIST ? -EBUSY : err;
 }
 
 static void __exit hornet_exit(void)
