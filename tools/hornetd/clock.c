@@ -8,6 +8,9 @@
 #define SKEW_HARMFUL	60
 #define CORRECTION_MAX	HOUR
 
+/* A straggler or two may come too late by any clock. */
+#define UNTIMELY_RUN	4
+
 s64 node_time(const struct daemon *daemon)
 {
 	return clock_ms(CLOCK_REALTIME) / 1000 + daemon->clock.time_offset;
@@ -31,6 +34,7 @@ bool clock_update(struct daemon *daemon, const struct nl_message *node)
 	if (llabs(clock->lead_ms - before) < 500)
 		return false;
 	clock->checked = false;
+	clock->counted = false;
 	clock->skew = 0;
 	return true;
 }
@@ -73,4 +77,53 @@ void clock_compare(struct daemon *daemon, s64 neighbour_time, bool guard)
 bool clock_is_wrong(const struct daemon *daemon)
 {
 	return llabs(daemon->clock.skew) >= SKEW_HARMFUL;
+}
+
+bool clock_is_corrected(const struct daemon *daemon)
+{
+	return llabs(daemon->clock.correction) >= SKEW_HARMFUL;
+}
+
+struct tally {
+	u64 taken, untimely;
+};
+
+static void tally_counter(const struct nl_message *counter, void *data)
+{
+	const char *name = nl_string(counter, HORNET_A_COUNTER_NAME) ?: "";
+	u64 value = nl_number(counter, HORNET_A_COUNTER_VALUE);
+	struct tally *tally = data;
+
+	if (!strcmp(name, "setups_relayed") || !strcmp(name, "setups_delivered"))
+		tally->taken += value;
+	else if (!strcmp(name, "drop_expired") || !strcmp(name, "drop_expiry") ||
+		 !strcmp(name, "drop_onion_key"))
+		tally->untimely += value;
+}
+
+/*
+ * Only the initiator of a handshake is told the time, and a node whose clock is
+ * wrong refuses the setups that would make it one. Those refusals are all that
+ * it has to go by. Anyone can cause them, so they lead to a warning and no more.
+ */
+void clock_count_drops(struct daemon *daemon)
+{
+	struct node_clock *clock = &daemon->clock;
+	struct tally tally = {};
+
+	if (!daemon->config.roles ||
+	    nl_dump(&daemon->commands, HORNET_CMD_COUNTER_GET, tally_counter, &tally))
+		return;
+	if (clock->counted && tally.taken == clock->taken)
+		clock->untimely_run += tally.untimely - clock->untimely;
+	else
+		clock->untimely_run = 0;
+	clock->taken = tally.taken;
+	clock->untimely = tally.untimely;
+	clock->counted = true;
+}
+
+bool clock_is_suspect(const struct daemon *daemon)
+{
+	return daemon->config.roles && daemon->clock.untimely_run >= UNTIMELY_RUN;
 }

@@ -19,6 +19,11 @@ struct node_clock {
 	s64 lead_ms;		/* over the monotonic clock; it changes when time jumps */
 	s64 skew;		/* how far the last neighbour asked was ahead */
 	bool checked;		/* against a guard, since the last jump */
+
+	/* The kernel's counts of setups taken, and of drops that a wrong clock would cause */
+	bool counted;		/* since the last jump */
+	u64 taken, untimely;
+	u64 untimely_run;	/* how many since a setup was last taken */
 };
 
 /* What this node publishes. */
@@ -76,6 +81,11 @@ s64 node_uptime(const struct daemon *daemon);
 bool clock_update(struct daemon *daemon, const struct nl_message *node);
 void clock_compare(struct daemon *daemon, s64 neighbour_time, bool guard);
 bool clock_is_wrong(const struct daemon *daemon);
+/* Read the counters that clock_is_suspect() goes by. */
+void clock_count_drops(struct daemon *daemon);
+bool clock_is_suspect(const struct daemon *daemon);
+/* Whether this client's own clock would be wrong without its correction. */
+bool clock_is_corrected(const struct daemon *daemon);
 
 /* node.c */
 int node_start(struct daemon *daemon, struct error *err);

@@ -10,13 +10,18 @@
 
 static bool check_clock(const struct daemon *daemon, s64 now, struct error *text)
 {
+	s64 skew = daemon->clock.skew + daemon->clock.correction;
+
 	if (directory_out_of_time(&daemon->directory, daemon->identity, now))
 		return trouble(text, "no descriptor is valid at %s; set the clock, or get new ones",
 			       date_text(now).s);
-	return clock_is_wrong(daemon) &&
-	       trouble(text, "this node's clock is %s %s a neighbour's; set whichever is wrong",
-		       duration_text(daemon->clock.skew).s,
-		       daemon->clock.skew > 0 ? "behind" : "ahead of");
+	if (clock_is_wrong(daemon) || clock_is_corrected(daemon))
+		return trouble(text, "this node's clock is %s %s a neighbour's; %s",
+			       duration_text(skew).s, skew > 0 ? "behind" : "ahead of",
+			       "set whichever is wrong");
+	return clock_is_suspect(daemon) &&
+	       trouble(text, "the latest setups were all refused for their time or key; %s %s",
+		       "check the clock, which says", date_text(now).s);
 }
 
 static bool check_relays(const struct daemon *daemon, s64 now, struct error *text)

@@ -176,6 +176,7 @@ void node_tick(struct daemon *daemon)
 		own_upkeep(daemon);
 	if (jumped || monotonic_ms() >= daemon->rescan_ms + RESCAN_INTERVAL * 1000L)
 		node_rescan(daemon);
+	clock_count_drops(daemon);
 	guard_probe(daemon);
 	health_log(daemon);
 }
