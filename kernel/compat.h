@@ -11,6 +11,36 @@
 #include <asm/unaligned.h>
 #endif
 
+/* The crypto library's AES key. */
+#ifdef HAVE_AES_KEY
+#define hornet_library_aes_t		struct aes_key
+#define hornet_library_aes_setkey	aes_preparekey
+#else
+#define hornet_library_aes_t		struct crypto_aes_ctx
+#define hornet_library_aes_setkey	aes_expandkey
+#endif
+
+/* What else that library offers. Without one of these, crypto/ has its own, as in the tools. */
+#ifdef HAVE_AES_GCM
+#include <crypto/aes-gcm.h>
+#define HORNET_LIBRARY_GCM
+#endif
+
+#ifdef HAVE_AES_XCTR
+#include <crypto/aes-ctr.h>
+#define HORNET_LIBRARY_XCTR
+#endif
+
+#ifdef HAVE_POLYVAL
+#include <crypto/gf128hash.h>
+#define HORNET_LIBRARY_POLYVAL
+#endif
+
+/* Without this, HMAC comes from the crypto API. */
+#ifdef HAVE_HMAC_SHA256
+#define HORNET_LIBRARY_HMAC
+#endif
+
 /* What bind() and connect() take. */
 #ifdef HAVE_SOCKADDR_UNSIZED
 #define hornet_sockaddr_t	struct sockaddr_unsized

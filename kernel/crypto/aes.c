@@ -9,11 +9,7 @@
 
 void hornet_aes_setkey(struct hornet_aes *aes, const u8 *raw, size_t len)
 {
-#ifdef HAVE_AES_KEY
-	WARN_ON_ONCE(aes_preparekey(&aes->key, raw, len));
-#else
-	WARN_ON_ONCE(aes_expandkey(&aes->key, raw, len));
-#endif
+	WARN_ON_ONCE(hornet_library_aes_setkey(&aes->key, raw, len));
 }
 
 void hornet_aes_encrypt(const struct hornet_aes *aes, u8 *out, const u8 *in)

@@ -12,12 +12,10 @@
 #endif
 
 struct hornet_aes {
-#ifndef __KERNEL__
-	AES_KEY forward, inverse;
-#elif defined(HAVE_AES_KEY)
-	struct aes_key key;
+#ifdef __KERNEL__
+	hornet_library_aes_t key;
 #else
-	struct crypto_aes_ctx key;
+	AES_KEY forward, inverse;
 #endif
 };
 

@@ -39,7 +39,7 @@ static int hmac(u8 *out, const void *key, size_t key_len, const struct piece *pi
 	return 0;
 }
 
-#elif defined(HAVE_HMAC_SHA256)
+#elif defined(HORNET_LIBRARY_HMAC)
 
 int hornet_hkdf_init(void)
 {

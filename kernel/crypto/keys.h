@@ -6,12 +6,8 @@
 #include "aes.h"
 #include "polyval.h"
 
-#ifdef HAVE_AES_GCM
-#include <crypto/aes-gcm.h>
-#endif
-
 struct hornet_portable_gcm {
-#ifdef HAVE_AES_GCM
+#ifdef HORNET_LIBRARY_GCM
 	struct aes_gcm_key library;
 #else
 	struct hornet_aes aes;

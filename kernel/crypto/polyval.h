@@ -13,11 +13,7 @@ struct hornet_gf128 {
 /* a = a * b / x^128, modulo x^128 + x^127 + x^126 + x^121 + 1 */
 void hornet_gf128_dot(struct hornet_gf128 *a, const struct hornet_gf128 *b);
 
-#ifdef HAVE_POLYVAL
-
-#include <crypto/gf128hash.h>
-
-#else
+#ifndef HORNET_LIBRARY_POLYVAL
 
 struct polyval_key {
 	struct hornet_gf128 h;

@@ -5,10 +5,6 @@
  */
 #include "backend.h"
 
-#ifdef HAVE_AES_XCTR
-#include <crypto/aes-ctr.h>
-#endif
-
 static const u8 zeros[AES_BLOCK_SIZE];
 
 /* GCM (NIST SP 800-38D). Block 1 of the key stream masks the tag, and the message starts at 2. */
@@ -21,7 +17,7 @@ static void gcm_counter(u8 *block, const u8 *nonce, u32 count)
 	memcpy(block + HORNET_NONCE_LEN, &wire, sizeof(wire));
 }
 
-#ifdef HAVE_AES_GCM
+#ifdef HORNET_LIBRARY_GCM
 
 static void gcm_prepare(struct hornet_portable_gcm *key, const u8 *raw)
 {
@@ -186,7 +182,7 @@ static bool gcm_open_once(const u8 *raw, const u8 *ad, size_t ad_len, u8 *buf, s
 static void xctr(const struct hornet_aes *aes, const u8 *iv, u8 *buf, size_t len)
 {
 	u64 count = 1;
-#ifdef HAVE_AES_XCTR
+#ifdef HORNET_LIBRARY_XCTR
 	aes_xctr(buf, buf, len, &count, iv, &aes->key);
 #else
 	u8 stream[AES_BLOCK_SIZE];
