@@ -49,14 +49,15 @@ static int enter(const char *netns, struct error *err)
 static void identify(struct layout *layout)
 {
 	DIR *dir = opendir(NETNS_FOLDER);
+	int fd = dir ? dirfd(dir) : -1;
 	struct dirent *entry;
 	struct stat own;
 
 	if (!dir)
 		return;
-	if (!stat("/proc/self/ns/net", &own))
+	if (fd >= 0 && !stat("/proc/self/ns/net", &own))
 		while (!*layout->netns && (entry = readdir(dir)))
-			if (same_file(dirfd(dir), entry->d_name, &own))
+			if (same_file(fd, entry->d_name, &own))
 				snprintf(layout->netns, sizeof(layout->netns), "%s", entry->d_name);
 	closedir(dir);
 }
