@@ -8,6 +8,7 @@ import itertools
 import os
 import select
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, Self
@@ -93,7 +94,9 @@ class Neighbour:
         return cell
 
     def receive(self) -> bytes:
+        deadline = time.monotonic() + ktap.PATIENCE
         while not self.cells:
+            assert time.monotonic() < deadline, "the node sent only probes"
             self.read()
         return self.cells.pop(0)
 
