@@ -4,6 +4,7 @@
 crypto-common := aes answers hkdf polyval portable select x25519
 crypto-x86 := cpu aesni vaes256 vaes512
 
-crypto-flags-aesni := -msse4.1 -mavx -maes -mpclmul
+# Tracking variables through so much inlining is most of the time to compile, hence -g1.
+crypto-flags-aesni := -g1 -msse4.1 -mavx -maes -mpclmul
 crypto-flags-vaes256 := $(crypto-flags-aesni) -mavx2 -mvaes -mvpclmulqdq
 crypto-flags-vaes512 := $(crypto-flags-vaes256) -mavx512f -mavx512bw -mavx512vl -mbmi2

@@ -4,8 +4,9 @@
  * VEC_LANES, VEC_BACKEND, VEC_NAME and VEC_NEEDS, includes this one, and is
  * compiled for the instructions that it needs.
  *
- * Secrets live in registers, or in a key that is wiped. The loops are shaped so
- * that the compiler need not spill any, and the tests search the stack for them.
+ * The work is done in functions that are not inlined, so that each operation can
+ * end by wiping the stack that they used: C has no other way to reach a register
+ * that the compiler spilled. The tests search the stack for what is left.
  */
 #ifndef HORNET_CRYPTO_VECTOR_H
 #define HORNET_CRYPTO_VECTOR_H
@@ -17,6 +18,23 @@
 #ifndef __CHECKER__
 
 #include "vector_ctr.h"
+
+/* The deepest frame of those functions, with its alignment. */
+#define SPILL_LEN	512
+
+static noinline void wipe_frame(void)
+{
+	u8 frame[SPILL_LEN];
+
+	vec_wipe(frame, sizeof(frame));
+}
+
+static __always_inline void wipe_spills(void)
+{
+	wipe_frame();
+	/* As a tail call, it would start from the wrong depth. */
+	asm volatile("");
+}
 
 /* Only the parts that this width and AES-128 use. */
 static __always_inline void wipe_once_key(struct hornet_vector_key *key)
@@ -111,14 +129,17 @@ static void gcm_seal(const struct hornet_gcm_key *key, const u8 *nonce, const u8
 	__m128i hash = gcm_encrypt(&key->vector, gcm_iv(nonce), ad, ad_len, buf, len);
 
 	block_store(tag, hash ^ gcm_mask(&key->vector, gcm_iv(nonce)));
+	wipe_spills();
 }
 
 static bool gcm_open(const struct hornet_gcm_key *key, const u8 *nonce, const u8 *ad,
 		     size_t ad_len, u8 *buf, size_t len, const u8 *tag)
 {
 	__m128i hash = gcm_decrypt(&key->vector, gcm_iv(nonce), ad, ad_len, buf, len);
+	bool authentic = gcm_tag_is(hash ^ gcm_mask(&key->vector, gcm_iv(nonce)), tag);
 
-	return gcm_tag_is(hash ^ gcm_mask(&key->vector, gcm_iv(nonce)), tag);
+	wipe_spills();
+	return authentic;
 }
 
 /* A one-time key, and the mask of the only tag that it will make. */
@@ -171,17 +192,21 @@ static void gcm_seal_once(const u8 *raw, const u8 *ad, size_t ad_len, u8 *buf, s
 	gcm_once_start(&once, raw, len, stream, stream_len);
 	hash = gcm_encrypt(&once.key, block_of(0, 0), ad, ad_len, buf, len);
 	block_store(tag, gcm_once_finish(&once, hash));
+	wipe_spills();
 }
 
 static bool gcm_open_once(const u8 *raw, const u8 *ad, size_t ad_len, u8 *buf, size_t len,
 			  const u8 *tag, u8 *stream, size_t stream_len)
 {
 	struct gcm_once once;
+	bool authentic;
 	__m128i hash;
 
 	gcm_once_start(&once, raw, len, stream, stream_len);
 	hash = gcm_decrypt(&once.key, block_of(0, 0), ad, ad_len, buf, len);
-	return gcm_tag_is(gcm_once_finish(&once, hash), tag);
+	authentic = gcm_tag_is(gcm_once_finish(&once, hash), tag);
+	wipe_spills();
+	return authentic;
 }
 
 /*
@@ -278,6 +303,7 @@ static __always_inline void hctr2_crypt(const struct hornet_hctr2_key *key, bool
 		hctr2_pair(&key->vector, encrypt, buf);
 	else
 		hctr2_any(&key->vector, encrypt, tweak, tweak_len, buf, len);
+	wipe_spills();
 }
 
 static void hctr2_encrypt(const struct hornet_hctr2_key *key, const u8 *tweak, size_t tweak_len,
@@ -301,6 +327,7 @@ static void hctr2_once(const u8 *raw, bool encrypt, const u8 *tweak, size_t twea
 	hctr2_any(&key, encrypt, tweak, tweak_len, buf, len);
 	block_store(key.l, block_of(0, 0));
 	wipe_once_key(&key.key);
+	wipe_spills();
 }
 
 static void hctr2_encrypt_once(const u8 *raw, const u8 *tweak, size_t tweak_len, u8 *buf,

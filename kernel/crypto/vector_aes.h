@@ -78,7 +78,7 @@ static __always_inline void aes_setkey(struct hornet_vector_key *key, const u8 *
 static __always_inline __m128i block_encrypt(const struct hornet_vector_key *key,
 					     unsigned int rounds, __m128i block)
 {
-	const u8 (*round_key)[BLOCK_LEN] = key->round_keys;
+	const u8 (*round_key)[BLOCK_LEN] = reloaded(key)->round_keys;
 
 	block ^= block_load(*round_key++);
 	if (rounds == AES256_ROUNDS) {
@@ -96,7 +96,7 @@ static __always_inline __m128i block_encrypt(const struct hornet_vector_key *key
 static __always_inline __m128i block_decrypt(const struct hornet_vector_key *key,
 					     unsigned int rounds, __m128i block)
 {
-	const u8 (*round_keys)[BLOCK_LEN] = key->round_keys;
+	const u8 (*round_keys)[BLOCK_LEN] = reloaded(key)->round_keys;
 
 	block ^= block_load(round_keys[rounds]);
 	if (rounds == AES256_ROUNDS) {

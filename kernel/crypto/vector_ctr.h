@@ -60,14 +60,10 @@ static __always_inline void ctr_round(vec *stream, size_t vecs, const u8 *round_
 static __always_inline void ctr_stream(struct ctr *ctr, vec *stream, size_t vecs, bool hash,
 				       const u8 *data)
 {
-	const struct hornet_vector_key *key = ctr->key;
+	const struct hornet_vector_key *key = reloaded(ctr->key);
+	const u8 (*round_key)[BLOCK_LEN] = key->round_keys + 1;
 	vec splat = vec_splat(ctr->whitened);
-	const u8 (*round_key)[BLOCK_LEN];
 	struct products products = {};
-
-	/* Loads from the key must not be hoisted out of a caller's loop, and spilled. */
-	asm volatile("" : "+r"(key));
-	round_key = key->round_keys + 1;
 
 	UNROLLED
 	for (size_t i = 0; i < vecs; i++) {

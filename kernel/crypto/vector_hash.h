@@ -178,8 +178,7 @@ static __always_inline __m128i hash_stride(const struct hornet_vector_key *key, 
 {
 	struct products products = {};
 
-	/* Loads of the powers must not be hoisted out of a caller's loop, and spilled. */
-	asm volatile("" : "+r"(key));
+	key = reloaded(key);
 	UNROLLED
 	for (size_t step = 0; step < STRIDE_VECS; step++)
 		hash_step(key, kind, &products, sum, data, step);

@@ -23,7 +23,7 @@
 #define VEC_LEN		(VEC_LANES * BLOCK_LEN)
 
 /* Arrays of vectors stay in registers only if every index is a constant. */
-#define UNROLLED	_Pragma("GCC unroll 16")
+#define UNROLLED	_Pragma("GCC unroll 64")
 
 /*
  * Have @v computed here. Otherwise the compiler gathers the terms of a long sum
@@ -32,6 +32,13 @@
 #ifndef vec_pin
 #define vec_pin(v)	({ asm volatile("" : "+v"(v)); })
 #endif
+
+/* The same key, but the compiler cannot tell, so it loads again what it would keep and spill. */
+static __always_inline const struct hornet_vector_key *reloaded(const struct hornet_vector_key *key)
+{
+	asm volatile("" : "+r"(key));
+	return key;
+}
 
 static __always_inline __m128i block_load(const u8 *p)
 {
