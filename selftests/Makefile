@@ -45,6 +45,11 @@ $(O)/obj/selftests/%.o: CPPFLAGS += -isystem $(KSELFTEST)
 $(addprefix $(OUTPUT)/,$(C_TESTS)): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(DAEMON) $(ARCHIVE) $(LDLIBS)
 
+# crypto_test has the wide back ends a second time, with 128-bit instructions only.
+LANES := $(call objects,$(if $(CRYPTO_X86),$(wildcard $(TOP)/selftests/crypto/lanes*.c)))
+$(LANES): FILE_CFLAGS := $(crypto-flags-aesni) -Wno-psabi -O1 -g0
+$(OUTPUT)/crypto_test: $(call objects,$(TOP)/selftests/crypto/reference.c) $(LANES)
+
 # The examples are built as a user would build them: with pkg-config, against an installed library.
 $(OUTPUT)/examples: $(wildcard $(TOP)/tools/examples/* $(TOP)/tools/lib/*) | $(ARCHIVE)
 	rm -rf $@

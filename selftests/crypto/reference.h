@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the back ends are compared with. It shares no code with them. */
+#ifndef SELFTESTS_CRYPTO_REFERENCE_H
+#define SELFTESTS_CRYPTO_REFERENCE_H
+
+#include "crypto/env.h"
+
+void reference_gcm(const u8 *key, const u8 *nonce, const u8 *ad, size_t ad_len, u8 *buf, size_t len,
+		   u8 *tag);
+void reference_hkdf(u8 *out, size_t len, const char *salt, const u8 *secret, size_t secret_len,
+		    const u8 *info, size_t info_len);
+void reference_x25519(u8 *out, const u8 *scalar, const u8 *point);
+
+/* OpenSSL lacks these, so they follow the paper bit by bit, on OpenSSL's AES. */
+void reference_polyval(const u8 *key, const u8 *data, size_t len, u8 *sum);
+void reference_xctr(const u8 *key, size_t key_len, const u8 *iv, u8 *buf, size_t len);
+void reference_hctr2(const u8 *key, size_t key_len, const u8 *tweak, size_t tweak_len, u8 *buf,
+		     size_t len);
+
+#endif
