@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The back end as gcm(aes). It has AES-128 only, so other keys go to the kernel's driver. */
+#include <crypto/gcm.h>
+#include <crypto/scatterwalk.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "test.h"
+
+/* ESP's associated data is at most 12 bytes. */
+#define SHORT_AD	32
+
+struct gcm_context {
+	struct hornet_gcm_key key;
+	struct crypto_aead *fallback;
+	bool use_fallback;
+};
+
+static int gcm_init(struct crypto_aead *tfm)
+{
+	struct gcm_context *ctx = crypto_aead_ctx(tfm);
+
+	ctx->fallback = crypto_alloc_aead("gcm(aes)", 0,
+					  CRYPTO_ALG_NEED_FALLBACK | CRYPTO_ALG_ASYNC);
+	if (IS_ERR(ctx->fallback))
+		return PTR_ERR(ctx->fallback);
+	crypto_aead_set_reqsize(tfm,
+				sizeof(struct aead_request) + crypto_aead_reqsize(ctx->fallback));
+	return 0;
+}
+
+static void gcm_exit(struct crypto_aead *tfm)
+{
+	struct gcm_context *ctx = crypto_aead_ctx(tfm);
+
+	crypto_free_aead(ctx->fallback);
+}
+
+static int gcm_setkey(struct crypto_aead *tfm, const u8 *key, unsigned int len)
+{
+	struct gcm_context *ctx = crypto_aead_ctx(tfm);
+
+	ctx->use_fallback = len != HORNET_KEY_LEN;
+	if (!ctx->use_fallback)
+		hornet_gcm_setkey(&ctx->key, key);
+	return crypto_aead_setkey(ctx->fallback, key, len);
+}
+
+static int gcm_setauthsize(struct crypto_aead *tfm, unsigned int size)
+{
+	struct gcm_context *ctx = crypto_aead_ctx(tfm);
+
+	return crypto_aead_setauthsize(ctx->fallback, size);
+}
+
+static int delegate(struct aead_request *req, struct crypto_aead *fallback, bool seal)
+{
+	struct aead_request *inner = aead_request_ctx(req);
+
+	aead_request_set_tfm(inner, fallback);
+	aead_request_set_callback(inner, aead_request_flags(req), NULL, NULL);
+	aead_request_set_crypt(inner, req->src, req->dst, req->cryptlen, req->iv);
+	aead_request_set_ad(inner, req->assoclen);
+	return seal ? crypto_aead_encrypt(inner) : crypto_aead_decrypt(inner);
+}
+
+/* The address of @len bytes at @offset, if they lie in one piece. */
+static u8 *contiguous(struct scatterlist *sg, unsigned int offset, unsigned int len)
+{
+	for (; sg && offset >= sg->length; sg = sg_next(sg))
+		offset -= sg->length;
+	if (IS_ENABLED(CONFIG_HIGHMEM) || !sg || sg->length - offset < len)
+		return NULL;
+	return sg_virt(sg) + offset;
+}
+
+static int crypt_flat(struct aead_request *req, const struct hornet_gcm_key *key, bool seal, u8 *ad,
+		      u8 *text, unsigned int len)
+{
+	unsigned int tag_at = req->assoclen + len;
+	const struct hornet_crypto *crypto;
+	u8 tag[HORNET_TAG_LEN];
+	bool authentic = true;
+
+	scatterwalk_map_and_copy(ad, req->src, 0, req->assoclen, 0);
+	if (!seal)
+		scatterwalk_map_and_copy(tag, req->src, tag_at, sizeof(tag), 0);
+
+	crypto = hornet_crypto_begin();
+	if (seal)
+		crypto->gcm_seal(key, req->iv, ad, req->assoclen, text, len, tag);
+	else
+		authentic = crypto->gcm_open(key, req->iv, ad, req->assoclen, text, len, tag);
+	hornet_crypto_end(crypto);
+
+	if (seal)
+		scatterwalk_map_and_copy(tag, req->dst, tag_at, sizeof(tag), 1);
+	return authentic ? 0 : -EBADMSG;
+}
+
+static int gcm_crypt(struct aead_request *req, bool seal)
+{
+	struct crypto_aead *tfm = crypto_aead_reqtfm(req);
+	struct gcm_context *ctx = crypto_aead_ctx(tfm);
+	unsigned int len = req->cryptlen - (seal ? 0 : HORNET_TAG_LEN);
+	u8 ad[SHORT_AD], *text, *copy;
+	int err;
+
+	if (ctx->use_fallback || crypto_aead_authsize(tfm) != HORNET_TAG_LEN)
+		return delegate(req, ctx->fallback, seal);
+
+	/* ESP's case: work where the output belongs, with no allocation. */
+	text = contiguous(req->dst, req->assoclen, len);
+	if (text && req->assoclen <= sizeof(ad)) {
+		if (text != contiguous(req->src, req->assoclen, len))
+			scatterwalk_map_and_copy(text, req->src, req->assoclen, len, 0);
+		return crypt_flat(req, &ctx->key, seal, ad, text, len);
+	}
+
+	copy = kmalloc(len + req->assoclen, GFP_ATOMIC);
+	if (!copy)
+		return -ENOMEM;
+	scatterwalk_map_and_copy(copy, req->src, req->assoclen, len, 0);
+	err = crypt_flat(req, &ctx->key, seal, copy + len, copy, len);
+	if (!err)
+		scatterwalk_map_and_copy(copy, req->dst, req->assoclen, len, 1);
+	kfree_sensitive(copy);
+	return err;
+}
+
+static int gcm_encrypt(struct aead_request *req)
+{
+	return gcm_crypt(req, true);
+}
+
+static int gcm_decrypt(struct aead_request *req)
+{
+	return gcm_crypt(req, false);
+}
+
+struct aead_alg test_gcm_alg = {
+	.base = {
+		.cra_name		= "gcm(aes)",
+		.cra_driver_name	= "gcm-aes-hornet",
+		.cra_priority		= TEST_PRIORITY,
+		.cra_flags		= CRYPTO_ALG_NEED_FALLBACK | CRYPTO_ALG_ALLOCATES_MEMORY,
+		.cra_blocksize		= 1,
+		.cra_ctxsize		= sizeof(struct gcm_context),
+		.cra_module		= THIS_MODULE,
+	},
+	.ivsize		= GCM_AES_IV_SIZE,
+	.chunksize	= AES_BLOCK_SIZE,
+	.maxauthsize	= HORNET_TAG_LEN,
+	.init		= gcm_init,
+	.exit		= gcm_exit,
+	.setkey		= gcm_setkey,
+	.setauthsize	= gcm_setauthsize,
+	.encrypt	= gcm_encrypt,
+	.decrypt	= gcm_decrypt,
+};
