@@ -18,8 +18,6 @@
 #define MAX_EXTRA	600
 #define MAX_STREAM	352
 
-extern const struct hornet_backend lanes256, lanes512;
-
 static const struct hornet_backend *const backends[] = {
 	&hornet_portable,
 #ifdef __x86_64__
@@ -352,7 +350,8 @@ static bool faults_refused(void)
 		faulty[i].ops.name = "faulty";
 		list[0] = &faulty[i];
 		if (hornet_crypto_choose(list, "faulty") != -EBADMSG ||
-		    hornet_crypto_choose(list, NULL) || strcmp(hornet_crypto_name(), "portable") != 0)
+		    hornet_crypto_choose(list, NULL) ||
+		    strcmp(hornet_crypto_name(), "portable") != 0)
 			return false;
 	}
 	return hornet_crypto_choose(list, "unknown") == -ENOENT;
@@ -406,7 +405,7 @@ int main(void)
 	ksft_test_result(!hornet_crypto_init(NULL), "a back end is chosen\n");
 	ksft_test_result(faults_refused(), "a back end with a wrong answer is refused\n");
 	ksft_test_result(hkdf_agrees(), "HKDF agrees with OpenSSL\n");
-	ksft_test_result(x25519_agrees(), "X25519 agrees with OpenSSL, and refuses a zero result\n");
+	ksft_test_result(x25519_agrees(), "X25519 agrees with OpenSSL, and refuses zero\n");
 	published(NULL, "XCTR_AES128", xctr_vector);
 	published(NULL, "Polyval", polyval_vector);
 	published(NULL, "HCTR2_AES128", hctr2_vector);

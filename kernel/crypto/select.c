@@ -46,7 +46,8 @@ static int check(const struct hornet_backend *backend)
 	if (right)
 		return 0;
 #ifdef __KERNEL__
-	pr_err(KBUILD_MODNAME ": the %s back end failed its known-answer test\n", backend->ops.name);
+	pr_err(KBUILD_MODNAME ": the %s back end failed its known-answer test\n",
+	       backend->ops.name);
 #endif
 	return -EBADMSG;
 }

@@ -164,7 +164,7 @@ static noinline void gcm_once_start(struct gcm_once *once, const u8 *raw, size_t
 		vec blocks[VECS];
 
 		ctr_stream(&ctr, blocks, VECS, false, NULL);
-		UNROLLED
+#pragma GCC unroll 32
 		for (size_t i = 0; i < VECS; i++, stream += VEC_LEN, len -= VEC_LEN) {
 			if (len < VEC_LEN) {
 				vec_store_part(stream, blocks[i], len);

@@ -49,7 +49,7 @@ static __always_inline void aes_setkey(struct hornet_vector_key *key, const u8 *
 	*zero = round_key;
 	*other ^= round_key;
 
-	UNROLLED
+#pragma GCC unroll 32
 	for (int i = 1; i <= rounds; i++) {
 		__m128i previous = round_key;
 
@@ -82,17 +82,22 @@ static __always_inline __m128i block_encrypt(const struct hornet_vector_key *key
 
 	block ^= block_load(*round_key++);
 	if (rounds == AES256_ROUNDS) {
-		UNROLLED
+#pragma GCC unroll 32
 		for (int i = AES128_ROUNDS; i < AES256_ROUNDS; i++)
 			block = _mm_aesenc_si128(block, block_load(*round_key++));
 	}
-	UNROLLED
+#pragma GCC unroll 32
 	for (int i = 1; i < AES128_ROUNDS; i++)
 		block = _mm_aesenc_si128(block, block_load(*round_key++));
 	return _mm_aesenclast_si128(block, block_load(*round_key));
 }
 
 /* HCTR2 decrypts one block per message, so the inverse round keys are made as they are needed. */
+static __always_inline __m128i inverse_round(__m128i block, const u8 *round_key)
+{
+	return _mm_aesdec_si128(block, _mm_aesimc_si128(block_load(round_key)));
+}
+
 static __always_inline __m128i block_decrypt(const struct hornet_vector_key *key,
 					     unsigned int rounds, __m128i block)
 {
@@ -100,13 +105,13 @@ static __always_inline __m128i block_decrypt(const struct hornet_vector_key *key
 
 	block ^= block_load(round_keys[rounds]);
 	if (rounds == AES256_ROUNDS) {
-		UNROLLED
+#pragma GCC unroll 32
 		for (int i = AES256_ROUNDS - 1; i >= AES128_ROUNDS; i--)
-			block = _mm_aesdec_si128(block, _mm_aesimc_si128(block_load(round_keys[i])));
+			block = inverse_round(block, round_keys[i]);
 	}
-	UNROLLED
+#pragma GCC unroll 32
 	for (int i = AES128_ROUNDS - 1; i > 0; i--)
-		block = _mm_aesdec_si128(block, _mm_aesimc_si128(block_load(round_keys[i])));
+		block = inverse_round(block, round_keys[i]);
 	return _mm_aesdeclast_si128(block, block_load(round_keys[0]));
 }
 

@@ -49,7 +49,7 @@ static __always_inline void ctr_round(vec *stream, size_t vecs, const u8 *round_
 {
 	vec splat = vec_splat(block_load(round_key));
 
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t i = 0; i < vecs; i++) {
 		stream[i] = vec_aesenc(stream[i], splat);
 		vec_pin(stream[i]);
@@ -65,7 +65,7 @@ static __always_inline void ctr_stream(struct ctr *ctr, vec *stream, size_t vecs
 	vec splat = vec_splat(ctr->whitened);
 	struct products products = {};
 
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t i = 0; i < vecs; i++) {
 		stream[i] = hash_order(ctr_hash_kind(ctr), ctr->numbers) ^ splat;
 		ctr->numbers = vec_add(ctr->numbers, vec_splat(block_of(VEC_LANES, 0)));
@@ -75,7 +75,7 @@ static __always_inline void ctr_stream(struct ctr *ctr, vec *stream, size_t vecs
 		for (unsigned int i = AES128_ROUNDS; i < key->rounds; i++)
 			ctr_round(stream, vecs, *round_key++);
 
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t step = 0; step < AES128_ROUNDS - 1; step++) {
 		ctr_round(stream, vecs, *round_key++);
 		if (hash && step < STRIDE_VECS)
@@ -85,7 +85,7 @@ static __always_inline void ctr_stream(struct ctr *ctr, vec *stream, size_t vecs
 	}
 
 	splat = vec_splat(block_load(*round_key));
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t i = 0; i < vecs; i++)
 		stream[i] = vec_aeslast(stream[i], splat);
 }
@@ -95,7 +95,7 @@ static __always_inline void ctr_stride(struct ctr *ctr, u8 *buf, bool hash, cons
 	vec stream[STRIDE_VECS];
 
 	ctr_stream(ctr, stream, STRIDE_VECS, hash, data);
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t i = 0; i < STRIDE_VECS; i++)
 		vec_store(buf + i * VEC_LEN, vec_load(buf + i * VEC_LEN) ^ stream[i]);
 }
@@ -107,7 +107,7 @@ static __always_inline vec ctr_vectors(struct ctr *ctr, size_t vecs, u8 *buf, si
 	vec stream[STRIDE_VECS];
 
 	ctr_stream(ctr, stream, vecs, hash, data);
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t i = 0; i < vecs; i++) {
 		if (len < (i + 1) * VEC_LEN)
 			return stream[i];

@@ -110,7 +110,7 @@ static __always_inline void hash_setkey(struct hornet_vector_key *key, __m128i h
 	vec powers[STRIDE_VECS], highest = vec_splat(h);
 
 	powers[0] = highest;
-	UNROLLED
+#pragma GCC unroll 32
 	for (int lanes = 1; lanes < VEC_LANES; lanes *= 2) {
 		vec higher = lanes == 1 ? square(highest) : dot(powers[0], highest);
 
@@ -120,10 +120,10 @@ static __always_inline void hash_setkey(struct hornet_vector_key *key, __m128i h
 	store_powers(key, POWER(0), vec_zero());
 	store_powers(key, POWER(VEC_LANES), powers[0]);
 
-	UNROLLED
+#pragma GCC unroll 32
 	for (int known = 1; known < STRIDE_VECS; known *= 2) {
 		/* The highest goes first, since the next step waits for it. */
-		UNROLLED
+#pragma GCC unroll 32
 		for (int i = STRIDE_VECS / 2 - 1; i >= 0; i--) {
 			if (i >= known)
 				continue;
@@ -179,7 +179,7 @@ static __always_inline __m128i hash_stride(const struct hornet_vector_key *key, 
 	struct products products = {};
 
 	key = reloaded(key);
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t step = 0; step < STRIDE_VECS; step++)
 		hash_step(key, kind, &products, sum, data, step);
 	return vec_fold(reduce(&products));

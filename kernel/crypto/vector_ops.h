@@ -2,6 +2,9 @@
 /*
  * Operations on a vector of VEC_LANES blocks: all that differs among the
  * widths. Unless said otherwise, each treats every 128-bit lane on its own.
+ *
+ * Loops over arrays of vectors are unrolled throughout: such an array stays in
+ * registers only if every index is a constant.
  */
 #ifndef HORNET_CRYPTO_VECTOR_OPS_H
 #define HORNET_CRYPTO_VECTOR_OPS_H
@@ -21,9 +24,6 @@
 
 #define BLOCK_LEN	((size_t)AES_BLOCK_SIZE)
 #define VEC_LEN		(VEC_LANES * BLOCK_LEN)
-
-/* Arrays of vectors stay in registers only if every index is a constant. */
-#define UNROLLED	_Pragma("GCC unroll 64")
 
 /*
  * Have @v computed here. Otherwise the compiler gathers the terms of a long sum
@@ -204,7 +204,7 @@ static __always_inline void vec_wipe(void *start, size_t len)
 	u8 *p = start;
 
 	vec_pin(zero);
-	UNROLLED
+#pragma GCC unroll 32
 	for (size_t at = 0; at + VEC_LEN < len; at += VEC_LEN)
 		vec_store(p + at, zero);
 	vec_store(p + len - VEC_LEN, zero);

@@ -31,10 +31,10 @@ union lanes {
 })
 
 #define NOTHING			((vec_type){})
-#define LANE(v, i)		((union lanes){ .whole = (v) }.lane[i])
+#define LANE(v, i)		(((union lanes){ .whole = (v) }).lane[i])
 #define LOAD(p, len)		({ vec_type in_ = {}; memcpy(&in_, p, len); in_; })
 #define STORE(p, v, len)	({ vec_type in_ = (v); memcpy(p, &in_, len); })
-#define JOIN(lo, hi)		((union lanes){ .lane = { lo, hi } }.whole)
+#define JOIN(lo, hi)		(((union lanes){ .lane = { lo, hi } }).whole)
 #define SPLAT(block)		({ __m128i in_ = (block); LANEWISE(NOTHING, NOTHING, in_); })
 
 /* Without optimisation, the compiler's own are macros. */

@@ -22,7 +22,8 @@ void reference_gcm(const u8 *key, const u8 *nonce, const u8 *ad, size_t ad_len, 
 
 	must(ctx && EVP_EncryptInit(ctx, EVP_aes_128_gcm(), key, nonce) &&
 	     EVP_EncryptUpdate(ctx, NULL, &done, ad, (int)ad_len) &&
-	     EVP_EncryptUpdate(ctx, buf, &done, buf, (int)len) && EVP_EncryptFinal(ctx, tag, &done) &&
+	     EVP_EncryptUpdate(ctx, buf, &done, buf, (int)len) &&
+	     EVP_EncryptFinal(ctx, tag, &done) &&
 	     EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_GCM_GET_TAG, BLOCK, tag));
 	EVP_CIPHER_CTX_free(ctx);
 }
@@ -32,7 +33,8 @@ void reference_hkdf(u8 *out, size_t len, const char *salt, const u8 *secret, siz
 {
 	EVP_PKEY_CTX *ctx = EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, NULL);
 
-	must(ctx && EVP_PKEY_derive_init(ctx) > 0 && EVP_PKEY_CTX_set_hkdf_md(ctx, EVP_sha256()) > 0 &&
+	must(ctx && EVP_PKEY_derive_init(ctx) > 0 &&
+	     EVP_PKEY_CTX_set_hkdf_md(ctx, EVP_sha256()) > 0 &&
 	     EVP_PKEY_CTX_set1_hkdf_salt(ctx, (const u8 *)salt, (int)strlen(salt)) > 0 &&
 	     EVP_PKEY_CTX_set1_hkdf_key(ctx, secret, (int)secret_len) > 0 &&
 	     EVP_PKEY_CTX_add1_hkdf_info(ctx, info, (int)info_len) > 0 &&
@@ -92,10 +94,10 @@ void reference_polyval(const u8 *key, const u8 *data, size_t len, u8 *sum)
 static void encrypt_block(const u8 *key, size_t key_len, u8 *block)
 {
 	EVP_CIPHER_CTX *ctx = EVP_CIPHER_CTX_new();
+	const EVP_CIPHER *aes = key_len == 16 ? EVP_aes_128_ecb() : EVP_aes_256_ecb();
 	int done;
 
-	must(ctx &&
-	     EVP_EncryptInit(ctx, key_len == 16 ? EVP_aes_128_ecb() : EVP_aes_256_ecb(), key, NULL) &&
+	must(ctx && EVP_EncryptInit(ctx, aes, key, NULL) &&
 	     EVP_EncryptUpdate(ctx, block, &done, block, BLOCK));
 	EVP_CIPHER_CTX_free(ctx);
 }

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the back ends are compared with. It shares no code with them. */
+/* Support for crypto_test. The reference functions share no code with the back ends. */
 #ifndef SELFTESTS_CRYPTO_REFERENCE_H
 #define SELFTESTS_CRYPTO_REFERENCE_H
 
-#include "crypto/env.h"
+#include "crypto/backend.h"
+
+/* The wide back ends, with each instruction replaced by its 128-bit form. */
+extern const struct hornet_backend lanes256, lanes512;
 
 void reference_gcm(const u8 *key, const u8 *nonce, const u8 *ad, size_t ad_len, u8 *buf, size_t len,
 		   u8 *tag);

@@ -167,7 +167,7 @@ static void interrupt(struct irq_work *work)
 	smp_store_release(&trial->used, crypto->name);
 }
 
-/* An interrupt that arrives inside a section must get the portable back end, and the same result. */
+/* An interrupt inside a section must get the portable back end, and the same result. */
 int test_fpu_fallback(void)
 {
 	const struct hornet_crypto *crypto;

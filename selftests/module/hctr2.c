@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The back end as hctr2(aes). It lacks AES-192, which goes to the kernel's driver if there is one. */
+/* The back end as hctr2(aes). It lacks AES-192, which goes to the kernel's driver. */
 #include <crypto/scatterwalk.h>
 #include <linux/module.h>
 #include <linux/slab.h>
