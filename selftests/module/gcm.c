@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The back end as gcm(aes). It has AES-128 only, so other keys go to the kernel's driver. */
-#include <crypto/gcm.h>
 #include <crypto/scatterwalk.h>
 #include <linux/module.h>
 #include <linux/slab.h>
@@ -148,7 +147,7 @@ struct aead_alg test_gcm_alg = {
 		.cra_ctxsize		= sizeof(struct gcm_context),
 		.cra_module		= THIS_MODULE,
 	},
-	.ivsize		= GCM_AES_IV_SIZE,
+	.ivsize		= HORNET_NONCE_LEN,
 	.chunksize	= AES_BLOCK_SIZE,
 	.maxauthsize	= HORNET_TAG_LEN,
 	.init		= gcm_init,
