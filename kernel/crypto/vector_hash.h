@@ -134,11 +134,15 @@ static __always_inline void hash_setkey(struct hornet_vector_key *key, __m128i h
 	}
 }
 
-/* Add the product of @blocks and the powers that start at index @at. */
+/*
+ * Add the product of @blocks and the powers that start at index @at. A subscript
+ * would bring a call to UBSAN's handler, and with it a spill of every register.
+ */
 static __always_inline void absorb(const struct hornet_vector_key *key, struct products *products,
 				   vec blocks, size_t at)
 {
-	multiply_add(products, blocks, vec_load(key->powers[at]), vec_load(key->halves[at]));
+	multiply_add(products, blocks, vec_load((const u8 *)&key->powers + at * BLOCK_LEN),
+		     vec_load((const u8 *)&key->halves + at * BLOCK_LEN));
 }
 
 /* Absorb one block that is already in POLYVAL's byte order. */
