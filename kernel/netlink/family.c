@@ -20,6 +20,7 @@ struct command {
 	hornet_dump_t *dump;
 	unsigned int last_attr;
 	u64 required, optional;
+	u64 secret;
 };
 
 static const struct command commands[] = {
@@ -41,6 +42,7 @@ static const struct command commands[] = {
 	[HORNET_CMD_KEY_SET] = {
 		hornet_nl_key_set, NULL, HORNET_A_KEY_MAX, KEY(TYPE),
 		KEY(ID) | KEY(SECRET) | KEY(LIFETIME) | KEY(FLOOR) | KEY(CEILING),
+		.secret = KEY(SECRET),
 	},
 	[HORNET_CMD_KEY_DEL] = { hornet_nl_key_del, NULL, HORNET_A_KEY_MAX, KEY(TYPE) | KEY(ID) },
 	[HORNET_CMD_KEY_GET] = { NULL, hornet_nl_key_dump },
@@ -49,6 +51,7 @@ static const struct command commands[] = {
 		LINK(NODE_ID) | LINK(LOCAL_INDEX) | LINK(REMOTE_INDEX) | LINK(TX_KEY) |
 		LINK(RX_KEY),
 		LINK(ENDPOINT) | LINK(LIFETIME) | LINK(SMALL),
+		.secret = LINK(TX_KEY) | LINK(RX_KEY),
 	},
 	[HORNET_CMD_LINK_DEL] = { hornet_nl_link_del, NULL, HORNET_A_LINK_MAX, LINK(NODE_ID) },
 	[HORNET_CMD_LINK_GET] = {
@@ -64,6 +67,7 @@ static const struct command commands[] = {
 	[HORNET_CMD_REPLY_EXPECT] = {
 		hornet_nl_reply_expect, NULL, HORNET_A_SESSION_MAX,
 		SESSION(EXPECTED) | SESSION(FS_KEY) | SESSION(EXPIRY),
+		.secret = SESSION(FS_KEY),
 	},
 	[HORNET_CMD_SETUP_SEND] = {
 		hornet_nl_setup_send, NULL, HORNET_A_SESSION_MAX,
@@ -74,11 +78,14 @@ static const struct command commands[] = {
 		SESSION_KEYS | SESSION(FLOW) | SESSION(FORWARD_AHDR) | SESSION(BACKWARD_AHDR) |
 		SESSION(FORWARD_LAYERS) | SESSION(BACKWARD_LAYERS),
 		SESSION(FORWARD_PATH) | SESSION(BACKWARD_PATH) | SESSION(KNOWN),
+		.secret = SESSION(TX_KEY) | SESSION(RX_KEY) | SESSION(FORWARD_LAYERS) |
+			  SESSION(BACKWARD_LAYERS),
 	},
 	[HORNET_CMD_SESSION_ACCEPT] = {
 		hornet_nl_session_accept, NULL, HORNET_A_SESSION_MAX,
 		SESSION_KEYS | SESSION(TOKEN) | SESSION(IDENTITY) | SESSION(PORT) |
 		SESSION(PROTOCOL) | SESSION(SOCKET_TYPE),
+		.secret = SESSION(TX_KEY) | SESSION(RX_KEY),
 	},
 	[HORNET_CMD_SESSION_GET] = { NULL, hornet_nl_session_dump },
 };
@@ -127,7 +134,7 @@ static int check_attributes(struct genl_info *info, const struct command *comman
 	return hornet_nl_require(info, command->required);
 }
 
-static int doit(struct sk_buff *skb, struct genl_info *info)
+static int run_command(struct sk_buff *skb, struct genl_info *info)
 {
 	struct hornet_net *hn = hornet_net(genl_info_net(info));
 	u8 cmd = info->genlhdr->cmd;
@@ -149,6 +156,20 @@ static int doit(struct sk_buff *skb, struct genl_info *info)
 
 	if (err == -ENOMEM && !info->extack->_msg)
 		NL_SET_ERR_MSG(info->extack, "out of memory");
+	return err;
+}
+
+static int doit(struct sk_buff *skb, struct genl_info *info)
+{
+	int err = run_command(skb, info);
+
+	/* The request is about to be freed as it is, or quoted in an error. */
+	for (u64 left = commands[info->genlhdr->cmd].secret; left; left &= left - 1) {
+		struct nlattr *secret = info->attrs[__ffs64(left)];
+
+		if (secret)
+			memzero_explicit(nla_data(secret), nla_len(secret));
+	}
 	return err;
 }
 
