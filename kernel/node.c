@@ -51,7 +51,7 @@ struct hornet_settings *hornet_settings_copy(const struct hornet_node *node)
 		       sizeof(default_settings), GFP_KERNEL);
 }
 
-static void tick(struct work_struct *work)
+static void node_tick(struct work_struct *work)
 {
 	struct hornet_node *node = container_of(to_delayed_work(work), struct hornet_node, tick);
 
@@ -66,7 +66,7 @@ static void tick(struct work_struct *work)
 void hornet_node_tick_now(struct hornet_node *node)
 {
 	cancel_delayed_work_sync(&node->tick);
-	tick(&node->tick.work);
+	node_tick(&node->tick.work);
 }
 
 static void node_free(struct kref *ref)
@@ -122,7 +122,7 @@ static int node_start(struct net *net, struct hornet_settings *settings,
 		return -ENOMEM;
 	node->net = net;
 	RCU_INIT_POINTER(node->settings, settings);
-	INIT_DELAYED_WORK(&node->tick, tick);
+	INIT_DELAYED_WORK(&node->tick, node_tick);
 	kref_init(&node->ref);
 
 	node->stats = alloc_percpu(struct hornet_stats);

@@ -18,27 +18,27 @@ static_assert(sizeof(struct aes_key));
 
 #ifdef PROBE_AES_GCM
 #include <crypto/aes-gcm.h>
-static_assert(sizeof(&aes_gcm_encrypt_update));
+const void *probe = aes_gcm_encrypt_update;
 #endif
 
 #ifdef PROBE_AES_XCTR
 #include <crypto/aes-ctr.h>
-static_assert(sizeof(&aes_xctr));
+const void *probe = aes_xctr;
 #endif
 
 #ifdef PROBE_POLYVAL
 #include <crypto/gf128hash.h>
-static_assert(sizeof(&polyval_preparekey));
+const void *probe = polyval_preparekey;
 #endif
 
 #ifdef PROBE_HMAC_SHA256
 #include <crypto/sha2.h>
-static_assert(sizeof(&hmac_sha256_init_usingrawkey));
+const void *probe = hmac_sha256_init_usingrawkey;
 #endif
 
 #ifdef PROBE_SOCKADDR_UNSIZED
 #include <linux/net.h>
-static_assert(__same_type(((struct proto_ops *)0)->bind,
+static_assert(__same_type(((const struct proto_ops *)0)->bind,
 			  int (*)(struct socket *, struct sockaddr_unsized *, int)));
 #endif
 

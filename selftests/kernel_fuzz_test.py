@@ -147,7 +147,8 @@ def test_socket_addresses_and_options(net):
             address = (struct.pack("H", sock.family) + struct.pack("!HB", port, kind) + zero + key).ljust(128, b"\1")
             formed = size >= 40 and not any(zero) and (kind == 1 or (kind == 0 and not any(key)))
             if rng.randrange(2):
-                worked, good = not libc.bind(sock.fileno(), address, size), formed and (kind == 0 or key == node.identity)
+                worked = not libc.bind(sock.fileno(), address, size)
+                good = formed and (kind == 0 or key == node.identity)
             else:
                 worked, good = not libc.connect(sock.fileno(), address, size), formed and port != 0
             equal(worked, good)

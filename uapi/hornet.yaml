@@ -149,7 +149,7 @@ attribute-sets:
       - {name: port, type: u16}
       - {name: protocol, type: u8, doc: HORNET_PROTO_ONION.}
       - {name: socket-type, type: u8, doc: SOCK_DGRAM.}
-      - {name: uid, type: u32, doc: The owner of the flow's socket.}
+      - {name: uid, type: u32, doc: "The owner of the flow's socket, or of the user namespace it was made in."}
       - {name: source, type: flag, doc: This node is the flow's source.}
       - {name: path-length, type: u8, doc: Absent for the node's default.}
       - {name: path, type: binary, doc: "The explicit path, as identities."}

@@ -6,6 +6,7 @@
 #include <linux/hornet_netlink.h>
 #include <linux/rhashtable-types.h>
 #include <linux/seqlock.h>
+#include <linux/siphash.h>
 #include <linux/xarray.h>
 
 #include "budget.h"
@@ -99,6 +100,12 @@ struct hornet_link_ops {
 	void (*changed)(struct hornet_node *node, struct hornet_link *link);
 };
 
+/* A limit on handshakes, shared among the networks that they come from. */
+struct hornet_handshakes {
+	struct hornet_budget budget;
+	struct hornet_share shares[128];
+};
+
 struct hornet_links {
 	struct hornet_node *node;
 	const struct hornet_link_ops *ops;
@@ -112,8 +119,9 @@ struct hornet_links {
 	u32 next_id;
 
 	atomic_t held;
-	struct hornet_budget handshakes;
-	struct hornet_share handshake_share;
+	/* Apart, so that a flood of initiations leaves the answers to this node's own. */
+	struct hornet_handshakes initiations, answers;
+	siphash_key_t source_secret;
 
 	struct hornet_link *self;
 	struct sk_buff_head looped;
@@ -199,7 +207,8 @@ void hornet_link_loop_work(struct work_struct *work);
 
 /* send.c */
 struct sk_buff *hornet_cell_alloc(gfp_t gfp);
-void hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint);
+/* Returns the sequence of the endpoint's lock that the copy belongs to. */
+unsigned int hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint);
 void hornet_link_set_endpoint(struct hornet_link *link, const struct hornet_endpoint *endpoint);
 void hornet_link_send_to(struct hornet_links *links, u32 id, struct sk_buff *skb);
 int hornet_link_send_handshake(struct hornet_links *links, const struct hornet_endpoint *endpoint,

@@ -4,6 +4,7 @@
  * clear the control block, which is the one way to ask for smaller fragments
  * without lowering the path MTU for the rest of the host.
  */
+#include <linux/security.h>
 #include <net/addrconf.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
@@ -20,26 +21,24 @@ static struct rtable *route_v4(const struct hornet_udp *udp, const struct hornet
 {
 	struct rtable *rt = route ? dst_cache_get_ip4(&route->cache, source) : NULL;
 	struct net *net = udp->node->net;
-	struct flowi4 flow, wanted;
+	__be32 local = endpoint->local.v4.sin_addr.s_addr;
+	struct flowi4 flow;
 
 	if (likely(rt))
 		return rt;
 
-	wanted = (struct flowi4) {
+	flow = (struct flowi4) {
 		.flowi4_proto = IPPROTO_UDP,
 		.daddr = endpoint->peer.v4.sin_addr.s_addr,
 		.saddr = udp->listen.v4,
 		.fl4_dport = endpoint->peer.v4.sin_port,
 		.fl4_sport = htons(udp->listen.port),
 	};
-	flow = wanted;
-	flow.saddr = flow.saddr ?: endpoint->local.v4.sin_addr.s_addr;
+	/* The address that was spoken to may be gone. A second try could slip past a policy. */
+	if (!flow.saddr && local && inet_addr_type(net, local) == RTN_LOCAL)
+		flow.saddr = local;
+	security_sk_classify_flow(udp->v4->sk, flowi4_to_flowi_common(&flow));
 	rt = ip_route_output_flow(net, &flow, udp->v4->sk);
-	if (IS_ERR(rt)) {
-		/* The address that the neighbour spoke to may be gone. */
-		flow = wanted;
-		rt = ip_route_output_flow(net, &flow, udp->v4->sk);
-	}
 	if (IS_ERR(rt))
 		return rt;
 	if (rt->rt_flags & (RTCF_BROADCAST | RTCF_MULTICAST)) {
@@ -78,6 +77,7 @@ static struct dst_entry *route_v6(const struct hornet_udp *udp,
 		return ERR_PTR(-EACCES);
 	if (ipv6_addr_any(&flow.saddr) && ipv6_chk_addr(net, local, NULL, 0))
 		flow.saddr = *local;
+	security_sk_classify_flow(udp->v6->sk, flowi6_to_flowi_common(&flow));
 	dst = ip6_dst_lookup_flow(net, udp->v6->sk, &flow, NULL);
 	if (IS_ERR(dst))
 		return dst;

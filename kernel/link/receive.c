@@ -43,11 +43,28 @@ static bool is_unicast(const struct sk_buff *skb)
 	return !rt || !(rt->rt_flags & (RTCF_BROADCAST | RTCF_MULTICAST));
 }
 
+static bool handshake_allowed(struct hornet_links *links, const struct sk_buff *skb)
+{
+	struct hornet_handshakes *limit = &links->answers;
+	u64 network;
+	u32 share;
+
+	if (hornet_packet(skb)->header.type == HORNET_PACKET_INITIATION)
+		limit = &links->initiations;
+	/* A /24 or a /48. */
+	if (skb->protocol == htons(ETH_P_IP))
+		network = ntohl(ip_hdr(skb)->saddr) >> 8;
+	else
+		network = get_unaligned_be64(&ipv6_hdr(skb)->saddr) >> 16;
+	share = siphash_1u64(network, &links->source_secret) % ARRAY_SIZE(limit->shares);
+	return hornet_budget_take(&limit->budget, &limit->shares[share]);
+}
+
 static void handshake_input(struct hornet_links *links, struct sk_buff *skb)
 {
 	struct hornet_endpoint endpoint;
 
-	if (!hornet_budget_take(&links->handshakes, &links->handshake_share)) {
+	if (!handshake_allowed(links, skb)) {
 		hornet_drop(links->node, skb, HORNET_STAT_drop_handshake_rate);
 		return;
 	}
@@ -129,7 +146,8 @@ static void scrub(struct sk_buff *skb)
 }
 
 /* Check an authentic packet for a replay, and learn from it where its sender is. */
-static bool accept(struct hornet_links *links, struct hornet_link_key *key, struct sk_buff *skb)
+static bool link_accept(struct hornet_links *links, struct hornet_link_key *key,
+			struct sk_buff *skb)
 {
 	const struct hornet_packet_header *header = &hornet_packet(skb)->header;
 	struct hornet_lane *lane = &key->lanes[header->lane];
@@ -145,7 +163,7 @@ static bool accept(struct hornet_links *links, struct hornet_link_key *key, stru
 	if (unlikely(!fresh))
 		return false;
 
-	if (READ_ONCE(key->heard) != jiffies)
+	if (time_after(jiffies, READ_ONCE(key->heard)))
 		WRITE_ONCE(key->heard, jiffies);
 	if (likely(newest)) {
 		read_endpoint(skb, &seen);
@@ -159,8 +177,8 @@ static bool accept(struct hornet_links *links, struct hornet_link_key *key, stru
 }
 
 /* Deal with a cell that is the link's own business, or add it to @batch. */
-static void sort(struct hornet_links *links, struct hornet_link *link, struct sk_buff *skb,
-		 struct hornet_batch *batch)
+static void sort_cell(struct hornet_links *links, struct hornet_link *link, struct sk_buff *skb,
+		      struct hornet_batch *batch)
 {
 	const struct hornet_packet *packet = hornet_packet(skb);
 
@@ -212,11 +230,11 @@ static void receive(struct hornet_links *links, struct sk_buff **skbs, unsigned 
 
 		if (unlikely(!jobs[i].ok)) {
 			hornet_drop(links->node, skbs[i], HORNET_STAT_drop_link_auth);
-		} else if (unlikely(!accept(links, key, skbs[i]))) {
+		} else if (unlikely(!link_accept(links, key, skbs[i]))) {
 			hornet_drop(links->node, skbs[i], HORNET_STAT_drop_link_replay);
 		} else {
 			scrub(skbs[i]);
-			sort(links, key->link, skbs[i], &batch);
+			sort_cell(links, key->link, skbs[i], &batch);
 		}
 	}
 	if (likely(batch.count))

@@ -22,7 +22,7 @@ struct sk_buff *hornet_cell_alloc(gfp_t gfp)
 	return skb;
 }
 
-void hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint)
+unsigned int hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint)
 {
 	unsigned int seq;
 
@@ -30,6 +30,7 @@ void hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endp
 		seq = read_seqbegin(&link->endpoint_lock);
 		*endpoint = link->endpoint;
 	} while (read_seqretry(&link->endpoint_lock, seq));
+	return seq;
 }
 
 void hornet_link_set_endpoint(struct hornet_link *link, const struct hornet_endpoint *endpoint)
@@ -65,10 +66,12 @@ static struct hornet_link_key *hold(struct hornet_links *links, struct hornet_li
 
 	spin_lock(&link->lock);
 	key = rcu_dereference(link->active);
+	/* There is always room for a first cell, or full queues would stop all dialing. */
 	first = skb_queue_empty(&link->held);
 	room = !key && !link->deleted && skb_queue_len(&link->held) < MAX_HELD_PER_LINK &&
-	       atomic_add_unless(&links->held, 1, MAX_HELD);
+	       (first || atomic_read(&links->held) < MAX_HELD);
 	if (room) {
+		atomic_inc(&links->held);
 		if (first)
 			WRITE_ONCE(link->held_since, jiffies);
 		__skb_queue_tail(&link->held, skb);
@@ -146,13 +149,24 @@ static bool goes_small(struct hornet_link *link, const union hornet_cell *cell, 
 	}
 }
 
+static void send_sealed(struct hornet_links *links, struct hornet_link *link, bool small,
+			struct sk_buff *skb)
+{
+	struct hornet_endpoint endpoint;
+	unsigned int seq = hornet_link_endpoint(link, &endpoint);
+
+	hornet_udp_send(links->node, &endpoint, &link->route, small, skb);
+	/* If the neighbour moved meanwhile, this CPU may just have cached the old route. */
+	if (unlikely(read_seqretry(&link->endpoint_lock, seq)))
+		dst_cache_reset(&link->route.cache);
+}
+
 void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
 {
 	unsigned int lanes = rcu_dereference(links->node->settings)->lanes;
 	unsigned int lane = lanes > 1 ? smp_processor_id() % lanes : 0;
 	struct hornet_packet_job jobs[HORNET_BATCH];
 	const struct hornet_crypto *crypto;
-	struct hornet_endpoint endpoint;
 	bool small[HORNET_BATCH];
 	unsigned int count = 0;
 
@@ -177,11 +191,8 @@ void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
 	hornet_packets_seal(crypto, jobs, count);
 	hornet_crypto_end(crypto);
 
-	for (unsigned int i = 0; i < count; i++) {
-		hornet_link_endpoint(batch->link[i], &endpoint);
-		hornet_udp_send(links->node, &endpoint, &batch->link[i]->route, small[i],
-				batch->skb[i]);
-	}
+	for (unsigned int i = 0; i < count; i++)
+		send_sealed(links, batch->link[i], small[i], batch->skb[i]);
 }
 
 void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,

@@ -351,7 +351,9 @@ int hornet_links_create(struct hornet_node *node, const struct hornet_link_ops *
 	mutex_init(&links->lock);
 	xa_init_flags(&links->by_id, XA_FLAGS_ALLOC1);
 	INIT_LIST_HEAD(&links->unproven);
-	hornet_budget_init(&links->handshakes, HANDSHAKES_PER_SECOND);
+	hornet_budget_init(&links->initiations.budget, HANDSHAKES_PER_SECOND);
+	hornet_budget_init(&links->answers.budget, HANDSHAKES_PER_SECOND);
+	get_random_bytes(&links->source_secret, sizeof(links->source_secret));
 	skb_queue_head_init(&links->looped);
 	INIT_WORK(&links->loop_work, hornet_link_loop_work);
 

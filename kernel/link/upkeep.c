@@ -43,9 +43,6 @@ static void probe_if_due(struct hornet_links *links, struct hornet_link *link)
 	if (!due)
 		return;
 
-	/* A route that was cached just as the neighbour moved would otherwise stay. */
-	if (retry)
-		dst_cache_reset(&link->route.cache);
 	send_probe(links, link, 0);
 	if (retry || small)
 		send_probe(links, link, HORNET_FLAG_SMALL);

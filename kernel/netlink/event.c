@@ -14,10 +14,9 @@
 /* A setup cell and a few attributes, the largest event. */
 #define EVENT_SIZE	(HORNET_CELL_LEN + 128)
 
-/* The reference tells a closed socket from a stranger's that has its port id. */
+/* The socket itself is held. Once it has closed, a stranger can bind its port id. */
 struct subscriber {
 	struct sock *sk;
-	u32 portid;
 	u32 classes;
 };
 
@@ -46,21 +45,27 @@ bool hornet_events_wanted(struct hornet_node *node, u32 class)
 	return wanted;
 }
 
-/* A full socket loses the event, and netlink tells its reader so with ENOBUFS. */
-static bool send(struct hornet_node *node, u32 class, struct sk_buff *skb)
+/* A full socket loses the event, and tells its reader so as any netlink socket would. */
+static bool queue_event(struct sock *sk, struct sk_buff *skb)
+{
+	struct sk_buff *copy = skb_clone(skb, GFP_ATOMIC);
+
+	if (copy && !__sock_queue_rcv_skb(sk, copy))
+		return true;
+	kfree_skb(copy);
+	WRITE_ONCE(sk->sk_err, ENOBUFS);
+	sk_error_report(sk);
+	return false;
+}
+
+static bool send_event(struct hornet_node *node, u32 class, struct sk_buff *skb)
 {
 	bool sent = false;
 
 	spin_lock_bh(&node->events->lock);
-	for_each_subscriber(subscriber, node->events) {
-		struct sk_buff *copy;
-
-		if (!wants(subscriber, class))
-			continue;
-		copy = skb_clone(skb, GFP_ATOMIC);
-		if (copy && !genlmsg_unicast(node->net, copy, subscriber->portid))
-			sent = true;
-	}
+	for_each_subscriber(subscriber, node->events)
+		if (wants(subscriber, class))
+			sent |= queue_event(subscriber->sk, skb);
 	spin_unlock_bh(&node->events->lock);
 	return sent;
 }
@@ -79,7 +84,7 @@ bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fi
 	header = genlmsg_put(skb, 0, 0, &hornet_genl_family, 0, cmd);
 	if (!WARN_ON_ONCE(!header || fill(skb, object))) {
 		genlmsg_end(skb, header);
-		sent = send(node, class, skb);
+		sent = send_event(node, class, skb);
 	}
 	consume_skb(skb);
 	return sent;
@@ -127,7 +132,7 @@ int hornet_nl_subscribe(struct hornet_node *node, struct genl_info *info)
 	if (!err) {
 		if (!slot->sk)
 			sock_hold(sk);
-		*slot = (struct subscriber) { sk, info->snd_portid, classes };
+		*slot = (struct subscriber) { sk, classes };
 	}
 	spin_unlock_bh(&events->lock);
 	return err;

@@ -14,7 +14,7 @@ static int put_flow(struct sk_buff *skb, const struct hornet_flow *flow)
 	return nla_put_u32(skb, HORNET_A_SESSION_FLOW, flow->id) ||
 	       nla_put(skb, HORNET_A_SESSION_IDENTITY, HORNET_ADDR_LEN, flow->identity) ||
 	       nla_put_u16(skb, HORNET_A_SESSION_PORT, flow->port) ||
-	       nla_put_u32(skb, HORNET_A_SESSION_UID, from_kuid(&init_user_ns, flow->uid));
+	       nla_put_u32(skb, HORNET_A_SESSION_UID, from_kuid(&init_user_ns, flow->payer));
 }
 
 /* With the flow's lock held. */

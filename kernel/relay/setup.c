@@ -44,8 +44,8 @@ static struct sk_buff *dequeue(struct hornet_relay *relay)
 }
 
 /* Returns the counter for what is to become of the cell. */
-static enum hornet_stat check(struct hornet_relay *relay, struct hornet_setup_cell *cell,
-			      struct hornet_setup_step *step)
+static enum hornet_stat setup_check(struct hornet_relay *relay, struct hornet_setup_cell *cell,
+				    struct hornet_setup_step *step)
 {
 	struct hornet_node *node = relay->node;
 	struct hornet_onion *onion;
@@ -102,7 +102,7 @@ static bool advance(struct hornet_node *node, u32 id, const struct hornet_setup_
 static enum hornet_stat step_locked(struct hornet_relay *relay, struct hornet_setup_cell *cell,
 				    struct hornet_setup_step *step, u32 *id)
 {
-	enum hornet_stat fate = check(relay, cell, step);
+	enum hornet_stat fate = setup_check(relay, cell, step);
 	struct hornet_node *node = relay->node;
 
 	if (fate == HORNET_STAT_setups_delivered)
@@ -121,7 +121,7 @@ static enum hornet_stat step_locked(struct hornet_relay *relay, struct hornet_se
 	return relay->ops->setup(node, *id, step, cell) ? fate : HORNET_STAT_drop_no_daemon;
 }
 
-static void process(struct hornet_relay *relay, struct sk_buff *skb)
+static void setup_process(struct hornet_relay *relay, struct sk_buff *skb)
 {
 	struct hornet_setup_cell *cell = &hornet_cell(skb)->setup;
 	struct hornet_node *node = relay->node;
@@ -154,7 +154,7 @@ void hornet_setup_work(struct work_struct *work)
 	struct sk_buff *skb;
 
 	while (!READ_ONCE(relay->node->stopped) && (skb = dequeue(relay))) {
-		process(relay, skb);
+		setup_process(relay, skb);
 		cond_resched();
 	}
 }

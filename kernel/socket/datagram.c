@@ -269,8 +269,11 @@ int hornet_datagram_recvmsg(struct socket *sock, struct msghdr *msg, size_t len,
 
 	if (flags & MSG_OOB)
 		return -EOPNOTSUPP;
-	if (flags & MSG_ERRQUEUE)
+	if (flags & MSG_ERRQUEUE) {
+		/* What a qdisc or driver may have put there are cells, with the guard's address. */
+		skb_queue_purge(&sk->sk_error_queue);
 		return -EAGAIN;
+	}
 	if (READ_ONCE(hornet_sk(sk)->node->stopped))
 		flags |= MSG_DONTWAIT;
 	skb = skb_recv_datagram(sk, flags, &err);

@@ -146,6 +146,7 @@ static int hornet_release(struct socket *sock)
 static void hornet_destruct(struct sock *sk)
 {
 	skb_queue_purge(&sk->sk_receive_queue);
+	skb_queue_purge(&sk->sk_error_queue);
 }
 
 static struct proto hornet_proto = {
@@ -154,8 +155,8 @@ static struct proto hornet_proto = {
 	.obj_size = sizeof(struct hornet_sock),
 };
 
-/* Constant but for the family's number, which is a parameter. */
-static struct proto_ops hornet_datagram_ops __ro_after_init = {
+static const struct proto_ops hornet_datagram_ops = {
+	.family = PF_HORNET,
 	.owner = THIS_MODULE,
 	.release = hornet_release,
 	.bind = hornet_bind,
@@ -206,7 +207,7 @@ static int hornet_create(struct net *net, struct socket *sock, int protocol, int
 	hsk = hornet_sk(sk);
 	hsk->node = node;
 	spin_lock_init(&hsk->name_lock);
-	hornet_sink_init(node->flows, &hsk->sink, &hornet_datagram_sink_ops, current_euid());
+	hornet_sink_init(node->flows, &hsk->sink, &hornet_datagram_sink_ops);
 	mutex_lock(&node->flows->lock);
 	list_add(&hsk->of_node, &node->ports->sockets);
 	mutex_unlock(&node->flows->lock);
@@ -223,14 +224,13 @@ int __init hornet_family_register(int number)
 	int err;
 
 	BUILD_BUG_ON(sizeof(struct sockaddr_hornet) != 40);
-	BUILD_BUG_ON(HORNET_MAX_RELAYS != HORNET_MAX_HOPS - 1);
+	BUILD_BUG_ON(HORNET_MAX_HOPS - HORNET_MAX_RELAYS != 1);
 	sock_skb_cb_check_size(sizeof(struct sockaddr_hornet));
 
 	if (number <= AF_UNSPEC || number >= AF_MAX)
 		return -EINVAL;
 	family_number = number;
 	hornet_family_ops.family = number;
-	hornet_datagram_ops.family = number;
 
 	err = proto_register(&hornet_proto, 1);
 	if (err)

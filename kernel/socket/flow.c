@@ -1,8 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The life of flows. */
+#include <linux/hash.h>
 #include <linux/rhashtable.h>
+#include <linux/user_namespace.h>
 
 #include "flow.h"
+
+#define MAX_FLOWS		16384
+#define MAX_INCOMING		12288	/* of those, so that strangers leave room for users */
+#define MAX_PER_USER		1024	/* outgoing */
+#define MAX_SINK_OUTGOING	256
+#define MAX_SINK_INCOMING	4096
+#define MAX_ECHO_FLOWS		256
+#define MAX_WIDOWS		256
+
+/* Requests that go to hornetd at once. The rest wait for the tick. */
+#define REQUESTS_PER_SECOND	1000
 
 static const struct rhashtable_params key_params = {
 	.head_offset = offsetof(struct hornet_flow, by_key),
@@ -11,15 +24,30 @@ static const struct rhashtable_params key_params = {
 	.automatic_shrinking = true,
 };
 
-#define locked(flow, pointer) \
-	rcu_dereference_protected((flow)->pointer, lockdep_is_held(&(flow)->flows->lock))
+static struct hornet_sink *sink_locked(struct hornet_flow *flow)
+{
+	return rcu_dereference_protected(flow->sink, lockdep_is_held(&flow->flows->lock));
+}
+
+/* Whoever made the caller's user namespace, since inside it a user has many uids. */
+static kuid_t current_payer(const struct net *net)
+{
+	kuid_t payer = current_euid();
+
+	for (struct user_namespace *ns = current_user_ns(); ns != net->user_ns && ns->parent;
+	     ns = ns->parent)
+		payer = ns->owner;
+	return payer;
+}
 
 void hornet_sink_init(struct hornet_flows *flows, struct hornet_sink *sink,
-		      const struct hornet_sink_ops *ops, kuid_t uid)
+		      const struct hornet_sink_ops *ops)
 {
 	sink->ops = ops;
 	sink->id = atomic64_inc_return(&flows->last_sink_id);
-	sink->uid = uid;
+	sink->uid = current_euid();
+	sink->payer = current_payer(flows->node->net);
+	sink->max_incoming = MAX_SINK_INCOMING;
 	INIT_LIST_HEAD(&sink->flows);
 }
 
@@ -40,7 +68,7 @@ static int count_user(struct hornet_flows *flows, kuid_t uid, int change)
 	unsigned long index = __kuid_val(uid);
 	unsigned long count = xa_to_value(xa_load(&flows->per_user, index)) + change;
 
-	if (count > HORNET_MAX_FLOWS_PER_USER)
+	if (count > MAX_PER_USER)
 		return -ENOBUFS;
 	return xa_err(xa_store(&flows->per_user, index, count ? xa_mk_value(count) : NULL,
 			       GFP_KERNEL));
@@ -48,7 +76,7 @@ static int count_user(struct hornet_flows *flows, kuid_t uid, int change)
 
 static void leave_sink(struct hornet_flow *flow)
 {
-	struct hornet_sink *sink = locked(flow, sink);
+	struct hornet_sink *sink = sink_locked(flow);
 
 	if (!sink)
 		return;
@@ -79,18 +107,34 @@ static void send_close(struct hornet_flow *flow)
 		hornet_session_send(session, HORNET_BODY_CLOSE, &next, sizeof(next));
 }
 
+/* As between nodes: a source forgets a closed flow, and a destination hears nothing. */
+static void part_twin(struct hornet_flow *twin)
+{
+	struct hornet_flows *flows = twin->flows;
+
+	RCU_INIT_POINTER(twin->twin, NULL);
+	if (twin->source) {
+		hornet_flow_end(twin);
+		return;
+	}
+	/* Nobody pays for these, so they must not crowd out a server's real clients. */
+	list_add_tail(&twin->of_widows, &flows->widows);
+	if (++flows->widow_count > MAX_WIDOWS)
+		hornet_flow_end(list_first_entry(&flows->widows, struct hornet_flow, of_widows));
+}
+
 void hornet_flow_end(struct hornet_flow *flow)
 {
-	struct hornet_flow *twin = locked(flow, twin);
 	struct hornet_flows *flows = flow->flows;
 	struct hornet_session *session, *next;
+	struct hornet_flow *twin;
 
 	if (!flow->source)
 		send_close(flow);
 
 	spin_lock_bh(&flow->lock);
 	flow->ended = true;
-	hornet_reassembly_expire(flow, true);
+	hornet_reassembly_expire(flow, 0);
 	spin_lock(&flows->pending_lock);
 	list_del_init(&flow->pending);
 	spin_unlock(&flows->pending_lock);
@@ -103,21 +147,25 @@ void hornet_flow_end(struct hornet_flow *flow)
 	xa_erase(&flows->by_id, flow->id);
 	rhashtable_remove_fast(&flows->by_key, &flow->by_key, key_params);
 	if (flow->source)
-		count_user(flows, flow->uid, -1);
+		count_user(flows, flow->payer, -1);
+	else
+		flows->incoming_count--;
 	flows->count--;
-
-	/* As between nodes: a source forgets a closed flow, and a destination hears nothing. */
-	if (twin) {
-		RCU_INIT_POINTER(twin->twin, NULL);
-		if (twin->source)
-			hornet_flow_end(twin);
+	if (!list_empty(&flow->of_widows)) {
+		list_del(&flow->of_widows);
+		flows->widow_count--;
 	}
+
+	/* A sender may reach this flow through its twin until the two are parted. */
+	twin = rcu_dereference_protected(flow->twin, lockdep_is_held(&flows->lock));
+	if (twin)
+		part_twin(twin);
 	call_rcu(&flow->rcu, flow_free_rcu);
 }
 
 void hornet_flow_fail(struct hornet_flow *flow, enum hornet_reason reason)
 {
-	struct hornet_sink *sink = locked(flow, sink);
+	struct hornet_sink *sink = sink_locked(flow);
 
 	flow->flows->ops->failed(flow->flows->node, flow, reason);
 	hornet_flow_end(flow);
@@ -156,9 +204,10 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 {
 	struct hornet_flow *flow;
 
-	if (source ? sink->outgoing >= HORNET_MAX_OUTGOING : sink->incoming >= HORNET_MAX_INCOMING)
+	if (source ? sink->outgoing >= MAX_SINK_OUTGOING :
+		     sink->incoming >= sink->max_incoming || flows->incoming_count >= MAX_INCOMING)
 		evict(sink, source);
-	if (flows->count >= HORNET_MAX_FLOWS)
+	if (flows->count >= MAX_FLOWS || (!source && flows->incoming_count >= MAX_INCOMING))
 		return ERR_PTR(-ENOBUFS);
 	flow = kzalloc(sizeof(*flow), GFP_KERNEL_ACCOUNT);
 	if (!flow)
@@ -167,10 +216,12 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 	flow->flows = flows;
 	flow->source = source;
 	flow->uid = sink->uid;
+	flow->payer = sink->payer;
 	flow->used = jiffies;
 	flow->daemon_seen = flow->used;
 	flow->ask_after = flow->used;
 	flow->needed = hornet_uptime(&flows->node->clock);
+	INIT_LIST_HEAD(&flow->of_widows);
 	INIT_LIST_HEAD(&flow->sessions);
 	INIT_LIST_HEAD(&flow->pending);
 	INIT_LIST_HEAD(&flow->partials);
@@ -183,11 +234,11 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 /* Enter a new flow in the tables, or free it. */
 static int flow_publish(struct hornet_flow *flow)
 {
-	struct hornet_sink *sink = locked(flow, sink);
+	struct hornet_sink *sink = sink_locked(flow);
 	struct hornet_flows *flows = flow->flows;
 	int err;
 
-	err = flow->source ? count_user(flows, flow->uid, 1) : 0;
+	err = flow->source ? count_user(flows, flow->payer, 1) : 0;
 	if (err)
 		goto free;
 	err = xa_alloc_cyclic(&flows->by_id, &flow->id, flow, xa_limit_31b, &flows->next_id,
@@ -203,6 +254,7 @@ static int flow_publish(struct hornet_flow *flow)
 		sink->outgoing++;
 	else
 		sink->incoming++;
+	flows->incoming_count += !flow->source;
 	flows->count++;
 	return 0;
 
@@ -210,7 +262,7 @@ erase:
 	xa_erase(&flows->by_id, flow->id);
 uncount:
 	if (flow->source)
-		count_user(flows, flow->uid, -1);
+		count_user(flows, flow->payer, -1);
 free:
 	kfree_sensitive(flow);
 	return err;
@@ -275,6 +327,20 @@ static int join_twin(struct hornet_flow *flow)
 	return 0;
 }
 
+/* A user who opens flows in a loop must not fill hornetd's socket, and cost others their setups. */
+static void request_soon(struct hornet_flow *flow)
+{
+	struct hornet_flows *flows = flow->flows;
+	u32 share = hash_32(__kuid_val(flow->payer), ilog2(ARRAY_SIZE(flows->request_shares)));
+	bool now;
+
+	local_bh_disable();
+	now = hornet_budget_take(&flows->requests, &flows->request_shares[share]);
+	local_bh_enable();
+	if (now)
+		flows->ops->request(flows->node, flow, HORNET_CAUSE_NEW);
+}
+
 struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_sink *sink,
 				     const struct sockaddr_hornet *peer,
 				     const struct hornet_wishes *wishes)
@@ -296,7 +362,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 		return ERR_PTR(err);
 
 	if (!flow->local) {
-		flows->ops->request(flows->node, flow, HORNET_CAUSE_NEW);
+		request_soon(flow);
 		return flow;
 	}
 	err = join_twin(flow);
@@ -332,7 +398,11 @@ int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *
 	spin_lock_init(&flows->pending_lock);
 	INIT_LIST_HEAD(&flows->pending);
 	INIT_WORK(&flows->work, hornet_flows_work);
-	hornet_sink_init(flows, &flows->echo, &echo_ops, GLOBAL_ROOT_UID);
+	INIT_DELAYED_WORK(&flows->squeeze, hornet_reassembly_squeeze);
+	INIT_LIST_HEAD(&flows->widows);
+	hornet_budget_init(&flows->requests, REQUESTS_PER_SECOND);
+	hornet_sink_init(flows, &flows->echo, &echo_ops);
+	flows->echo.max_incoming = MAX_ECHO_FLOWS;
 
 	err = rhashtable_init(&flows->by_key, &key_params);
 	if (err)
@@ -363,6 +433,7 @@ void hornet_flows_stop(struct hornet_node *node)
 	}
 	mutex_unlock(&flows->lock);
 	cancel_work_sync(&flows->work);
+	cancel_delayed_work_sync(&flows->squeeze);
 	hornet_replies_expire(&flows->replies, true);
 }
 
@@ -370,7 +441,8 @@ void hornet_flows_destroy(struct hornet_node *node)
 {
 	struct hornet_flows *flows = node->flows;
 
-	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes));
+	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes) ||
+		atomic_read(&flows->partial_bytes));
 	hornet_replies_destroy(&flows->replies);
 	rhashtable_destroy(&flows->by_key);
 	xa_destroy(&flows->by_id);

@@ -5,10 +5,6 @@
 
 #include "link/link.h"
 
-#define HORNET_MAX_FLOWS		16384
-#define HORNET_MAX_FLOWS_PER_USER	1024	/* outgoing */
-#define HORNET_MAX_OUTGOING		256	/* of one sink */
-#define HORNET_MAX_INCOMING		4096
 #define HORNET_MAX_SESSIONS		4	/* of one flow */
 
 /* Unanswered path bodies after which a session counts as dead. */
@@ -29,8 +25,9 @@ struct hornet_sink {
 	const struct hornet_sink_ops *ops;
 	u64 id;
 	kuid_t uid;
+	kuid_t payer;		/* whose limits its flows count toward */
 	struct list_head flows;
-	unsigned int outgoing, incoming;
+	unsigned int outgoing, incoming, max_incoming;
 };
 
 /* Relays, by identity. */
@@ -89,7 +86,7 @@ struct hornet_flow {
 	u32 id;
 	bool source;
 	bool local;		/* it never leaves this node, and has a twin instead of sessions */
-	kuid_t uid;
+	kuid_t uid, payer;
 	u16 port;
 	u8 identity[HORNET_ADDR_LEN];	/* the destination's, as is the port */
 	u8 token[HORNET_TOKEN_LEN];
@@ -99,7 +96,7 @@ struct hornet_flow {
 	/* hornet_flows.lock */
 	struct hornet_sink __rcu *sink;	/* none once its socket has closed */
 	struct hornet_flow __rcu *twin;
-	struct list_head of_sink;
+	struct list_head of_sink, of_widows;
 	struct list_head sessions;	/* oldest first */
 	unsigned int session_count;
 	bool pinned;			/* its socket is connected, so it is never idle */
@@ -153,7 +150,8 @@ struct hornet_flows {
 	struct xarray by_id, sessions;
 	struct rhashtable by_key;
 	struct xarray per_user;	/* outgoing flows, by uid */
-	unsigned int count, session_count;
+	struct list_head widows;	/* local flows whose source has ended, oldest first */
+	unsigned int count, incoming_count, widow_count, session_count;
 	u32 next_id;
 	struct hornet_sink echo;
 
@@ -164,6 +162,10 @@ struct hornet_flows {
 	atomic_t last_session_id;
 	atomic64_t last_sink_id;
 	atomic_t loose_bytes;	/* queued, and charged to no socket */
+	atomic_t partial_bytes;	/* in messages that are not yet whole */
+	struct delayed_work squeeze;
+	struct hornet_budget requests;
+	struct hornet_share request_shares[32];	/* by a hash of the payer */
 	struct hornet_replies replies;
 };
 
@@ -175,12 +177,22 @@ static inline struct hornet_session *hornet_flow_usable(const struct hornet_flow
 	return session && session->unanswered <= HORNET_MAX_UNANSWERED ? session : NULL;
 }
 
+/* Add @skb to a count of bytes, unless that would pass @limit. */
+static inline bool hornet_charge(atomic_t *bytes, const struct sk_buff *skb, int limit)
+{
+	if (atomic_add_return(skb->truesize, bytes) <= limit)
+		return true;
+	atomic_sub(skb->truesize, bytes);
+	return false;
+}
+
 /* flow.c */
 int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *ops);
 void hornet_flows_stop(struct hornet_node *node);
 void hornet_flows_destroy(struct hornet_node *node);
+/* For the calling user. */
 void hornet_sink_init(struct hornet_flows *flows, struct hornet_sink *sink,
-		      const struct hornet_sink_ops *ops, kuid_t uid);
+		      const struct hornet_sink_ops *ops);
 /* Under RCU or hornet_flows.lock. */
 struct hornet_flow *hornet_flow_find(struct hornet_flows *flows, const struct hornet_sink *sink,
 				     const struct sockaddr_hornet *peer);
@@ -225,9 +237,6 @@ void hornet_session_send_path(struct hornet_session *session);
 void hornet_flow_flush(struct hornet_flow *flow);
 void hornet_flow_purge(struct hornet_flow *flow);
 void hornet_flow_loosen(struct hornet_flow *flow);
-/* Bound the memory that waits in flows at no socket's expense. */
-bool hornet_loose_charge(struct hornet_flows *flows, const struct sk_buff *skb);
-void hornet_loose_uncharge(struct hornet_flows *flows, const struct sk_buff *skb);
 
 /* receive.c. With softirqs off and under RCU. */
 void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *skb);
@@ -236,8 +245,9 @@ void hornet_flow_deliver(struct hornet_flow *flow, struct sk_buff *skb);
 /* reassembly.c */
 /* With the flow's lock held. It takes the cell, and moves those of a complete message to @cells. */
 void hornet_reassemble(struct hornet_flow *flow, struct sk_buff *skb, struct sk_buff_head *cells);
-/* Likewise. Give up the messages that have waited too long, or @all. */
-void hornet_reassembly_expire(struct hornet_flow *flow, bool all);
+/* Likewise. Give up the messages that have waited @age jiffies or more. */
+void hornet_reassembly_expire(struct hornet_flow *flow, unsigned long age);
+void hornet_reassembly_squeeze(struct work_struct *work);
 /* One message from its cells, which are freed. */
 struct sk_buff *hornet_message_build(struct sk_buff_head *cells, unsigned int payload_len);
 /* How much of a message of @len bytes goes in pages. */

@@ -7,13 +7,20 @@
 #include "flow.h"
 
 #define MAX_PARTIALS	8
-#define PARTIAL_TIME	(5 * HZ)
+#define MAX_BYTES	(32 << 20)
+
+/*
+ * With half of that in use, messages get far less time. Honest ones come in a
+ * burst, and no peer that hoards can then refill the rest quickly enough.
+ */
+#define SQUEEZED_TIME	(HZ / 5)
+#define SQUEEZE_PAUSE	(HZ / 20)
 
 struct partial {
 	struct list_head list;
 	u64 first_seq;
 	unsigned int count;
-	unsigned long deadline;
+	unsigned long began;
 	struct sk_buff_head cells;
 };
 
@@ -23,12 +30,13 @@ static const struct hornet_body *body_of(const struct sk_buff *skb)
 }
 
 /* Move a partial message's cells to @cells, and forget it. */
-static void take(struct hornet_flow *flow, struct partial *partial, struct sk_buff_head *cells)
+static void take_cells(struct hornet_flow *flow, struct partial *partial,
+		       struct sk_buff_head *cells)
 {
 	struct sk_buff *skb;
 
 	skb_queue_walk(&partial->cells, skb)
-		hornet_loose_uncharge(flow->flows, skb);
+		atomic_sub(skb->truesize, &flow->flows->partial_bytes);
 	skb_queue_splice(&partial->cells, cells);
 	list_del(&partial->list);
 	flow->partial_count--;
@@ -41,18 +49,34 @@ static void give_up(struct hornet_flow *flow, struct partial *partial)
 	struct sk_buff *skb;
 
 	__skb_queue_head_init(&cells);
-	take(flow, partial, &cells);
+	take_cells(flow, partial, &cells);
 	while ((skb = __skb_dequeue(&cells)))
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_reassembly);
 }
 
-void hornet_reassembly_expire(struct hornet_flow *flow, bool all)
+void hornet_reassembly_expire(struct hornet_flow *flow, unsigned long age)
 {
 	struct partial *partial, *next;
 
 	list_for_each_entry_safe(partial, next, &flow->partials, list)
-		if (all || time_after(jiffies, partial->deadline))
+		if (time_after_eq(jiffies, partial->began + age))
 			give_up(flow, partial);
+}
+
+void hornet_reassembly_squeeze(struct work_struct *work)
+{
+	struct hornet_flows *flows = container_of(work, struct hornet_flows, squeeze.work);
+	struct hornet_flow *flow;
+	unsigned long id;
+
+	mutex_lock(&flows->lock);
+	xa_for_each(&flows->by_id, id, flow) {
+		spin_lock_bh(&flow->lock);
+		hornet_reassembly_expire(flow, SQUEEZED_TIME);
+		spin_unlock_bh(&flow->lock);
+		cond_resched();
+	}
+	mutex_unlock(&flows->lock);
 }
 
 static struct partial *partial_get(struct hornet_flow *flow, u64 first_seq, unsigned int count)
@@ -70,7 +94,7 @@ static struct partial *partial_get(struct hornet_flow *flow, u64 first_seq, unsi
 		return NULL;
 	partial->first_seq = first_seq;
 	partial->count = count;
-	partial->deadline = jiffies + PARTIAL_TIME;
+	partial->began = jiffies;
 	__skb_queue_head_init(&partial->cells);
 	list_add_tail(&partial->list, &flow->partials);
 	flow->partial_count++;
@@ -80,7 +104,9 @@ static struct partial *partial_get(struct hornet_flow *flow, u64 first_seq, unsi
 void hornet_reassemble(struct hornet_flow *flow, struct sk_buff *skb, struct sk_buff_head *cells)
 {
 	const struct hornet_head *head = &body_of(skb)->head;
+	u64 first_seq = be64_to_cpu(head->seq) - be16_to_cpu(head->frag_index);
 	unsigned int count = be16_to_cpu(head->frag_count);
+	struct hornet_flows *flows = flow->flows;
 	struct partial *partial;
 
 	if (likely(count == 1)) {
@@ -88,14 +114,17 @@ void hornet_reassemble(struct hornet_flow *flow, struct sk_buff *skb, struct sk_
 		return;
 	}
 
-	partial = partial_get(flow, be64_to_cpu(head->seq) - be16_to_cpu(head->frag_index), count);
-	if (!partial || !hornet_loose_charge(flow->flows, skb)) {
-		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_reassembly);
+	if (atomic_read(&flows->partial_bytes) > MAX_BYTES / 2)
+		queue_delayed_work(hornet_wq, &flows->squeeze, SQUEEZE_PAUSE);
+	/* Port 0 echoes only what fits in one cell. */
+	partial = flow->port ? partial_get(flow, first_seq, count) : NULL;
+	if (!partial || !hornet_charge(&flows->partial_bytes, skb, MAX_BYTES)) {
+		hornet_drop(flows->node, skb, HORNET_STAT_drop_reassembly);
 		return;
 	}
 	__skb_queue_tail(&partial->cells, skb);
 	if (skb_queue_len(&partial->cells) == count)
-		take(flow, partial, cells);
+		take_cells(flow, partial, cells);
 }
 
 unsigned int hornet_message_paged(unsigned int len)

@@ -68,8 +68,8 @@ static void control_input(struct hornet_session *session, const struct hornet_bo
 }
 
 /* With the flow's lock held. */
-static bool accept(struct hornet_session *session, const struct hornet_body *body, bool intact,
-		   enum hornet_stat *fault)
+static bool body_accept(struct hornet_session *session, const struct hornet_body *body, bool intact,
+			enum hornet_stat *fault)
 {
 	struct hornet_flow *flow = session->flow;
 
@@ -124,7 +124,7 @@ void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *sk
 	__skb_queue_head_init(&cells);
 
 	spin_lock(&flow->lock);
-	if (!accept(session, body, intact, &fault)) {
+	if (!body_accept(session, body, intact, &fault)) {
 		hornet_drop(node, skb, fault);
 		type = HORNET_BODY_PADDING;
 	} else if (type == HORNET_BODY_DATA) {

@@ -63,7 +63,7 @@ static void start_afresh(struct hornet_flow *flow)
 		hornet_session_remove(session);
 
 	spin_lock_bh(&flow->lock);
-	hornet_reassembly_expire(flow, true);
+	hornet_reassembly_expire(flow, 0);
 	flow->rx_next = 0;
 	memset(flow->rx_ring, 0, sizeof(flow->rx_ring));
 	spin_unlock_bh(&flow->lock);

@@ -7,22 +7,9 @@
 #define MAX_LOOSE_BYTES		(32 << 20)
 #define MAX_WAITING_REPLIES	64
 
-bool hornet_loose_charge(struct hornet_flows *flows, const struct sk_buff *skb)
-{
-	if (atomic_add_return(skb->truesize, &flows->loose_bytes) <= MAX_LOOSE_BYTES)
-		return true;
-	hornet_loose_uncharge(flows, skb);
-	return false;
-}
-
-void hornet_loose_uncharge(struct hornet_flows *flows, const struct sk_buff *skb)
-{
-	atomic_sub(skb->truesize, &flows->loose_bytes);
-}
-
 /* Finish a cell whose body has its data in place. */
-static void wrap(const struct hornet_crypto *crypto, const struct hornet_session *session,
-		 const struct hornet_head *head, struct hornet_data_cell *cell)
+static void wrap_cell(const struct hornet_crypto *crypto, const struct hornet_session *session,
+		      const struct hornet_head *head, struct hornet_data_cell *cell)
 {
 	cell->chdr = hornet_chdr(HORNET_CELL_DATA, 0);
 	cell->ahdr = session->ahdr;
@@ -32,7 +19,7 @@ static void wrap(const struct hornet_crypto *crypto, const struct hornet_session
 }
 
 /* With the flow's lock held. Returns the first of @count sequence numbers. */
-static u64 reserve(struct hornet_session *session, unsigned int count)
+static u64 reserve_seqs(struct hornet_session *session, unsigned int count)
 {
 	struct hornet_flow *flow = session->flow;
 
@@ -54,12 +41,12 @@ void hornet_session_send(struct hornet_session *session, enum hornet_body_type t
 		return;
 	}
 	spin_lock_bh(&session->flow->lock);
-	head.seq = cpu_to_be64(reserve(session, 1));
+	head.seq = cpu_to_be64(reserve_seqs(session, 1));
 	spin_unlock_bh(&session->flow->lock);
 
 	memcpy(hornet_cell(skb)->data.body.data, data, len);
 	crypto = hornet_crypto_begin();
-	wrap(crypto, session, &head, &hornet_cell(skb)->data);
+	wrap_cell(crypto, session, &head, &hornet_cell(skb)->data);
 	hornet_crypto_end(crypto);
 	hornet_link_send_to(node->links, session->link_id, skb);
 }
@@ -118,19 +105,19 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 
 	crypto = hornet_crypto_begin();
 	for (unsigned int i = 0; i < batch.count; i++)
-		wrap(crypto, session, &heads[i], &hornet_cell(batch.skb[i])->data);
+		wrap_cell(crypto, session, &heads[i], &hornet_cell(batch.skb[i])->data);
 	hornet_crypto_end(crypto);
 	hornet_link_send(links, &batch);
 	return true;
 }
 
 /* Called with the flow's lock held, which it releases. */
-static void send_message(struct hornet_session *session, struct sk_buff *message)
+static void transmit_message(struct hornet_session *session, struct sk_buff *message)
 	__releases(&session->flow->lock)
 {
 	unsigned int index = 0, count = cell_count(session, message);
 	struct hornet_flow *flow = session->flow;
-	u64 seq = reserve(session, count);
+	u64 seq = reserve_seqs(session, count);
 	enum hornet_stat fault;
 	bool ok = true;
 
@@ -153,7 +140,7 @@ static void send_message(struct hornet_session *session, struct sk_buff *message
 static void enqueue_loose(struct hornet_flow *flow, struct sk_buff *skb)
 {
 	skb_orphan(skb);
-	if (hornet_loose_charge(flow->flows, skb))
+	if (hornet_charge(&flow->flows->loose_bytes, skb, MAX_LOOSE_BYTES))
 		__skb_queue_tail(&flow->queue, skb);
 	else
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
@@ -165,7 +152,7 @@ static struct sk_buff *dequeue(struct hornet_flow *flow)
 	struct sk_buff *skb = __skb_dequeue(&flow->queue);
 
 	if (skb && !skb->sk)
-		hornet_loose_uncharge(flow->flows, skb);
+		atomic_sub(skb->truesize, &flow->flows->loose_bytes);
 	return skb;
 }
 
@@ -200,7 +187,7 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 	}
 	session = hornet_flow_usable(flow);
 	if (likely(session && !flow->flushing && skb_queue_empty(&flow->queue))) {
-		send_message(session, skb);
+		transmit_message(session, skb);
 		return true;
 	}
 
@@ -218,19 +205,24 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 void hornet_flow_flush(struct hornet_flow *flow)
 {
 	struct hornet_session *session;
-	struct sk_buff *skb;
 
-	/* While flushing is set, new messages join the queue and so keep their order. */
-	for (;;) {
-		spin_lock_bh(&flow->lock);
+	/*
+	 * While flushing is set, new messages join the queue and so keep their order.
+	 * They wait for another turn, or a sender could keep the caller's locks held.
+	 */
+	spin_lock_bh(&flow->lock);
+	flow->flushing = true;
+	for (u32 left = skb_queue_len(&flow->queue); left; left--) {
 		session = hornet_flow_usable(flow);
-		skb = session ? dequeue(flow) : NULL;
-		flow->flushing = skb;
-		if (!skb)
+		if (!session)
 			break;
-		send_message(session, skb);
+		transmit_message(session, dequeue(flow));
 		cond_resched();
+		spin_lock_bh(&flow->lock);
 	}
+	flow->flushing = false;
+	if (hornet_flow_usable(flow) && !skb_queue_empty(&flow->queue))
+		hornet_flow_defer(flow);
 	spin_unlock_bh(&flow->lock);
 }
 

@@ -13,6 +13,7 @@
 #define SETUP_TIME		(30 * HZ)	/* that a source waits for a session */
 #define DAEMON_TIME		(5 * HZ)	/* and for hornetd, which may be restarting */
 #define REFUSAL_PAUSE		(5 * HZ)
+#define REASSEMBLY_TIME		(5 * HZ)
 #define WAY_BACK_TIME		(10 * HZ)	/* that a destination's messages wait */
 
 void hornet_flow_defer(struct hornet_flow *flow)
@@ -154,7 +155,7 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 			hornet_session_remove(session);
 
 	spin_lock_bh(&flow->lock);
-	hornet_reassembly_expire(flow, false);
+	hornet_reassembly_expire(flow, REASSEMBLY_TIME);
 	waiting = !skb_queue_empty(&flow->queue);
 	spin_unlock_bh(&flow->lock);
 

@@ -213,7 +213,7 @@ static bool open_reply(const struct hornet_setup *setup, const struct reply_keys
 	crypto->hctr2_decrypt_once(keys->cipher, NULL, 0, (u8 *)payload, sizeof(*payload));
 	ok &= hornet_is_zero(payload->zero, sizeof(payload->zero));
 
-	/* Every relay must be followed by a hop that adds an FS, or the last could tell it is last. */
+	/* A hop that adds an FS must follow every relay, or the last could tell it is last. */
 	hornet_fs_add(crypto, setup->backward[relays].fs_payload, own_fs, &cell->fs_payload);
 	ok &= hornet_fs_retrieve(crypto, setup->backward, setup->backward_count, &keys->padding,
 				 &cell->fs_payload, backward);

@@ -249,7 +249,8 @@ static inline u32 hornet_expiry_at(u32 now)
 /* The checks that an FS and a slot share. */
 static inline enum hornet_verdict hornet_check_hop(struct hornet_action action, u32 expiry, u32 now)
 {
-	if (action.flags || (action.role != HORNET_ROLE_RELAY && action.role != HORNET_ROLE_DELIVER))
+	if (action.flags ||
+	    (action.role != HORNET_ROLE_RELAY && action.role != HORNET_ROLE_DELIVER))
 		return HORNET_BAD_ACTION;
 	if (expiry <= now)
 		return HORNET_EXPIRED;

@@ -79,7 +79,7 @@ void hornet_data_step(const struct hornet_crypto *crypto, const struct hornet_hc
 
 /* body.c: the end-to-end layer */
 
-/* Fill in a body around the head's length of data, which the caller put in place, and encipher it. */
+/* Fill in a body around the data that the caller put in place, and encipher it. */
 void hornet_body_seal(const struct hornet_crypto *crypto, const u8 key[HORNET_KEY_LEN],
 		      const struct hornet_head *head, struct hornet_body *body);
 /* False if the body was damaged on its way. */
