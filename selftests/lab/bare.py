@@ -8,6 +8,7 @@ import itertools
 import os
 import select
 import socket
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,6 +27,7 @@ from .capture import SO_RCVBUFFORCE
 from .network import Lab
 from .node import PORT, Node
 
+UDP_SEGMENT = 103
 PROBES = CellType.PROBE, CellType.PROBE_ACK
 
 _numbers = itertools.count(1)
@@ -77,6 +79,12 @@ class Neighbour:
 
     def send_packet(self, packet: bytes) -> None:
         self.sock.sendto(packet, self.node.endpoint)
+
+    def send_burst(self, packets: Sequence[bytes]) -> None:
+        """Many packets to a system call."""
+        size = [(socket.SOL_UDP, UDP_SEGMENT, len(packets[0]).to_bytes(2, sys.byteorder))]
+        for at in range(0, len(packets), 40):
+            self.sock.sendmsg(packets[at : at + 40], size, 0, self.node.endpoint)
 
     def send(self, cell: bytes, lane: int = 0, counter: int | None = None) -> None:
         self.send_packet(self.keys.seal(cell, lane, counter))
