@@ -72,7 +72,8 @@ def both_ways(paths):
 def cut_off(net, *names):
     """The router loses what is sent to these hosts, and no longer what is sent to others."""
     rules = "".join(f"oifname {name} drop; " for name in names)
-    net.router.nft(f"flush ruleset; table inet cut {{ chain forward {{ type filter hook forward priority 0; {rules}}}; }}")
+    chain = f"chain forward {{ type filter hook forward priority 0; {rules}}}"
+    net.router.nft(f"flush ruleset; table inet cut {{ {chain}; }}")
 
 
 @contextmanager
