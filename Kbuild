@@ -15,6 +15,7 @@ ccflags-y := -I$(src)/uapi -I$(src)/kernel -I$(obj)/kernel
 # Adds to hornet-y, and defines hornet_test when HORNET_TEST_MODULE=m.
 -include $(src)/kernel/crypto/Kbuild
 -include $(src)/selftests/module/Kbuild
+-include $(src)/selftests/module/bench/Kbuild
 
 # Each "#ifdef PROBE_X" section of probes.c that compiles defines HAVE_X.
 quiet_cmd_probe = PROBE   $@
@@ -26,4 +27,4 @@ $(obj)/kernel/features.h: $(src)/kernel/probes.c FORCE
 	$(call if_changed,probe)
 
 targets += kernel/features.h
-$(addprefix $(obj)/,$(hornet-y) $(hornet_test-y)): $(obj)/kernel/features.h
+$(addprefix $(obj)/,$(hornet-y) $(hornet_test-y) $(hornet_bench-y)): $(obj)/kernel/features.h

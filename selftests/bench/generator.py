@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The interface of hornet_bench.ko, which makes, times and checks one round of cells."""
+
+import ctypes
+import enum
+import fcntl
+from ctypes import c_uint8, c_uint32, c_uint64
+from typing import Any
+
+MAX_RELAYS = 3
+
+
+class Kind(enum.IntEnum):
+    DATA = 0
+    SETUP = 1
+    X25519 = 2
+
+
+class Hop(ctypes.Structure):
+    _fields_ = (("sv", c_uint8 * 32), ("next_link", c_uint32))
+
+
+class Round(ctypes.Structure):
+    """struct bench_round."""
+
+    _fields_ = (
+        ("cpu_ns", c_uint64),
+        ("valid", c_uint32),
+        ("kind", c_uint32),
+        ("count", c_uint32),
+        ("burst", c_uint32),
+        ("expiry", c_uint32),
+        ("first_session", c_uint32),
+        ("sessions", c_uint32),
+        ("feed", c_uint32),
+        ("sink", c_uint32),
+        ("source", c_uint8 * 4),
+        ("destination", c_uint8 * 4),
+        ("receiver", c_uint32),
+        ("feed_key", c_uint8 * 16),
+        ("sink_key", c_uint8 * 16),
+        ("relay_count", c_uint32),
+        ("relays", Hop * MAX_RELAYS),
+        ("onion_key_id", c_uint32),
+        ("onion_public", c_uint8 * 32),
+        ("sink_id", c_uint8 * 16),
+    )
+
+
+def run_round(**fields: Any) -> Round:
+    """The devices are those of the caller's namespace."""
+    request = Round(**{name: tuple(value) if isinstance(value, bytes) else value for name, value in fields.items()})
+    with open("/proc/hornet_bench", "rb", buffering=0) as control:
+        fcntl.ioctl(control, ctypes.sizeof(request), request)
+    return request

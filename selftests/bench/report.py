@@ -1,0 +1,182 @@
+# SPDX-License-Identifier: GPL-2.0
+"""In the private root: take the measurements that the chosen keys need, print a table and write the JSON."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from . import tor
+
+Figures = dict[str, float]
+
+TOP = Path(__file__).resolve().parents[2]
+OUTPUT = TOP / "build/bench.json"
+
+PAYLOAD_BITS = 992 * 8
+ROUNDS, TRIAL_ROUNDS = 41, 5
+RATE_STEP, TRIAL_RATE, MAX_RATE = 100_000, 300_000, 2_000_000
+# The guest's memory in MiB: for itself, and for each relay's filters at each cell a second.
+BASE_MEMORY, FILTER_MEMORY = 1024, 0.0014
+
+
+class Ratio(NamedTuple):
+    meaning: str
+    cases: tuple[str, ...]
+    value: Callable[[Figures], float]
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+def has_vaes() -> bool:
+    return {"vaes", "vpclmulqdq"} <= set(Path("/proc/cpuinfo").read_text().split())
+
+
+def versus_tor(cost: str) -> Callable[[Figures], float]:
+    return lambda f: PAYLOAD_BITS / f[cost] / f["tor_gbit_per_cpu_second"]
+
+
+RATIOS = {
+    "relay_vs_tor": Ratio("payload per CPU-second, over a Tor middle relay", ("relay",), versus_tor("relay_ns"),
+                          at_least=4 if has_vaes() else 3),
+    "relay_vs_tor_aesni": Ratio("the same with backend=aesni", (), versus_tor("relay_aesni_ns"), at_least=3),
+    "relay_vs_ip": Ratio("cells a second, over IP forwarding", ("relay", "ip"), lambda f: f["ip_ns"] / f["relay_ns"]),
+    "relay_100k_vs_1": Ratio("rate with 100,000 sessions, over one", ("relay", "relay_1"),
+                             lambda f: f["relay_1_ns"] / f["relay_ns"], at_least=0.9),
+    "setup_vs_x25519": Ratio("cost of a setup, over two X25519", ("setup", "x25519"),
+                             lambda f: f["setup_ns"] / (2 * f["x25519_ns"]), at_most=1.15),
+    "lone_vs_burst": Ratio("rate when cells come singly, over 64 to a poll", ("relay", "relay_lone"),
+                           lambda f: f["relay_ns"] / f["relay_lone_ns"]),
+    "chain_vs_relay": Ratio("cost of each of three relays, over one alone", ("chain", "relay_1"),
+                            lambda f: f["chain_ns"] / (3 * f["relay_1_ns"])),
+}
+CYCLES = "cycles_per_cell"
+KEYS = [*RATIOS, CYCLES]
+
+MEANINGS = {
+    "relay_gbit_per_cpu_second": "payload, 992 bytes to a cell",
+    "tor_gbit_per_cpu_second": "payload, the better of the next two",
+    "tor_idle_gbit_per_cpu_second": "left to the scheduler",
+    "tor_starved_gbit_per_cpu_second": "short of CPU, so that it batches",
+    "relay_cells_per_cpu_second": "with 100,000 sessions",
+    "cell_rate": "cells a second that the filters were sized for",
+    "relay_ns": "a cell, with 100,000 sessions",
+    "relay_aesni_ns": "the same with backend=aesni",
+    "relay_lone_ns": "the same, one cell to a poll",
+    "relay_1_ns": "a cell, with one session",
+    "chain_ns": "a cell through three relays",
+    "ip_ns": "forwarding a packet of the same size",
+    "setup_ns": "a setup",
+    "x25519_ns": "one X25519 in the same kernel",
+    "direct_ns": "generator and sink alone, already subtracted",
+    "direct_lone_ns": "the same, one cell to a poll",
+}
+
+
+def say(text: str) -> None:
+    print(f"bench: {text}", file=sys.stderr, flush=True)
+
+
+def figures_from(*command: object) -> Figures:
+    result = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"bench: {command[0]} failed")
+    return dict(json.loads(result.stdout))
+
+
+def boot(cases: list[str], rounds: int, cell_rate: int, *options: str) -> Figures:
+    """A guest for each size of filter: a second one would be too scattered for the host to map."""
+    memory = BASE_MEMORY + math.ceil(FILTER_MEMORY * cell_rate) * (3 if "chain" in cases else 1)
+    return figures_from(TOP / "selftests/vm/run", "--kernel", "native", "--memory", memory, "--",
+                        "env", "PYTHONPATH=selftests", "python3", "-m", "bench.rounds", *options,
+                        "--rounds", rounds, "--cell-rate", cell_rate, *cases)
+
+
+def fastest(costs: Figures) -> float:
+    """The most data cells a second that a relay passed."""
+    return max((1e9 / cost for name, cost in costs.items() if name.startswith("relay")), default=0)
+
+
+def measure_kernel(cases: list[str], *options: str) -> Figures:
+    """With filters that hold the measured rate, as far as a node can be configured to."""
+    costs = boot(["relay_1"], TRIAL_ROUNDS, TRIAL_RATE, *options)
+    while True:
+        cell_rate = min(math.ceil(1.1 * fastest(costs) / RATE_STEP) * RATE_STEP, MAX_RATE)
+        say(f"{ROUNDS} rounds of {', '.join(cases)}, with filters for {cell_rate:,} cells a second")
+        costs = boot(cases, ROUNDS, cell_rate, *options)
+        if fastest(costs) <= cell_rate or cell_rate == MAX_RATE:
+            return {**costs, "cell_rate": cell_rate}
+
+
+def measure_tor() -> Figures:
+    say("measuring Tor")
+    try:
+        rates = {f"tor_{mode}_gbit_per_cpu_second": bits / 1e9 for mode, bits in tor.measure().items()}
+    except tor.TorError as error:
+        sys.exit(f"bench: Tor: {error}")
+    return {"tor_gbit_per_cpu_second": max(rates.values()), **rates}
+
+
+def measure_cycles() -> Figures:
+    say("counting cycles in each back end")
+    folder = TOP / "build/rig/tools"
+    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", TOP / "selftests/bench", f"O={folder}"], check=True)
+    return figures_from(folder / "cycles")
+
+
+def measure(keys: list[str]) -> Figures:
+    ratios = {key: RATIOS[key] for key in keys if key in RATIOS}
+    figures: Figures = {}
+    if cases := sorted({case for ratio in ratios.values() for case in ratio.cases}):
+        figures |= measure_kernel(cases)
+    if "relay_ns" in figures:
+        figures["relay_cells_per_cpu_second"] = 1e9 / figures["relay_ns"]
+        figures["relay_gbit_per_cpu_second"] = PAYLOAD_BITS / figures["relay_ns"]
+    if any(key.startswith("relay_vs_tor") for key in keys):
+        figures |= measure_tor()
+    if "relay_vs_tor_aesni" in keys:
+        say("again with backend=aesni")
+        figures["relay_aesni_ns"] = measure_kernel(["relay"], "--backend", "aesni")["relay_ns"]
+    cycles = measure_cycles() if CYCLES in keys else {}
+    return {**{key: ratio.value(figures) for key, ratio in ratios.items()}, **cycles,
+            **{key: figures[key] for key in MEANINGS if key in figures}}
+
+
+def target(ratio: Ratio, value: float) -> str:
+    if ratio.at_least:
+        return f">= {ratio.at_least:<4} {'met' if value >= ratio.at_least else 'MISSED'}"
+    if ratio.at_most:
+        return f"<= {ratio.at_most:<4} {'met' if value <= ratio.at_most else 'MISSED'}"
+    return ""
+
+
+def print_table(figures: Figures) -> None:
+    print(f"{'KEY':32} {'VALUE':>9}  {'TARGET':15} MEANING")
+    for key, value in figures.items():
+        ratio = RATIOS.get(key)
+        meaning = ratio.meaning if ratio else MEANINGS.get(key, "a relay's cryptography")
+        number = f"{value:,.2f}" if value < 100 else f"{value:,.0f}"
+        print(f"{key:32} {number:>9}  {target(ratio, value) if ratio else '':15} {meaning}")
+
+
+def main() -> None:
+    keys = sys.argv[1:] or KEYS
+    for key in keys:
+        if key not in KEYS:
+            sys.exit(f"bench: no figure is called '{key}'; choose from: {', '.join(KEYS)}")
+    OUTPUT.unlink(missing_ok=True)
+    if (load := os.getloadavg()[0]) > 1:
+        say(f"the load average is {load:.1f}, and other work makes the figures noisy")
+
+    figures = measure(keys)
+    OUTPUT.write_text(json.dumps({key: round(value, 3) for key, value in figures.items()}, indent=2) + "\n")
+    print_table(figures)
+    say(f"wrote {OUTPUT.relative_to(TOP)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef HORNET_BENCH_H
+#define HORNET_BENCH_H
+
+#include <linux/if_ether.h>
+#include <linux/ip.h>
+#include <linux/udp.h>
+
+#include "wire/wire.h"
+
+#define BENCH_MAX_RELAYS	3
+#define BENCH_MAX_CELLS		32768
+#define BENCH_MAX_SETUPS	256
+#define BENCH_MAX_SESSIONS	131072
+
+enum bench_kind {
+	BENCH_DATA,
+	BENCH_SETUP,
+	BENCH_X25519,
+};
+
+/* The argument of the ioctl. selftests/bench/generator.py has the same layout. */
+struct bench_round {
+	u64 cpu_ns;			/* result: the cost of sending and receiving */
+	u32 valid;			/* result: distinct cells that passed every check */
+
+	u32 kind, count;
+	u32 burst;			/* packets that arrive in one poll of the device */
+	u32 expiry;
+	u32 first_session, sessions;	/* cells take these in turn */
+
+	u32 feed, sink;			/* devices, in the caller's namespace */
+	__be32 source, destination;
+	u32 receiver;			/* the first hop's index for feed_key */
+	u8 feed_key[HORNET_KEY_LEN], sink_key[HORNET_KEY_LEN];
+
+	u32 relay_count;
+	struct {
+		u8 sv[HORNET_SV_LEN];
+		u32 next_link;
+	} relays[BENCH_MAX_RELAYS];
+
+	/* Setups pass one relay. */
+	u32 onion_key_id;
+	u8 onion_public[HORNET_X25519_LEN];
+	u8 sink_id[HORNET_NODE_ID_LEN];
+};
+
+/* The SVs of a round's relays, and then the sink's. */
+struct bench_svs {
+	struct hornet_hctr2_key keys[BENCH_MAX_RELAYS + 1];
+};
+
+/* One kind of cell. The sink is the last hop of each. */
+struct bench_cells {
+	int (*make)(const struct bench_round *round, const struct bench_svs *svs, u32 number,
+		    union hornet_cell *cell);
+	/* The number that make() gave this cell, or a negative one if anything is wrong with it. */
+	int (*check)(const struct bench_round *round, const struct bench_svs *svs,
+		     union hornet_cell *cell);
+};
+
+extern const struct bench_cells bench_data, bench_setups;
+
+int bench_data_init(void);
+void bench_data_exit(void);
+
+struct bench_frame {
+	struct ethhdr ethernet;
+	struct iphdr ip;
+	struct udphdr udp;
+	struct hornet_packet packet;
+} __packed __aligned(2);
+
+/* traffic.c */
+u64 bench_cpu_ns(void);
+/* Put the headers on a packet that is already sealed. */
+void bench_frame_address(const struct bench_round *round, struct bench_frame *frame);
+/* Send the round's frames and time that. Returns how many the sink put in @arrived. */
+int bench_exchange(struct bench_round *round, const struct bench_frame *frames,
+		   struct bench_frame *arrived, u32 room);
+
+#endif
