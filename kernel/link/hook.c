@@ -57,7 +57,7 @@ static unsigned int steal(const struct hornet_udp *udp, struct sk_buff *skb, uns
 	__skb_pull(skb, offset);
 	skb_reset_transport_header(skb);
 	hornet_count(udp->node, HORNET_STAT_rx_hook);
-	hornet_link_receive(udp->node, &skb, 1);
+	hornet_link_receive(udp->node, skb);
 	return NF_STOLEN;
 }
 

@@ -110,6 +110,7 @@ struct hornet_links {
 	struct hornet_node *node;
 	const struct hornet_link_ops *ops;
 	struct hornet_udp __rcu *udp;		/* hornet_net.lock */
+	struct hornet_inbox __percpu *inboxes;
 
 	struct mutex lock;	/* protects changes to the tables, and their counts */
 	struct xarray by_id;
@@ -201,8 +202,18 @@ void hornet_link_activate(struct hornet_links *links, struct hornet_link_key *ke
 void hornet_link_probe_input(struct hornet_links *links, struct hornet_link *link,
 			     struct sk_buff *skb);
 
-/* receive.c. Under RCU; the data of each of the up to HORNET_BATCH skbs starts at UDP. */
-void hornet_link_receive(struct hornet_node *node, struct sk_buff **skbs, unsigned int count);
+/* inbox.c */
+int hornet_inboxes_create(struct hornet_links *links);
+/* Once no more packets can come, wait for those that did. It may sleep. */
+void hornet_inboxes_flush(struct hornet_links *links);
+void hornet_inboxes_destroy(struct hornet_links *links);
+/* Pass a sealed packet to hornet_link_open(), now or soon. With softirqs off. */
+void hornet_inbox_add(struct hornet_links *links, struct sk_buff *skb);
+
+/* receive.c. Under RCU; the skb's data starts at UDP. */
+void hornet_link_receive(struct hornet_node *node, struct sk_buff *skb);
+/* Up to HORNET_BATCH sealed packets. With softirqs off and under RCU. */
+void hornet_link_open(struct hornet_links *links, struct sk_buff **skbs, unsigned int count);
 void hornet_link_loop_work(struct work_struct *work);
 
 /* send.c */

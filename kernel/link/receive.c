@@ -77,11 +77,9 @@ static void handshake_input(struct hornet_links *links, struct sk_buff *skb)
 	consume_skb(skb);
 }
 
-/* Returns the key of a sealed packet, now writable, or NULL having taken the skb. */
-static struct hornet_link_key *classify(struct hornet_links *links, struct sk_buff *skb)
+static void classify(struct hornet_links *links, struct sk_buff *skb)
 {
 	const struct hornet_packet_header *header;
-	struct hornet_link_key *key;
 	enum hornet_stat fault;
 
 	fault = HORNET_STAT_drop_length;
@@ -100,30 +98,36 @@ static struct hornet_link_key *classify(struct hornet_links *links, struct sk_bu
 		    (header->flags & ~HORNET_FLAG_SMALL))
 			goto drop;
 		handshake_input(links, skb);
-		return NULL;
+		return;
 	}
 	if (unlikely(header->lane >= HORNET_LANES ||
 		     be64_to_cpu(header->counter) >= HORNET_LANE_PACKETS))
 		goto drop;
-
-	fault = HORNET_STAT_drop_link_key;
-	key = hornet_link_key_by_index(links, be32_to_cpu(header->receiver));
-	if (unlikely(!key))
-		goto drop;
-	fault = HORNET_STAT_drop_no_memory;
-	if (unlikely(skb_linearize_cow(skb)))
-		goto drop;
-	return key;
+	hornet_inbox_add(links, skb);
+	return;
 
 drop:
 	hornet_drop(links->node, skb, fault);
+}
+
+/* Returns the key of a sealed packet, now writable, or NULL having taken the skb. */
+static struct hornet_link_key *find_key(struct hornet_links *links, struct sk_buff *skb)
+{
+	u32 index = be32_to_cpu(hornet_packet(skb)->header.receiver);
+	struct hornet_link_key *key = hornet_link_key_by_index(links, index);
+
+	if (unlikely(!key))
+		hornet_drop(links->node, skb, HORNET_STAT_drop_link_key);
+	else if (unlikely(skb_linearize_cow(skb)))
+		hornet_drop(links->node, skb, HORNET_STAT_drop_no_memory);
+	else
+		return key;
 	return NULL;
 }
 
 /* Nothing that the packet picked up on its way in may leave with the cell. */
 static void scrub(struct sk_buff *skb)
 {
-	skb_orphan(skb);
 	skb_scrub_packet(skb, true);
 	skb_clear_hash(skb);
 	skb_gso_reset(skb);
@@ -132,7 +136,6 @@ static void scrub(struct sk_buff *skb)
 	skb_set_queue_mapping(skb, 0);
 	skb_unset_mac_header(skb);
 	__vlan_hwaccel_clear_tag(skb);
-	skb->dev = NULL;
 	skb->priority = 0;
 	skb->encapsulation = 0;
 	skb->csum_level = 0;
@@ -201,7 +204,7 @@ static void sort_cell(struct hornet_links *links, struct hornet_link *link, stru
 	}
 }
 
-static void receive(struct hornet_links *links, struct sk_buff **skbs, unsigned int count)
+void hornet_link_open(struct hornet_links *links, struct sk_buff **skbs, unsigned int count)
 {
 	struct hornet_packet_job jobs[HORNET_BATCH];
 	const struct hornet_crypto *crypto;
@@ -209,7 +212,7 @@ static void receive(struct hornet_links *links, struct sk_buff **skbs, unsigned 
 	unsigned int sealed = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
-		struct hornet_link_key *key = classify(links, skbs[i]);
+		struct hornet_link_key *key = find_key(links, skbs[i]);
 
 		if (unlikely(!key))
 			continue;
@@ -241,11 +244,11 @@ static void receive(struct hornet_links *links, struct sk_buff **skbs, unsigned 
 		links->ops->cells(links->node, &batch);
 }
 
-void hornet_link_receive(struct hornet_node *node, struct sk_buff **skbs, unsigned int count)
+void hornet_link_receive(struct hornet_node *node, struct sk_buff *skb)
 {
 	/* A packet that comes back from nfqueue reaches the hook in process context. */
 	local_bh_disable();
-	receive(node->links, skbs, count);
+	classify(node->links, skb);
 	local_bh_enable();
 }
 

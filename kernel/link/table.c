@@ -367,9 +367,14 @@ int hornet_links_create(struct hornet_node *node, const struct hornet_link_ops *
 	err = rhashtable_init(&links->by_index, &index_params);
 	if (err)
 		goto free_node_ids;
+	err = hornet_inboxes_create(links);
+	if (err)
+		goto free_indices;
 	node->links = links;
 	return 0;
 
+free_indices:
+	rhashtable_destroy(&links->by_index);
 free_node_ids:
 	rhashtable_destroy(&links->by_node_id);
 free_self:
@@ -401,6 +406,7 @@ void hornet_links_destroy(struct hornet_node *node)
 	}
 	mutex_unlock(&links->lock);
 
+	hornet_inboxes_destroy(links);
 	xa_destroy(&links->by_id);
 	rhashtable_destroy(&links->by_index);
 	rhashtable_destroy(&links->by_node_id);

@@ -16,7 +16,7 @@ static int encap_receive(struct sock *sk, struct sk_buff *skb)
 	node = rcu_dereference_sk_user_data(sk);
 	if (likely(node)) {
 		hornet_count(node, HORNET_STAT_rx_socket);
-		hornet_link_receive(node, &skb, 1);
+		hornet_link_receive(node, skb);
 	} else {
 		kfree_skb(skb);
 	}
@@ -79,6 +79,7 @@ static void close_sockets(struct hornet_udp *udp)
 	udp->v4 = NULL;
 	udp->v6 = NULL;
 	synchronize_net();
+	hornet_inboxes_flush(udp->node->links);
 }
 
 /* With no address given, both families; otherwise only the addresses given. */

@@ -35,7 +35,6 @@ void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
 	u64 hashes[HORNET_BATCH];
 	unsigned int count = 0;
 
-	/* The filter's rows arrive from memory while the crypto runs. */
 	for (unsigned int i = 0; i < batch->count; i++) {
 		union hornet_cell *cell = hornet_cell(batch->skb[i]);
 
@@ -51,6 +50,8 @@ void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
 	if (unlikely(!count))
 		return;
 
+	/* The filter's rows arrive from memory while the crypto runs. */
+	hornet_filter_prefetch(filter, hashes, count);
 	crypto = hornet_crypto_begin();
 	hornet_data_step(crypto, svs->keys, svs->count, hornet_time(&node->clock), jobs, count);
 	hornet_crypto_end(crypto);

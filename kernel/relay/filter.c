@@ -64,16 +64,23 @@ void hornet_filter_age(struct hornet_filter *filter, struct hornet_keys *keys, t
 u64 hornet_filter_hash(const struct hornet_filter *filter, const struct hornet_data_cell *cell)
 {
 	const u8 *gamma = cell->ahdr.gamma, *body = (const u8 *)&cell->body;
-	const struct hornet_bloom_row *row;
-	u64 hash;
 
-	hash = siphash_4u64(get_unaligned_le64(gamma), get_unaligned_le64(gamma + 8),
+	return siphash_4u64(get_unaligned_le64(gamma), get_unaligned_le64(gamma + 8),
 			    get_unaligned_le64(body), get_unaligned_le64(body + 8),
 			    &filter->secret);
-	row = &filter->rows[hornet_bloom_row(hash, filter->row_count)];
-	for (unsigned int i = 0; i < HORNET_GENERATIONS; i++)
-		__builtin_prefetch(&row->blocks[i]);
-	return hash;
+}
+
+/* A prefetch that misses the TLB stalls, so every row's first one comes before any second. */
+void hornet_filter_prefetch(const struct hornet_filter *filter, const u64 *hashes,
+			    unsigned int count)
+{
+	for (unsigned int generation = 0; generation < HORNET_GENERATIONS; generation++) {
+		for (unsigned int i = 0; i < count; i++) {
+			u32 row = hornet_bloom_row(hashes[i], filter->row_count);
+
+			__builtin_prefetch(&filter->rows[row].blocks[generation]);
+		}
+	}
 }
 
 bool hornet_filter_add(struct hornet_filter *filter, u64 hash, struct hornet_sv *sv, u32 expiry)

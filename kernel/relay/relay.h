@@ -72,8 +72,10 @@ void hornet_setup_work(struct work_struct *work);
 struct hornet_filter *hornet_filter_create(const struct hornet_clock *clock, u32 rate);
 void hornet_filter_destroy(struct hornet_filter *filter);
 void hornet_filter_age(struct hornet_filter *filter, struct hornet_keys *keys, time64_t uptime);
-/* Hash a cell as it came in, and start to fetch its row. */
+/* Hash a cell as it came in. */
 u64 hornet_filter_hash(const struct hornet_filter *filter, const struct hornet_data_cell *cell);
+void hornet_filter_prefetch(const struct hornet_filter *filter, const u64 *hashes,
+			    unsigned int count);
 /* False for a replay. With softirqs off. */
 bool hornet_filter_add(struct hornet_filter *filter, u64 hash, struct hornet_sv *sv, u32 expiry);
 
