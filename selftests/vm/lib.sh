@@ -3,6 +3,7 @@
 # Paths and helpers shared by the scripts of the rig.
 
 VM=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# shellcheck disable=SC2034 # Used by the scripts that source this.
 TOP=$(realpath "$VM/../..")
 export HORNET_CACHE=${HORNET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hornet}
 
