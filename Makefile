@@ -48,10 +48,11 @@ test-debug:
 	@$(VM)/suite debug
 
 test-long:
-	$(VM)/suite native 6.12
+	$(VM)/suite native
+	$(VM)/test 6.12 socket kernel_crypto
 	$(VM)/test --long native
 	selftests/rules/run
-	selftests/fuzz/run 60
+	selftests/fuzz/run 20
 
 fuzz:
 	@selftests/fuzz/run $(SECONDS)

@@ -31,7 +31,8 @@ TEST(config_as_editors_save_it)
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
 		ASSERT_EQ(0, parse(&config, texts[i]))
 			TH_LOG("%s", err.text);
-		ASSERT_EQ(0, memcmp(&expected, &config, sizeof(config)));
+		/* The parser clears the padding too. */
+		ASSERT_EQ(0, memcmp((void *)&expected, (void *)&config, sizeof(config)));
 	}
 	snprintf(text, sizeof(text), "#%01000d\n" RELAY "descriptors = /%01000d\n", 0, 0);
 	ASSERT_EQ(0, parse(&config, text));

@@ -45,7 +45,7 @@ static u64 number(const json_t *object, const char *name)
 static size_t load(void *bytes, size_t room, const json_t *object, const char *name)
 {
 	const char *hex = json_string_value(member(object, name));
-	size_t len;
+	size_t len = 0;
 
 	CHECK(hex && !sodium_hex2bin(bytes, room, hex, strlen(hex), NULL, &len, NULL));
 	return len;

@@ -188,7 +188,8 @@ static void import_one(const struct descriptor_blob *blob, const struct descript
 
 static void import_file(const char *path, s64 now)
 {
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	bool piped = !strcmp(path, "-");
+	FILE *file = piped ? stdin : fopen(path, "re");
 	struct descriptor_blob blob;
 	struct descriptor node;
 	unsigned int count = 0;
@@ -197,10 +198,10 @@ static void import_file(const char *path, s64 now)
 	size_t size;
 
 	if (!file)
-		check(error_errno(&cli.err, path));
+		die("%s: %m", path);
 	at = getdelim(&text, &size, '\0', file) < 0 ? "" : text;
 	if (ferror(file))
-		check(error_errno(&cli.err, path));
+		die("%s: %m", path);
 	for (;; count++) {
 		int ret = descriptor_unarmor(&at, &blob, &cli.err);
 
@@ -208,11 +209,11 @@ static void import_file(const char *path, s64 now)
 			break;
 		if (ret || descriptor_parse(&blob, &node, &cli.err) ||
 		    descriptor_verify(&blob, &cli.err))
-			die("%s: %s", file == stdin ? "standard input" : path, cli.err.text);
+			die("%s: %s", piped ? "standard input" : path, cli.err.text);
 		import_one(&blob, &node, now);
 	}
 	free(text);
-	if (file != stdin)
+	if (!piped)
 		fclose(file);
 }
 

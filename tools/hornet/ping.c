@@ -70,7 +70,9 @@ static void receive(struct ping *ping)
 	s64 now = monotonic_us();
 	double ms;
 
-	if (len < 0 && errno != EAGAIN)
+	if (len < 0 && errno == EAGAIN)
+		return;
+	if (len < 0)
 		socket_die(ping->fd);
 	if (len != ping->size || echo.seq < 1 || echo.seq > ping->sent || echo.sent_us < 0 ||
 	    echo.sent_us > now)
