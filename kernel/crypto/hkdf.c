@@ -27,11 +27,24 @@ void hornet_hkdf_exit(void)
 {
 }
 
-static int hmac(u8 *out, const void *key, size_t key_len, const struct piece *pieces, size_t count)
-{
+struct hmac_key {
 	crypto_auth_hmacsha256_state state;
+};
 
-	crypto_auth_hmacsha256_init(&state, key, key_len);
+static int hmac_key_set(struct hmac_key *key, const void *raw, size_t len)
+{
+	return crypto_auth_hmacsha256_init(&key->state, raw, len);
+}
+
+static void hmac_key_erase(struct hmac_key *key)
+{
+	memzero_explicit(key, sizeof(*key));
+}
+
+static int hmac(u8 *out, const struct hmac_key *key, const struct piece *pieces, size_t count)
+{
+	crypto_auth_hmacsha256_state state = key->state;
+
 	for (size_t i = 0; i < count; i++)
 		crypto_auth_hmacsha256_update(&state, pieces[i].data, pieces[i].len);
 	crypto_auth_hmacsha256_final(&state, out);
@@ -50,11 +63,25 @@ void hornet_hkdf_exit(void)
 {
 }
 
-static int hmac(u8 *out, const void *key, size_t key_len, const struct piece *pieces, size_t count)
-{
+struct hmac_key {
 	struct hmac_sha256_ctx state;
+};
 
-	hmac_sha256_init_usingrawkey(&state, key, key_len);
+static int hmac_key_set(struct hmac_key *key, const void *raw, size_t len)
+{
+	hmac_sha256_init_usingrawkey(&key->state, raw, len);
+	return 0;
+}
+
+static void hmac_key_erase(struct hmac_key *key)
+{
+	memzero_explicit(key, sizeof(*key));
+}
+
+static int hmac(u8 *out, const struct hmac_key *key, const struct piece *pieces, size_t count)
+{
+	struct hmac_sha256_ctx state = key->state;
+
 	for (size_t i = 0; i < count; i++)
 		if (pieces[i].len)
 			hmac_sha256_update(&state, pieces[i].data, pieces[i].len);
@@ -84,23 +111,41 @@ void hornet_hkdf_exit(void)
 	transform = NULL;
 }
 
-static int hmac(u8 *out, const void *key, size_t key_len, const struct piece *pieces, size_t count)
+/* The transform is this key's from its first setting until it is erased. */
+struct hmac_key {
+	struct crypto_shash *transform;
+};
+
+static int hmac_key_set(struct hmac_key *key, const void *raw, size_t len)
+{
+	if (!key->transform) {
+		mutex_lock(&transform_lock);
+		key->transform = transform;
+	}
+	return crypto_shash_setkey(key->transform, raw, len);
+}
+
+static void hmac_key_erase(struct hmac_key *key)
 {
 	static const u8 no_key[HASH_LEN];
+
+	WARN_ON_ONCE(crypto_shash_setkey(key->transform, no_key, sizeof(no_key)));
+	key->transform = NULL;
+	mutex_unlock(&transform_lock);
+}
+
+static int hmac(u8 *out, const struct hmac_key *key, const struct piece *pieces, size_t count)
+{
 	SHASH_DESC_ON_STACK(state, transform);
 	int err;
 
-	state->tfm = transform;
-	mutex_lock(&transform_lock);
-	err = crypto_shash_setkey(transform, key, key_len) ?: crypto_shash_init(state);
+	state->tfm = key->transform;
+	err = crypto_shash_init(state);
 	for (size_t i = 0; i < count && !err; i++)
 		if (pieces[i].len)
 			err = crypto_shash_update(state, pieces[i].data, pieces[i].len);
 	if (!err)
 		err = crypto_shash_final(state, out);
-	/* Leave no secret in the transform. */
-	err = crypto_shash_setkey(transform, no_key, sizeof(no_key)) ?: err;
-	mutex_unlock(&transform_lock);
 	shash_desc_zero(state);
 	return err;
 }
@@ -110,23 +155,29 @@ static int hmac(u8 *out, const void *key, size_t key_len, const struct piece *pi
 int hornet_hkdf(void *out, size_t len, const char *label, const void *secret, size_t secret_len,
 		const void *info, size_t info_len)
 {
-	u8 key[HASH_LEN], block[HASH_LEN], counter = 0;
+	u8 extracted[HASH_LEN], block[HASH_LEN], counter = 0;
 	struct piece extract = { secret, secret_len };
 	struct piece expand[] = { { block, 0 }, { info, info_len }, { &counter, 1 } };
+	struct hmac_key key = {};
 	int err;
 
 	if (len > 255 * sizeof(block))
 		return -EINVAL;
 
-	err = hmac(key, label, strlen(label), &extract, 1);
+	err = hmac_key_set(&key, label, strlen(label));
+	if (!err)
+		err = hmac(extracted, &key, &extract, 1);
+	if (!err)
+		err = hmac_key_set(&key, extracted, sizeof(extracted));
 	for (size_t at = 0; at < len && !err; at += HASH_LEN) {
 		counter++;
-		err = hmac(block, key, sizeof(key), expand, ARRAY_SIZE(expand));
+		err = hmac(block, &key, expand, ARRAY_SIZE(expand));
 		if (!err)
 			memcpy((u8 *)out + at, block, len - at < HASH_LEN ? len - at : HASH_LEN);
 		expand[0].len = HASH_LEN;
 	}
-	memzero_explicit(key, sizeof(key));
+	hmac_key_erase(&key);
+	memzero_explicit(extracted, sizeof(extracted));
 	memzero_explicit(block, sizeof(block));
 	return err;
 }
