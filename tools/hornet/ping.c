@@ -146,7 +146,8 @@ static void run(char **args)
 	for (bool last = false; !last && !interrupted;) {
 		struct echo echo = { .seq = ++ping.sent, .sent_us = monotonic_us() };
 
-		if (send(ping.fd, &echo, ping.size, 0) < 0 && errno != EINTR)
+		if (send(ping.fd, &echo, MIN((size_t)ping.size, sizeof(echo)), 0) < 0 &&
+		    errno != EINTR)
 			socket_die(ping.fd);
 		last = ping.sent == ping.count;
 		listen_for(&ping, last ? ping.timeout_ms : ping.interval_ms, last);
