@@ -35,6 +35,7 @@ bool clock_update(struct daemon *daemon, const struct nl_message *node)
 		return false;
 	clock->checked = false;
 	clock->counted = false;
+	link_forget_successes(daemon);
 	clock->skew = 0;
 	return true;
 }

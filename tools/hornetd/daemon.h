@@ -106,6 +106,8 @@ void link_handle_handshake(struct daemon *daemon, const struct nl_message *event
 bool link_is_up(struct daemon *daemon, const u8 *node_id);
 /* Start a handshake or join one; source_link_done() follows. -EALREADY if one just succeeded. */
 int link_dial(struct daemon *daemon, const struct descriptor *node);
+/* Let no handshake so far stand in for a new one. */
+void link_forget_successes(struct daemon *daemon);
 /* The link key that this node shows to @node. */
 void link_local_key(const struct daemon *daemon, const struct descriptor *node,
 		    struct keypair *pair);

@@ -239,6 +239,17 @@ int link_dial(struct daemon *daemon, const struct descriptor *node)
 	return 0;
 }
 
+void link_forget_successes(struct daemon *daemon)
+{
+	struct dial *dial, *next;
+
+	for (dial = LIST_FIRST(&daemon->dials); dial; dial = next) {
+		next = LIST_NEXT(dial, entry);
+		if (dial->settled)
+			dial_free(dial);
+	}
+}
+
 /* Only nodes with a descriptor are dialled, so a cell cannot aim this one at a third party. */
 static const struct descriptor *dialable(const struct daemon *daemon, const u8 *node_id)
 {
