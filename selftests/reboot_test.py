@@ -73,7 +73,11 @@ def check_reboot(reboot):
 
 
 def test_rule_8_node_restart_reopens_nothing():
-    check_reboot(lambda net: net["relay1"].cli("stop"))
+    def reboot(net):
+        net["relay1"].cli("stop")
+        ktap.wait_for(lambda: not net["relay1"].pid, "hornetd to exit")
+
+    check_reboot(reboot)
 
 
 def test_rule_8_module_reload_reopens_nothing():
