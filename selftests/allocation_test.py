@@ -1,0 +1,210 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""Fail each allocation of an operation in turn. It must fail cleanly, and work the next time.
+
+What cannot be seen from here is left to the kernel's own checkers: "make test-debug" ends with a kmemleak scan.
+"""
+
+import ctypes
+import errno
+import itertools
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import hornet
+
+import lab
+from lab import module
+from lab.namespace import run
+from lib import ktap
+from lib.ktap import equal
+from lib.netlink import Netlink, NetlinkError, pack_endpoint
+from lib.traffic import exchange
+
+DEBUGFS = Path("/sys/kernel/debug")
+EXPEDITED = Path("/sys/kernel/rcu_expedited")
+FAIL_NTH = "/proc/thread-self/fail-nth"
+# The kernel says ENFILE when it has no memory for a socket's inode.
+NO_MEMORY = errno.ENOMEM, errno.ENOBUFS, errno.ENFILE
+SETTINGS = {"port": lab.PORT, "cell_rate": 100, "identity": bytes(range(32))}
+
+
+def inject(pages=True):
+    if not (os.path.exists(FAIL_NTH) and (DEBUGFS / "failslab").exists() and (DEBUGFS / "fail_page_alloc").exists()):
+        ktap.skip("this kernel has no fault injection")
+    knobs = {"failslab/ignore-gfp-wait": "N", "failslab/verbose": "0", "fail_page_alloc/verbose": "0"}
+    if pages:
+        knobs |= {"fail_page_alloc/ignore-gfp-wait": "N", "fail_page_alloc/min-order": "0"}
+    files = {DEBUGFS / name: value for name, value in knobs.items()}
+    # Each round waits for several grace periods.
+    if EXPEDITED.exists():
+        files[EXPEDITED] = "1"
+    for path, value in files.items():
+        ktap.defer(path.write_text, path.read_text())
+        path.write_text(value)
+
+
+def failing(number, operation):
+    """Run `operation` with that allocation failing. Returns its error, and how many more it would have had to make."""
+    knob, error = os.open(FAIL_NTH, os.O_RDWR), None
+    os.write(knob, b"%d" % number)
+    try:
+        operation()
+    except OSError as caught:
+        error = caught
+    left = int(os.pread(knob, 16, 0))
+    os.write(knob, b"0")
+    os.close(knob)
+    return error, left
+
+
+def each_failure(operation, check):
+    """check() gets the error or None, and puts things back as they were."""
+    errors = 0
+    for number in itertools.count(1):
+        error, left = failing(number, operation)
+        assert not error or error.errno in NO_MEMORY, f"allocation {number}: {error!r}"
+        check(error)
+        errors += bool(error)
+        if left:
+            break
+    ktap.note(f"{number - 1} allocations failed, and gave {errors} errors")
+    assert errors and not error
+
+
+def node_and_netlink():
+    inject()
+    node = ktap.use(lab.Lab("host"))["host"]
+    with node.enter():
+        return node, ktap.use(Netlink())
+
+
+def test_load():
+    # The loader's own pages are many, and hornet takes none as it loads.
+    inject(pages=False)
+    ktap.use(module.restored())
+    path = run("modinfo", "-n", "hornet").stdout.strip()
+    if not path.endswith(".ko"):
+        ktap.skip("the module is compressed")
+    image, libc = Path(path).read_bytes(), ctypes.CDLL(None, use_errno=True)
+
+    def load(parameters=b""):
+        if libc.init_module(image, ctypes.c_ulong(len(image)), parameters):
+            raise OSError(ctypes.get_errno(), "init_module failed")
+
+    module.unload()
+    plenty = 1 << 30
+    # An unknown back end ends the load as soon as the module's code runs. Most of what comes before is the loader's.
+    first = max(plenty - failing(plenty, lambda: load(b"backend=abacus"))[1] - 16, 1)
+    error, left = failing(plenty, load)
+    equal(error, None)
+
+    refusals = 0
+    for number in range(first, plenty - left + 1):
+        if module.loaded():
+            module.unload()
+        error, _ = failing(number, load)
+        equal((module.loaded(), "HORNET" in Path("/proc/net/protocols").read_text()), (not error, not error))
+        if error:
+            with ktap.raises(errno.EAFNOSUPPORT):
+                hornet.family()
+            refusals += 1
+    ktap.note(f"{plenty - left + 1 - first} allocations failed, and gave {refusals} errors")
+    assert refusals
+
+
+def test_node_start():
+    node, nl = node_and_netlink()
+
+    def check(error):
+        running = "running" in nl.do("node-get")
+        # Any other error says that the request or its answer was lost.
+        assert not (running and isinstance(error, NetlinkError)) and (running or error), error
+        if not running:
+            with node.enter():
+                equal(len(Path("/proc/thread-self/net/udp").read_text().splitlines()), 1)
+            nl.do("node-set", **SETTINGS)
+        nl.do("node-del")
+
+    each_failure(lambda: nl.do("node-set", **SETTINGS), check)
+
+
+def test_node_change():
+    _, nl = node_and_netlink()
+    nl.do("node-set", **SETTINGS)
+
+    def check(error):
+        settings = nl.do("node-get")
+        old, new, found = (lab.PORT, 100), (lab.PORT + 1, 101), (settings["port"], settings["cell_rate"])
+        assert found in ([old] if isinstance(error, NetlinkError) else [old, new] if error else [new]), (error, found)
+        nl.do("node-set", **SETTINGS)
+
+    each_failure(lambda: nl.do("node-set", port=lab.PORT + 1, cell_rate=101), check)
+
+
+def test_link_set():
+    node, nl = node_and_netlink()
+    link = {"node_id": os.urandom(16), "local_index": 1, "remote_index": 2, "tx_key": bytes(16), "rx_key": bytes(16),
+            "endpoint": pack_endpoint(node.gateway4, lab.PORT)}
+    nl.do("node-set", **SETTINGS)
+
+    def check(error):
+        keys = [key for found in nl.dump("link-get") for key in found.get("key", [])]
+        assert error or keys
+        if not keys:
+            nl.do("link-set", **link)
+        equal([(found["state"], len(found["key"])) for found in nl.dump("link-get")], [("up", 1)])
+        nl.do("node-del")
+        nl.do("node-set", **SETTINGS)
+
+    each_failure(lambda: nl.do("link-set", **link), check)
+
+
+def check_connect(destination):
+    node, nl = node_and_netlink()
+    nl.do("node-set", **SETTINGS)
+    with node.enter():
+        daemon = ktap.use(Netlink())
+    sockets = []
+
+    def prepare():
+        daemon.do("subscribe", events=["requests"])
+        sockets[:] = node.socket(), node.socket()
+        sockets[0].bind(("", 7))
+
+    def talk():
+        sockets[1].connect((destination, 7))
+        sockets[1].send(bytes(3000))
+
+    def check(_):
+        server, client = sockets
+        client.disconnect()
+        with suppress(TimeoutError):
+            server.settimeout(0.01)
+            server.recv(1)
+        server.settimeout(ktap.PATIENCE)
+        client.connect(("", 7))
+        exchange(client, server)
+        client.close()
+        server.close()
+        if not destination:
+            ktap.wait_for(lambda: not nl.do("node-get")["flows"], "the flows to end")
+        nl.do("node-del")
+        nl.do("node-set", **SETTINGS)
+        prepare()
+
+    prepare()
+    ktap.defer(lambda: [sock.close() for sock in sockets])
+    each_failure(talk, check)
+
+
+def test_connect_within_the_node():
+    check_connect("")
+
+
+def test_connect_to_another_node():
+    check_connect(hornet.format_identity(bytes(32)))
+
+
+ktap.main(timeout=900)
