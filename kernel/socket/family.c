@@ -232,7 +232,8 @@ int __init hornet_family_register(int number)
 	family_number = number;
 	hornet_family_ops.family = number;
 
-	err = proto_register(&hornet_proto, 1);
+	/* No slab cache: SLUB leaks its name if memory runs out while it is being made. */
+	err = proto_register(&hornet_proto, 0);
 	if (err)
 		return err;
 	err = sock_register(&hornet_family_ops);
