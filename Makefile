@@ -44,8 +44,10 @@ demo:
 test:
 	@$(VM)/suite host 6.1 newest
 
+# Those that work the module hard. The rest mostly start programs, which takes long on this kernel.
 test-debug:
-	@$(VM)/suite debug
+	@$(VM)/suite debug -- socket teardown allocation delivery drops replay link_layer netlink \
+		fairness relay_step kernel_fuzz kernel_crypto
 
 test-long:
 	$(VM)/suite native

@@ -30,7 +30,8 @@ static int __init hornet_init(void)
 		goto exit_crypto;
 	err = hornet_family_register(family);
 	if (err) {
-		pr_err("address family %d is taken or out of range\n", family);
+		if (err != -ENOMEM)
+			pr_err("address family %d is taken or out of range\n", family);
 		goto exit_nodes;
 	}
 	/* Last, since until a node can be started no socket can be made. */
