@@ -178,20 +178,16 @@ static u8 dump_command(const struct netlink_callback *cb)
 	return ((const struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd;
 }
 
-static int dump_start(struct netlink_callback *cb)
-{
-	int err = check_privilege(cb->skb, cb->extack);
-
-	if (!err && !READ_ONCE(hornet_net(sock_net(cb->skb->sk))->node))
-		err = no_node(cb->extack);
-	return err;
-}
-
 /* A dump resumes from a number in cb->args[0], so it ends however the tables change. */
 static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	struct hornet_net *hn = hornet_net(sock_net(cb->skb->sk));
 	int err;
+
+	/* Here and not in a start callback, whose extack older kernels lose. */
+	err = check_privilege(cb->skb, cb->extack);
+	if (err)
+		return err;
 
 	mutex_lock(&hn->lock);
 	err = hn->node ? commands[dump_command(cb)].dump(hn->node, skb, cb) : no_node(cb->extack);
@@ -230,7 +226,7 @@ int hornet_nl_reply(struct genl_info *info, hornet_fill_t *fill, void *object)
 }
 
 #define DO(name)	.cmd = HORNET_CMD_##name, .doit = doit
-#define DUMP		.start = dump_start, .dumpit = dumpit
+#define DUMP		.dumpit = dumpit
 #define TAKES(set)	.policy = hornet_##set##_policy, \
 			.maxattr = ARRAY_SIZE(hornet_##set##_policy) - 1
 

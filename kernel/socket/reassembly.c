@@ -10,9 +10,10 @@
 #define MAX_BYTES	(32 << 20)
 
 /*
- * With half of that in use, messages get far less time. Honest ones come in a
- * burst, and no peer that hoards can then refill the rest quickly enough.
+ * With half of that in use, flows get fewer messages and far less time. Honest
+ * ones come in a burst, and a peer that hoards cannot keep the rest full.
  */
+#define SQUEEZED_PARTIALS 2
 #define SQUEEZED_TIME	(HZ / 5)
 #define SQUEEZE_PAUSE	(HZ / 20)
 
@@ -23,6 +24,11 @@ struct partial {
 	unsigned long began;
 	struct sk_buff_head cells;
 };
+
+static bool squeezed(struct hornet_flows *flows)
+{
+	return atomic_read(&flows->partial_bytes) > MAX_BYTES / 2;
+}
 
 static const struct hornet_body *body_of(const struct sk_buff *skb)
 {
@@ -87,7 +93,7 @@ static struct partial *partial_get(struct hornet_flow *flow, u64 first_seq, unsi
 		if (partial->first_seq == first_seq)
 			return partial->count == count ? partial : NULL;
 
-	if (flow->partial_count == MAX_PARTIALS)
+	while (flow->partial_count >= (squeezed(flow->flows) ? SQUEEZED_PARTIALS : MAX_PARTIALS))
 		give_up(flow, list_first_entry(&flow->partials, struct partial, list));
 	partial = kmalloc(sizeof(*partial), GFP_ATOMIC);
 	if (!partial)
@@ -114,7 +120,7 @@ void hornet_reassemble(struct hornet_flow *flow, struct sk_buff *skb, struct sk_
 		return;
 	}
 
-	if (atomic_read(&flows->partial_bytes) > MAX_BYTES / 2)
+	if (squeezed(flows))
 		queue_delayed_work(hornet_wq, &flows->squeeze, SQUEEZE_PAUSE);
 	/* Port 0 echoes only what fits in one cell. */
 	partial = flow->port ? partial_get(flow, first_seq, count) : NULL;
