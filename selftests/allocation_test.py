@@ -9,6 +9,7 @@ import ctypes
 import errno
 import itertools
 import os
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -169,6 +170,8 @@ def check_connect(destination):
     sockets = []
 
     def prepare():
+        # An event for which there was no memory leaves ENOBUFS, which a daemon would have read.
+        assert daemon.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in (0, errno.ENOBUFS)
         daemon.do("subscribe", events=["requests"])
         sockets[:] = node.socket(), node.socket()
         sockets[0].bind(("", 7))

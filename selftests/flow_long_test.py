@@ -3,11 +3,17 @@
 """Renewal in real time, with no clock advanced, and the limits that take many flows to reach."""
 
 import errno
+import itertools
+import socket
 
+import hornet
 import lab
 from hornet import Reason
+from lab import bare
+from lab.bare import Bare
+from lab.ends import ModelSource
 from lib import ktap
-from lib.traffic import Stream, ask, connected, exchange, fails, pair, serving, sessions
+from lib.traffic import Stream, connected, fails, pair, sessions
 
 
 def test_sessions_svs_and_link_keys_change_without_loss():
@@ -27,26 +33,36 @@ def test_sessions_svs_and_link_keys_change_without_loss():
 
 
 def test_limits_on_incoming_flows():
-    node = ktap.use(lab.Lab("client"))["client"]
-    node.init("client")
-    node.start()
-    servers = [serving(node) for _ in range(4)]
-    oldest = exchange(connected(node, servers[0].getsockname()), servers[0])
+    node = ktap.use(Bare(ktap.use(bare.network("node"))))
+    peer, numbers = node.neighbour(), itertools.count(1)
+    servers = [ktap.use(node.host.socket()) for _ in range(4)]
+    for port, server in enumerate(servers, 7):
+        server.bind(("", port))
+    source = ModelSource(node, peer)
+    source.add_session()
+    source.flow.send(b"first")
+    oldest = servers[0].recvfrom(100)[1]
 
-    def visit(server, times):
-        """A server keeps the flow of a client that has gone for another minute."""
-        for _ in range(times):
-            with node.socket() as client:
-                client.connect(server.getsockname())
+    def visit(port, times):
+        """Returns how many flows the node then has."""
+        expiry = node.expiry()
+        for number in itertools.islice(numbers, times):
+            node.nl.do("session-accept", id=1 << 31 | number, token=number.to_bytes(16), identity=node.identity,
+                       port=port, protocol=0, socket_type=socket.SOCK_DGRAM, expiry=expiry, first_hop=peer.node_id,
+                       tx_key=bytes(16), rx_key=bytes(16))
+        return node.nl.do("node-get")["flows"]
 
-    visit(servers[0], 4096)
-    ktap.equal(ask(node, "node-get")["flows"], 4096)
+    ktap.equal(visit(7, 4096), 4096)
     with fails(errno.EHOSTUNREACH, Reason.PEER_GONE):
         servers[0].sendto(b"x", oldest)
-    with fails(errno.ENOBUFS, Reason.LIMIT):
-        for server in servers[1:]:
-            visit(server, 4096)
-    ktap.equal(ask(node, "node-get")["flows"], 16384 - 1)
+    ktap.equal(visit(0, 300), 4096 + 256)
+    visit(8, 4096)
+    ktap.equal(visit(9, 4096), 12288)
+    with ktap.raises(errno.ENOBUFS):
+        visit(10, 1)
+    # The rest is kept for this node's own users.
+    connected(node.host, (hornet.format_identity(bytes(32)), 7))
+    ktap.equal(node.nl.do("node-get")["flows"], 12289)
 
 
 ktap.main(timeout=1200)
