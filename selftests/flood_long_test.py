@@ -22,7 +22,8 @@ def net():
 
 def test_hoarded_fragments_give_way(net):
     """Over 32 MiB of incomplete messages come in, and a whole one still gets through."""
-    node = ktap.use(Bare(net))
+    # High enough that the rate limit plays no part.
+    node = ktap.use(Bare(net, cell_rate=50_000))
     server, peer = ktap.use(ends.serve(node)), node.neighbour()
     hoards = []
     for _ in range(32):
@@ -41,8 +42,8 @@ def test_hoarded_fragments_give_way(net):
     for hoard in hoards:
         peer.send_burst([peer.keys.seal(cell) for cell in hoard])
         peer.sync()
-    equal(unread(server), [message])
     equal(list(node.drops(before)), ["reassembly"])
+    equal(unread(server), [message])
 
 
 def test_handshake_flood_leaves_other_networks(net):

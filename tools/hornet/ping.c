@@ -67,13 +67,14 @@ static void receive(struct ping *ping)
 {
 	struct echo echo = {};
 	ssize_t len = recv(ping->fd, &echo, sizeof(echo), MSG_DONTWAIT);
-	s64 now = monotonic_us();
 	double ms;
+	s64 now;
 
 	if (len < 0 && errno == EAGAIN)
 		return;
 	if (len < 0)
 		socket_die(ping->fd);
+	now = monotonic_us();
 	if (len != ping->size || echo.seq < 1 || echo.seq > ping->sent || echo.sent_us < 0 ||
 	    echo.sent_us > now)
 		return;
