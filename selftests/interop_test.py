@@ -225,12 +225,14 @@ def test_rule_4_one_ahdr_for_a_session(net):
 
 def test_rule_5_unrelated_ephemerals(net):
     start = len(net.guard.steps)
-    from_client(net)
-    from_client(net)
-    # The guard is the first hop both ways, so it sees each scalar's public key.
-    alphas = [cell[8:40] for cell in net.guard.received if cell[1] == CellType.SETUP]
-    alphas += [setup.noise.remote["e"] for setup in net.far.setups]
-    equal(len(set(alphas)), len(alphas))
+    try:
+        from_client(net)
+        from_client(net)
+    finally:
+        # The guard is the first hop both ways, so it sees each scalar's public key. It drops one seen twice.
+        alphas = [cell[8:40] for cell in net.guard.received if cell[1] == CellType.SETUP]
+        alphas += [setup.noise.remote["e"] for setup in net.far.setups]
+        equal(len(set(alphas)), len(alphas))
     assert len(net.guard.steps) >= start + 4
 
 
