@@ -144,7 +144,10 @@ def test_rule_8_sv_after_clock_steps(net):
         a.sync()
         return b.sync()
 
+    # So far back that waiting would not take new expiries over the floor.
+    node.nl.do("clock-set", step=-300)
     wait_for(recovered, "new sessions to work")
+    node.nl.do("clock-set", step=300)
     a.refused(STALE_DATA, cell)
 
 
