@@ -23,8 +23,8 @@ quiet_cmd_probe = PROBE   $@
 	if $(CC) $(filter-out -Wp$(comma)-MMD%,$(c_flags)) -DPROBE_$$name -fsyntax-only $< 2>/dev/null; \
 	then echo "$(pound)define HAVE_$$name"; fi; done >$@
 
-$(obj)/kernel/features.h: $(src)/kernel/probes.c FORCE
+$(obj)/kernel/probed.h: $(src)/kernel/probes.c FORCE
 	$(call if_changed,probe)
 
-targets += kernel/features.h
-$(addprefix $(obj)/,$(hornet-y) $(hornet_test-y) $(hornet_bench-y)): $(obj)/kernel/features.h
+targets += kernel/probed.h
+$(addprefix $(obj)/,$(hornet-y) $(hornet_test-y) $(hornet_bench-y)): $(obj)/kernel/probed.h

@@ -3,7 +3,7 @@
 #ifndef HORNET_COMPAT_H
 #define HORNET_COMPAT_H
 
-#include <features.h>
+#include <probed.h>
 
 #ifdef HAVE_LINUX_UNALIGNED_H
 #include <linux/unaligned.h>
