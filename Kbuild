@@ -3,7 +3,7 @@
 obj-m := hornet.o
 hornet-y := $(addprefix kernel/, \
 	main.o node.o keys.o budget.o \
-	$(addprefix wire/, ahdr.o body.o fs.o onion.o packet.o sphinx.o) \
+	$(addprefix wire/, ahdr.o body.o fs.o onion.o packet.o sphinx.o stream.o) \
 	$(addprefix link/, hook.o inbox.o output.o receive.o send.o table.o udp.o upkeep.o) \
 	$(addprefix relay/, data.o filter.o relay.o seen.o setup.o) \
 	$(addprefix socket/, datagram.o family.o flow.o port.o reassembly.o receive.o reply.o \

@@ -55,7 +55,20 @@
 	X(drop_reassembly)	/* cells of a message that stayed incomplete */	\
 	X(drop_socket)		/* receive buffer full, filtered or closed */	\
 	X(drop_unsent)		/* messages queued on a flow that failed */	\
-	X(drop_no_memory)
+	X(drop_no_memory)							\
+	X(circuits_opened)							\
+	X(circuits_evicted)	/* aborted for want of memory */		\
+	X(circuits_lost)	/* aborted since a neighbour fell silent */	\
+	X(bodies_relayed)	/* on circuits that do not end here */		\
+	X(connections_shared)	/* made or taken */				\
+	X(connections_dedicated)						\
+	X(drop_clear)		/* a circuit's TCP packet outside ESP */	\
+	X(drop_caller)		/* a connection that named no neighbour in time */ \
+	X(drop_frame)		/* a bad frame, which ends its connection */	\
+	X(drop_opening_replay)							\
+	X(drop_opening_rate)	/* over the setup rate, or a neighbour's share */ \
+	X(drop_circuit_limit)	/* an opening over a limit on circuits */	\
+	X(drop_circuit_memory)	/* a TCP packet that came while memory was full */
 
 #define HORNET_COUNTER_ID(name)	HORNET_STAT_##name,
 

@@ -58,6 +58,16 @@ definitions:
         doc: The one it has is getting old.
       - name: silent
         doc: The other end has stopped answering.
+  - name: transport
+    type: enum
+    doc: What carries one side of a circuit.
+    entries:
+      - name: socket
+        doc: The circuit ends here.
+      - name: shared
+        doc: The connection that a neighbour's circuits share.
+      - name: dedicated
+        doc: A TCP connection of its own, inside ESP.
 
 attribute-sets:
   - name: node
@@ -96,6 +106,22 @@ attribute-sets:
       - {name: flows, type: u32}
       - {name: sessions, type: u32}
       - {name: filter-bytes, type: u64, doc: The size of the replay filters.}
+      - {name: streams, type: u8, doc: "1 to take shared connections, on the TCP port of the same number. Default 0."}
+      - {name: circuit-port, type: u16, doc: "TCP port for dedicated connections, or 0 for none. Default 0."}
+      - {name: max-circuits, type: u32, doc: 16 to 1000000. Default 16384.}
+      - {name: neighbour-circuits, type: u32, doc: "To and from one neighbour, 1 to 1000000. Default 4096."}
+      - name: dedicated-circuits
+        type: u32
+        doc: Dedicated connections with one neighbour, past which circuits share. Up to 1000000; default 2048.
+      - name: circuit-memory
+        type: u32
+        doc: MiB that circuits may queue, 4 to 2047. The default is 1/32 of the host's memory, and at least 32.
+      - name: neighbour-memory
+        type: u32
+        doc: Percent of that which the circuits of one neighbour may queue, 1 to 100. Default 50.
+      - {name: circuits, type: u32, doc: How many there are.}
+      - {name: circuit-bytes, type: u64, doc: The memory of what they have queued.}
+      - {name: circuit-peak, type: u64, doc: The most that circuit-bytes has been.}
   - name: counter
     attributes:
       - {name: pad, type: pad}
@@ -148,7 +174,7 @@ attribute-sets:
       - {name: identity, type: binary, checks: {exact-len: 32}, doc: The destination's.}
       - {name: port, type: u16}
       - {name: protocol, type: u8, doc: HORNET_PROTO_ONION.}
-      - {name: socket-type, type: u8, doc: SOCK_DGRAM.}
+      - {name: socket-type, type: u8, doc: SOCK_DGRAM or SOCK_STREAM.}
       - {name: uid, type: u32, doc: "The owner of the flow's socket, or of the user namespace it was made in."}
       - {name: source, type: flag, doc: This node is the flow's source.}
       - {name: path-length, type: u8, doc: Absent for the node's default.}
@@ -176,6 +202,29 @@ attribute-sets:
       - {name: fs-key, type: binary, checks: {exact-len: 16}}
       - {name: fs, type: binary, checks: {exact-len: 32}}
       - {name: tag, type: binary, checks: {exact-len: 16}, doc: The setup's tag at this hop.}
+  - name: peer
+    attributes:
+      - {name: node-id, type: binary, checks: {exact-len: 16}}
+      - {name: endpoint, type: binary, doc: The neighbour's address and circuit port.}
+  - name: leg
+    attributes:
+      - {name: pad, type: pad}
+      - {name: transport, type: u32, enum: transport}
+      - {name: node-id, type: binary, checks: {exact-len: 16}, doc: "The neighbour's, if there is one."}
+      - {name: rx-bodies, type: u64, doc: Bodies that the circuit has taken from this side.}
+      - {name: bytes, type: u32, doc: The memory of what is queued on this side.}
+  - name: circuit
+    attributes:
+      - {name: id, type: u32}
+      - {name: age, type: u32, doc: Seconds since it opened.}
+      - {name: wait, type: u32, doc: Milliseconds that its oldest queued body has waited.}
+      - {name: closing, type: flag}
+      - {name: previous, type: nest, nested-attributes: leg, doc: "The side toward the source, unless closed."}
+      - {name: next, type: nest, nested-attributes: leg, doc: "The side toward the destination, unless closed."}
+      - {name: identity, type: binary, checks: {exact-len: 32}, doc: "The destination's, at the source."}
+      - {name: port, type: u16, doc: At either end.}
+      - {name: uid, type: u32, doc: "At either end, as for a session."}
+      - {name: path, type: binary, doc: "The identities of its relays, at the source."}
 
 operations:
   list:
@@ -186,14 +235,17 @@ operations:
         reply:
           attributes: [family, backend, running, daemon, port, listen4, listen6, relay, server, node-id,
                        identity, cell-rate, setup-rate, max-links, lanes, time, uptime, time-offset,
-                       uptime-offset, correction, links, flows, sessions, filter-bytes]
+                       uptime-offset, correction, links, flows, sessions, filter-bytes, streams,
+                       circuit-port, max-circuits, neighbour-circuits, dedicated-circuits, circuit-memory,
+                       neighbour-memory, circuits, circuit-bytes, circuit-peak]
     - name: node-set
       doc: Start the node, or change it. What is absent stays as it is; a refusal changes nothing.
       attribute-set: node
       do:
         request:
           attributes: [port, listen4, listen6, relay, server, node-id, identity, serve-uids, serve-gids,
-                       cell-rate, setup-rate, max-links, lanes]
+                       cell-rate, setup-rate, max-links, lanes, streams, circuit-port, max-circuits,
+                       neighbour-circuits, dedicated-circuits, circuit-memory, neighbour-memory]
     - name: node-del
       doc: Stop the node and erase its keys. Its sockets fail with ENETDOWN.
       attribute-set: node
@@ -297,7 +349,9 @@ operations:
         A request for a session. It repeats every second until session-new or
         flow-fail; a flow that has been without a working session for 30 s
         fails by itself. The paths and the damage are those of the flow's
-        newest session, if it had one.
+        newest session, if it had one. A stream's flow lasts until its circuit
+        is accepted; if a circuit fails to open, it asks again with the cause
+        silent and that circuit's forward path.
       attribute-set: session
       event:
         attributes: [flow, token, identity, port, protocol, socket-type, uid, path-length, path, cause,
@@ -344,7 +398,10 @@ operations:
       event:
         attributes: [id, expiry, tag, cell]
     - name: session-new
-      doc: As a source, give a flow a session. ENOENT if the flow has ended.
+      doc: |
+        As a source, give a flow a session. ENOENT if the flow has ended. For a
+        stream this opens a circuit: the forward AHDR is an opening's, the
+        forward layers are circuit keys, and what is backward goes unused.
       attribute-set: session
       do:
         request:
@@ -354,7 +411,8 @@ operations:
       doc: |
         As a destination, add a session to the token's flow, or to a new flow of
         the socket that serves the port. ECONNREFUSED if none does, ENOBUFS at a
-        limit, EPROTONOSUPPORT for another protocol or socket type.
+        limit, EPROTONOSUPPORT for another protocol or socket type. For a stream,
+        wait 30 s for its circuit, with at most 4096 others; the flow is then 0.
       attribute-set: session
       do:
         request:
@@ -371,3 +429,38 @@ operations:
     - name: session-ntf
       doc: A notice that a session was added.
       notify: session-get
+
+    - name: peer-set
+      doc: |
+        Give the circuits to a neighbour dedicated connections, and take such
+        connections from its address. They need the node's circuit-port, and
+        pass only inside ESP in transport mode. At most 65536 peers. EEXIST if
+        another has the address. A change aborts the peer's dedicated circuits.
+      attribute-set: peer
+      do:
+        request:
+          attributes: [node-id, endpoint]
+    - name: peer-del
+      doc: Abort a neighbour's dedicated circuits, and let later ones share. ENOENT if it is no peer.
+      attribute-set: peer
+      do:
+        request:
+          attributes: [node-id]
+    - name: peer-get
+      doc: All peers.
+      attribute-set: peer
+      dump:
+        reply:
+          attributes: [node-id, endpoint]
+    - name: circuit-get
+      doc: All circuits that pass or end at this node.
+      attribute-set: circuit
+      dump:
+        reply:
+          attributes: [id, age, wait, closing, previous, next, identity, port, uid, path]
+    - name: circuit-del
+      doc: Abort a circuit. ENOENT if there is none.
+      attribute-set: circuit
+      do:
+        request:
+          attributes: [id]

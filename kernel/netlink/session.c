@@ -65,7 +65,7 @@ static int check_expiry(struct hornet_node *node, struct genl_info *info)
 {
 	struct hornet_action action = { .role = HORNET_ROLE_DELIVER };
 
-	if (hornet_check_hop(action, nla_get_u32(ATTR(EXPIRY)), hornet_time(&node->clock)))
+	if (hornet_check_hop(action, 0, nla_get_u32(ATTR(EXPIRY)), hornet_time(&node->clock)))
 		return hornet_nl_refuse(info, -ERANGE, "the node's clock refuses the expiry");
 	return 0;
 }

@@ -58,7 +58,7 @@ static void fill_slot(struct hornet_slot *slot, const struct hornet_path *path, 
 	bool last = i + 1 == path->count;
 
 	slot->expiry = cpu_to_be32(expiry);
-	slot->action.flags = 0;
+	slot->action.flags = path->circuit ? HORNET_FLAG_CIRCUIT : 0;
 	slot->action.role = last ? HORNET_ROLE_DELIVER : HORNET_ROLE_RELAY;
 	memset(slot->zero, 0, sizeof(slot->zero));
 	if (!last)
@@ -136,6 +136,7 @@ int hornet_setup_create(struct hornet_setup *setup, const struct hornet_path *fo
 		return err;
 	}
 
+	setup->circuit = forward->circuit;
 	setup->forward_count = forward->count;
 	setup->backward_count = backward->count;
 	get_random_bytes(&setup->backward[relays], sizeof(setup->backward[relays]));
@@ -220,8 +221,12 @@ static bool open_reply(const struct hornet_setup *setup, const struct reply_keys
 	ok &= hornet_fs_retrieve(crypto, setup->forward, setup->forward_count, &setup->padding,
 				 &payload->back.forward, forward);
 	if (ok) {
-		hornet_ahdr_create(crypto, setup->forward, forward, setup->forward_count,
-				   &routes->forward_ahdr, &routes->forward);
+		if (setup->circuit)
+			hornet_opening_create(crypto, setup->forward, forward, setup->forward_count,
+					      &routes->forward_ahdr, &routes->forward);
+		else
+			hornet_ahdr_create(crypto, setup->forward, forward, setup->forward_count,
+					   &routes->forward_ahdr, &routes->forward);
 		hornet_ahdr_create(crypto, setup->backward, backward, setup->backward_count,
 				   &routes->backward_ahdr, &routes->backward);
 	}

@@ -30,6 +30,7 @@ enum hornet_packet_type {
 	HORNET_PACKET_RESPONSE,
 	HORNET_PACKET_COOKIE,
 	HORNET_PACKET_SEALED,
+	HORNET_PACKET_FRAME,	/* over TCP only */
 };
 
 enum hornet_cell_type {
@@ -38,6 +39,7 @@ enum hornet_cell_type {
 	HORNET_CELL_DATA,
 	HORNET_CELL_PROBE,
 	HORNET_CELL_PROBE_ACK,
+	HORNET_CELL_OPENING,	/* over TCP only */
 };
 
 enum hornet_role {
@@ -52,7 +54,17 @@ enum hornet_body_type {
 	HORNET_BODY_PATH,
 	HORNET_BODY_ACK,
 	HORNET_BODY_CLOSE,
+	/* On circuits only */
+	HORNET_BODY_ACCEPT,
+	HORNET_BODY_STREAM,
+	HORNET_BODY_END,
+	HORNET_BODY_PING,
+	HORNET_BODY_PONG,
+	HORNET_BODY_BUSY,
 };
+
+/* In an action: the FS is for an opening, and not for data cells. */
+#define HORNET_FLAG_CIRCUIT	0x01
 
 /* In a handshake or a probe: sent in fragments, and to be answered likewise. */
 #define HORNET_FLAG_SMALL	0x01
@@ -246,10 +258,11 @@ static inline u32 hornet_expiry_at(u32 now)
 	return now - now % HORNET_EXPIRY_GRID + HORNET_EXPIRY_MIN + HORNET_EXPIRY_GRID;
 }
 
-/* The checks that an FS and a slot share. */
-static inline enum hornet_verdict hornet_check_hop(struct hornet_action action, u32 expiry, u32 now)
+/* The checks that an FS and a slot share. The action must have just these @flags. */
+static inline enum hornet_verdict hornet_check_hop(struct hornet_action action, u8 flags,
+						   u32 expiry, u32 now)
 {
-	if (action.flags ||
+	if (action.flags != flags ||
 	    (action.role != HORNET_ROLE_RELAY && action.role != HORNET_ROLE_DELIVER))
 		return HORNET_BAD_ACTION;
 	if (expiry <= now)

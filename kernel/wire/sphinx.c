@@ -56,7 +56,8 @@ enum hornet_verdict hornet_setup_open(const struct hornet_onion_key *key, u32 no
 
 	if (!hornet_is_zero(step->slot.zero, sizeof(step->slot.zero)))
 		return HORNET_BAD_ACTION;
-	return hornet_check_hop(step->slot.action, be32_to_cpu(step->slot.expiry), now);
+	return hornet_check_hop(step->slot.action, step->slot.action.flags & HORNET_FLAG_CIRCUIT,
+				be32_to_cpu(step->slot.expiry), now);
 }
 
 enum hornet_verdict hornet_setup_advance(const struct hornet_setup_step *step,

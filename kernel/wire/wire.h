@@ -61,6 +61,10 @@ struct hornet_layers {
 void hornet_ahdr_create(const struct hornet_crypto *crypto, const struct hornet_hop_keys *keys,
 			const struct hornet_sealed_fs *fses, unsigned int count,
 			struct hornet_ahdr *ahdr, struct hornet_layers *layers);
+/* Instead, the AHDR that opens a circuit. @layers gets the circuit keys. */
+void hornet_opening_create(const struct hornet_crypto *crypto, const struct hornet_hop_keys *keys,
+			   const struct hornet_sealed_fs *fses, unsigned int count,
+			   struct hornet_ahdr *ahdr, struct hornet_layers *layers);
 
 struct hornet_data_job {
 	struct hornet_data_cell *cell;
@@ -126,10 +130,12 @@ struct hornet_hop {
 struct hornet_path {
 	unsigned int count;
 	struct hornet_hop hops[HORNET_MAX_HOPS];
+	bool circuit;		/* a forward path for a circuit, and not for data cells */
 };
 
 /* What a source keeps between sending a setup and getting the reply. */
 struct hornet_setup {
+	bool circuit;
 	unsigned int forward_count, backward_count;
 	struct hornet_hop_keys forward[HORNET_MAX_HOPS], backward[HORNET_MAX_HOPS];
 	struct hornet_setup_prefix prefix;	/* of the cell going out */

@@ -61,6 +61,10 @@ enum hornet_reason {
 	HORNET_REASON_REFUSED,		/* ECONNREFUSED: nothing serves the port */
 	HORNET_REASON_BUSY,		/* ECONNREFUSED: the destination is full */
 	HORNET_REASON_LIMIT,		/* ENOBUFS: a limit of this node was reached */
+	HORNET_REASON_RESET,		/* ECONNRESET: the circuit closed too soon */
+	HORNET_REASON_DAMAGED,		/* ECONNRESET: the stream was changed on its way */
+	HORNET_REASON_KEEPALIVE,	/* ETIMEDOUT: the other end has stopped answering */
+	HORNET_REASON_NO_STREAMS,	/* ECONNREFUSED: the destination takes no circuits */
 };
 
 #endif /* _UAPI_LINUX_HORNET_H */
