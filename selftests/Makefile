@@ -33,16 +33,10 @@ include $(KSELFTEST)/lib.mk
 # rules.mk defines it too, with another value.
 CFLAGS := $(filter-out -D_GNU_SOURCE=,$(CFLAGS))
 
-# An archive, so that a test takes only the parts of hornetd that it calls.
-DAEMON := $(OUTPUT)/libhornetd.a
-$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c)))
-	@mkdir -p $(@D)
-	rm -f $@
-	$(AR) qcs $@ $^
-
 $(O)/obj/selftests/%.o: CPPFLAGS += -isystem $(KSELFTEST)
 
 $(addprefix $(OUTPUT)/,$(C_TESTS)): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
+	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(DAEMON) $(ARCHIVE) $(LDLIBS)
 
 # crypto_test has the wide back ends a second time, with 128-bit instructions only.

@@ -34,4 +34,10 @@ $(ARCHIVE): $(call objects,$(CRYPTO_SOURCES) $(wildcard $(addprefix $(TOP)/,kern
 	rm -f $@
 	$(AR) qcs $@ $^
 
+# An archive, so that a test or a fuzzer takes only the parts of hornetd that it calls.
+DAEMON := $(O)/libhornetd.a
+$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c)))
+	rm -f $@
+	$(AR) qcs $@ $^
+
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)

@@ -10,13 +10,8 @@ WERROR := 1
 include ../../tools/rules.mk
 
 TARGETS := $(addprefix $(O)/bin/,$(basename $(wildcard *.c)))
-DAEMON := $(O)/libhornetd.a
 
 all: $(TARGETS)
-
-$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c)))
-	rm -f $@
-	$(AR) qcs $@ $^
 
 $(TARGETS): $(O)/bin/%: $(O)/obj/selftests/fuzz/%.o $(DAEMON) $(ARCHIVE)
 	@mkdir -p $(@D)
