@@ -158,6 +158,36 @@ TEST(getaddrinfo_passive)
 	hornet_freeaddrinfo(info);
 }
 
+TEST(getaddrinfo_stream)
+{
+	static const struct addrinfo hints[] = {
+		{ .ai_socktype = SOCK_STREAM },
+		{ .ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP },
+		{ .ai_protocol = IPPROTO_TCP },
+	};
+	struct addrinfo *info;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hints); i++) {
+		ASSERT_EQ(0, hornet_getaddrinfo(NAME, "7", &hints[i], &info));
+		EXPECT_EQ(SOCK_STREAM, info->ai_socktype);
+		EXPECT_EQ(HORNET_PROTO_ONION, info->ai_protocol);
+		hornet_freeaddrinfo(info);
+	}
+}
+
+TEST(getaddrinfo_service_follows_the_type)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct addrinfo *info;
+
+	if (!getservbyname("ssh", "tcp") || getservbyname("ssh", "udp"))
+		SKIP(return, "/etc/services does not list ssh for TCP alone");
+	EXPECT_EQ(EAI_SERVICE, hornet_getaddrinfo(NAME, "ssh", NULL, &info));
+	ASSERT_EQ(0, hornet_getaddrinfo(NAME, "ssh", &hints, &info));
+	EXPECT_EQ(22, ntohs(((struct sockaddr_hornet *)info->ai_addr)->shn_port));
+	hornet_freeaddrinfo(info);
+}
+
 TEST(getaddrinfo_faults)
 {
 	static const struct {
@@ -175,6 +205,10 @@ TEST(getaddrinfo_faults)
 		{ NAME, "7", { .ai_family = AF_INET }, EAI_FAMILY },
 		{ NAME, "7", { .ai_socktype = SOCK_RAW }, EAI_SOCKTYPE },
 		{ NAME, "7", { .ai_protocol = IPPROTO_SCTP }, EAI_SOCKTYPE },
+		{ NAME, "7", { .ai_socktype = SOCK_DGRAM, .ai_protocol = IPPROTO_TCP },
+		  EAI_SOCKTYPE },
+		{ NAME, "7", { .ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_UDP },
+		  EAI_SOCKTYPE },
 	};
 	struct addrinfo *info;
 
@@ -187,7 +221,7 @@ TEST(getaddrinfo_faults)
 
 TEST(every_reason_has_its_own_text)
 {
-	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_LIMIT; reason++) {
+	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_NO_STREAMS; reason++) {
 		const char *text = hornet_reason_text(reason);
 
 		ASSERT_NE(NULL, text);

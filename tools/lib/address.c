@@ -111,16 +111,25 @@ int hornet_addr_format(const struct sockaddr_hornet *addr, char *text, size_t si
 	return len >= 0 && (size_t)len < size ? 0 : -ENOSPC;
 }
 
-static int parse_service(const char *service, int flags, __be16 *port)
+/* A caller that names neither a type nor a protocol gets datagrams. */
+static int socket_type(const struct addrinfo *hints)
 {
+	if (hints->ai_socktype)
+		return hints->ai_socktype;
+	return hints->ai_protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM;
+}
+
+static int parse_service(const char *service, const struct addrinfo *hints, __be16 *port)
+{
+	const char *protocol = socket_type(hints) == SOCK_STREAM ? "tcp" : "udp";
 	struct servent entry, *found = NULL;
 	char buf[1024];
 
 	if (!parse_port(service, port))
 		return 0;
-	if (flags & AI_NUMERICSERV)
+	if (hints->ai_flags & AI_NUMERICSERV)
 		return EAI_NONAME;
-	if (getservbyname_r(service, "udp", &entry, buf, sizeof(buf), &found) || !found)
+	if (getservbyname_r(service, protocol, &entry, buf, sizeof(buf), &found) || !found)
 		return EAI_SERVICE;
 	*port = found->s_port;
 	return 0;
@@ -131,15 +140,17 @@ static int check_hints(const struct addrinfo *hints, int family)
 	/* The last three are about IP. Callers pass them by habit, and they change nothing here. */
 	const int flags = AI_PASSIVE | AI_CANONNAME | AI_NUMERICHOST | AI_NUMERICSERV |
 			  AI_ADDRCONFIG | AI_V4MAPPED | AI_ALL;
+	int type = socket_type(hints);
 
 	if (hints->ai_flags & ~flags)
 		return EAI_BADFLAGS;
 	if (hints->ai_family != AF_UNSPEC && hints->ai_family != AF_HORNET &&
 	    hints->ai_family != family)
 		return EAI_FAMILY;
-	if (hints->ai_socktype && hints->ai_socktype != SOCK_DGRAM)
+	if (type != SOCK_DGRAM && type != SOCK_STREAM)
 		return EAI_SOCKTYPE;
-	if (hints->ai_protocol != HORNET_PROTO_ONION && hints->ai_protocol != IPPROTO_UDP)
+	if (hints->ai_protocol != HORNET_PROTO_ONION &&
+	    hints->ai_protocol != (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP))
 		return EAI_SOCKTYPE;
 	return 0;
 }
@@ -161,7 +172,7 @@ int hornet_getaddrinfo(const char *node, const char *service, const struct addri
 	/* No resolver ever sees a name: a query would tell it whom the caller wants to reach. */
 	if (node && parse_host(node, &addr))
 		return EAI_NONAME;
-	err = service ? parse_service(service, hints->ai_flags, &addr.shn_port) : 0;
+	err = service ? parse_service(service, hints, &addr.shn_port) : 0;
 	if (err)
 		return err;
 	addr.shn_family = family_in_force();
@@ -174,7 +185,7 @@ int hornet_getaddrinfo(const char *node, const char *service, const struct addri
 		return EAI_MEMORY;
 	entry->addr = addr;
 	entry->info.ai_family = addr.shn_family;
-	entry->info.ai_socktype = SOCK_DGRAM;
+	entry->info.ai_socktype = socket_type(hints);
 	entry->info.ai_protocol = HORNET_PROTO_ONION;
 	entry->info.ai_addr = (struct sockaddr *)&entry->addr;
 	entry->info.ai_addrlen = sizeof(addr);

@@ -32,7 +32,10 @@ int hornet_addr_parse(const char *text, struct sockaddr_hornet *addr);
 /* 0, or -ENOSPC if @size is too small, or -EINVAL for an unknown kind of address. */
 int hornet_addr_format(const struct sockaddr_hornet *addr, char *text, size_t size);
 
-/* As getaddrinfo(3) and freeaddrinfo(3), with their EAI_* results. */
+/*
+ * As getaddrinfo(3) and freeaddrinfo(3), with their EAI_* results. The one entry is for
+ * datagrams, unless @hints asks for SOCK_STREAM or IPPROTO_TCP.
+ */
 int hornet_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
 		       struct addrinfo **result);
 void hornet_freeaddrinfo(struct addrinfo *result);

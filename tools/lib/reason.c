@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Why a flow failed, in words. */
+/* Why a flow or a stream failed, in words. */
 #include "hornet.h"
 
 static const char *const texts[] = {
@@ -17,6 +17,10 @@ static const char *const texts[] = {
 	[HORNET_REASON_REFUSED]		= "nothing serves that port at the destination",
 	[HORNET_REASON_BUSY]		= "the destination is too busy for another flow",
 	[HORNET_REASON_LIMIT]		= "this node has reached a limit on flows or sessions",
+	[HORNET_REASON_RESET]		= "the circuit closed before the stream had ended",
+	[HORNET_REASON_DAMAGED]		= "the stream was changed on its way",
+	[HORNET_REASON_KEEPALIVE]	= "the other end has stopped answering",
+	[HORNET_REASON_NO_STREAMS]	= "the destination takes no streams",
 };
 
 const char *hornet_reason_text(int reason)
