@@ -68,6 +68,7 @@ TEST(config_errors_name_line_and_cause)
 static void describe(struct descriptor_blob *blob)
 {
 	u8 seed[crypto_sign_SEEDBYTES] = { 1 };
+	struct circuit_offer circuits = { .taken = true };
 	struct signer signer;
 	struct config config;
 	struct keys keys;
@@ -76,7 +77,7 @@ static void describe(struct descriptor_blob *blob)
 	signer_create(&signer, seed, NOW);
 	keys_create(&keys);
 	keys_roll(&keys, NOW);
-	keys_describe(&keys, &signer, &config, NOW, blob);
+	keys_describe(&keys, &signer, &config, &circuits, NOW, blob);
 }
 
 TEST(descriptor_round_trip_and_validity)
@@ -136,6 +137,36 @@ TEST(descriptor_fields)
 	ASSERT_EQ(-EINVAL, parse_with_field("\0\10\0\2hi", 6));
 	ASSERT_EQ(-EINVAL, parse_with_field("\0\6\0\2hi", 6));
 	ASSERT_EQ(-EINVAL, parse_with_field("\1\0\0\3hi", 6));
+}
+
+TEST(descriptor_offers_circuits)
+{
+	static const char field[] = "\0\12\0\42" "\22\105" "0123456789abcdef0123456789abcdef";
+	static const u8 secret[crypto_sign_SECRETKEYBYTES];
+	char bad[2 * (sizeof(field) - 1)] = {};
+	size_t len = sizeof(field) - 1;
+	struct descriptor_blob blob;
+	struct descriptor node;
+
+	describe(&blob);
+	ASSERT_EQ(0, descriptor_parse(&blob, &node, &err));
+	ASSERT_TRUE(node.circuits.taken && !node.circuits.port && node.roles == ROLE_RELAY);
+	node.circuits = (struct circuit_offer) { .port = 4677 };
+	memcpy(node.circuits.ike_key, field + 6, sizeof(node.circuits.ike_key));
+	descriptor_sign(&node, secret, &blob);
+	ASSERT_NE(NULL, memmem(blob.bytes, blob.len, field, len));
+	ASSERT_EQ(0, descriptor_parse(&blob, &node, &err));
+	ASSERT_TRUE(!node.circuits.taken && node.circuits.port == 4677);
+	ASSERT_EQ(0, memcmp(node.circuits.ike_key, field + 6, sizeof(node.circuits.ike_key)));
+
+	memcpy(mempcpy(bad, field, len), field, len);
+	ASSERT_EQ(0, parse_with_field(bad, len));
+	ASSERT_EQ(-EINVAL, parse_with_field(bad, 2 * len));
+	bad[3]++;
+	ASSERT_EQ(-EINVAL, parse_with_field(bad, len + 1));
+	bad[3]--;
+	memset(bad + 4, 0, 2);
+	ASSERT_EQ(-EINVAL, parse_with_field(bad, len));
 }
 
 TEST(onion_keys_roll_and_are_erased)

@@ -19,7 +19,9 @@ FIXTURE(net) {
 FIXTURE_SETUP(net)
 {
 	memset(self, 0, sizeof(*self));
-	self->rules = (struct path_rules) { &self->directory, &self->suspects, self->self, NOW };
+	self->rules = (struct path_rules) {
+		&self->directory, &self->suspects, self->self, NOW, false
+	};
 }
 
 FIXTURE_TEARDOWN(net)
@@ -133,6 +135,22 @@ TEST_F(net, explicit_paths)
 	ASSERT_FALSE(path_usable(&self->rules, &path));
 	path.identities[1][0] = 9;
 	ASSERT_FALSE(path_usable(&self->rules, &path));
+}
+
+TEST_F(net, circuits_need_relays_that_take_them)
+{
+	struct relay_list path = { 3, { { 1 }, { 2 }, { 5 } } };
+
+	add_relays(&self->directory, 6);
+	for (int number = 1; number <= 6; number++)
+		relay(&self->directory, number)->circuits.taken = number == 1 || number >= 5;
+	ASSERT_TRUE(path_usable(&self->rules, &path));
+	self->rules.circuit = true;
+	ASSERT_FALSE(path_usable(&self->rules, &path));
+	ASSERT_EQ(3U, path_candidates(&self->rules));
+	for (int i = 0; i < ROUNDS; i++)
+		ASSERT_EQ(0x62U, choose(&self->rules, 3));
+	ASSERT_EQ(0U, choose(&self->rules, 4));
 }
 
 #define update(now)	guards_update(&self->guards, &self->directory, self->self, now)

@@ -30,6 +30,10 @@ struct config {
 	char user[LOGIN_NAME_MAX];
 	char descriptors[PATH_MAX];
 	u32 cell_rate, setup_rate, max_links, lanes;
+	bool streams;
+	u32 max_circuits, neighbour_circuits, dedicated_circuits;
+	u32 circuit_memory;	/* 0 to go by the host's memory */
+	u32 neighbour_memory;
 
 	u32 path_length;
 	unsigned int guard_count;

@@ -11,6 +11,9 @@
 #define ARMOR_LINE_BYTES	48
 #define BASE64			sodium_base64_VARIANT_ORIGINAL
 
+/* A role on the wire only: it does not make a node a relay or a server. */
+#define ROLE_CIRCUITS		0x04
+
 #define FIELDS_OFFSET		(1 + sizeof(struct certificate))
 #define CERTIFIED_LEN		offsetof(struct certificate, signature)
 #define SIGNED_MAX		(sizeof(CERTIFICATE_LABEL) + DESCRIPTOR_MAX)
@@ -25,6 +28,7 @@ enum field_type {
 	FIELD_ONION_KEY,
 	FIELD_NICKNAME,
 	FIELD_FAMILY,
+	FIELD_IPSEC,
 	FIELD_TYPES
 };
 
@@ -42,6 +46,11 @@ struct onion_key_field {
 	u8 public[HORNET_X25519_LEN];
 } __packed;
 
+struct ipsec_field {
+	__be16 port;
+	u8 key[crypto_sign_PUBLICKEYBYTES];
+} __packed;
+
 static const struct field_rule {
 	const char *name;
 	size_t len;		/* 0 if it varies */
@@ -57,6 +66,7 @@ static const struct field_rule {
 			      DESCRIPTOR_MAX_ONION_KEYS },
 	[FIELD_NICKNAME]  = { "nickname", 0, 0, 1 },
 	[FIELD_FAMILY]	  = { "family", 0, 0, 1 },
+	[FIELD_IPSEC]	  = { "IPsec", sizeof(struct ipsec_field), 0, 1 },
 };
 
 void node_id_of(u8 node_id[HORNET_NODE_ID_LEN], const u8 link_key[HORNET_X25519_LEN])
@@ -131,12 +141,13 @@ static void put_field(struct descriptor_blob *blob, enum field_type type, const 
 void descriptor_sign(const struct descriptor *descriptor, const u8 *signing_secret,
 		     struct descriptor_blob *blob)
 {
+	const struct circuit_offer *circuits = &descriptor->circuits;
 	struct validity_field validity = {
 		.published = htobe64(descriptor->published),
 		.expires = htobe64(descriptor->expires),
 	};
 	u8 format = FORMAT, version = HORNET_WIRE_VERSION, packed[ENDPOINT_PACKED_MAX];
-	__be32 roles = htobe32(descriptor->roles);
+	__be32 roles = htobe32(descriptor->roles | (circuits->taken ? ROLE_CIRCUITS : 0));
 
 	blob->len = 0;
 	put(blob, &format, sizeof(format));
@@ -164,6 +175,12 @@ void descriptor_sign(const struct descriptor *descriptor, const u8 *signing_secr
 		put_field(blob, FIELD_NICKNAME, descriptor->nickname, strlen(descriptor->nickname));
 	if (*descriptor->family)
 		put_field(blob, FIELD_FAMILY, descriptor->family, strlen(descriptor->family));
+	if (circuits->port) {
+		struct ipsec_field field = { .port = htobe16(circuits->port) };
+
+		memcpy(field.key, circuits->ike_key, sizeof(field.key));
+		put_field(blob, FIELD_IPSEC, &field, sizeof(field));
+	}
 
 	sign(blob->bytes + blob->len, DESCRIPTOR_LABEL, blob->bytes, blob->len, signing_secret);
 	blob->len += crypto_sign_BYTES;
@@ -187,6 +204,7 @@ static bool get_field(struct descriptor *descriptor, enum field_type type, const
 		      size_t len)
 {
 	const struct validity_field *validity = value;
+	const struct ipsec_field *ipsec = value;
 	__be32 roles;
 
 	switch (type) {
@@ -200,6 +218,7 @@ static bool get_field(struct descriptor *descriptor, enum field_type type, const
 	case FIELD_ROLES:
 		memcpy(&roles, value, sizeof(roles));
 		descriptor->roles = be32toh(roles) & (ROLE_RELAY | ROLE_SERVER);
+		descriptor->circuits.taken = be32toh(roles) & ROLE_CIRCUITS;
 		return true;
 	case FIELD_LINK_KEY:
 		memcpy(descriptor->link_key, value, len);
@@ -220,6 +239,10 @@ static bool get_field(struct descriptor *descriptor, enum field_type type, const
 		memcpy(type == FIELD_FAMILY ? descriptor->family : descriptor->nickname, value,
 		       len);
 		return true;
+	case FIELD_IPSEC:
+		descriptor->circuits.port = be16toh(ipsec->port);
+		memcpy(descriptor->circuits.ike_key, ipsec->key, sizeof(ipsec->key));
+		return descriptor->circuits.port;
 	default:
 		return false;
 	}

@@ -33,6 +33,13 @@ struct listed_onion_key {
 	u8 public[HORNET_X25519_LEN];
 };
 
+/* What a node offers to circuits. */
+struct circuit_offer {
+	bool taken;
+	u16 port;		/* for dedicated connections, or 0 without IPsec */
+	u8 ike_key[crypto_sign_PUBLICKEYBYTES];
+};
+
 struct descriptor {
 	struct certificate certificate;
 	s64 published, expires;
@@ -45,6 +52,7 @@ struct descriptor {
 	struct listed_onion_key onion_keys[DESCRIPTOR_MAX_ONION_KEYS];
 	char nickname[DESCRIPTOR_NAME_MAX + 1];
 	char family[DESCRIPTOR_NAME_MAX + 1];
+	struct circuit_offer circuits;
 
 	/* Set by descriptor_parse(). */
 	u8 node_id[HORNET_NODE_ID_LEN];

@@ -139,6 +139,19 @@ void guards_fix(struct guards *guards, const struct config *config,
 	*guards = fixed;
 }
 
+struct guards guards_for_circuits(const struct guards *guards, const struct directory *directory)
+{
+	struct guards able = {};
+
+	for (unsigned int i = 0; i < guards->count; i++) {
+		const struct descriptor *node = directory_find(directory, guards->list[i].identity);
+
+		if (node && node->circuits.taken)
+			able.list[able.count++] = guards->list[i];
+	}
+	return able;
+}
+
 const struct descriptor *guards_choose(const struct guards *guards,
 				       const struct directory *directory, s64 now, s64 since_ms)
 {

@@ -43,6 +43,8 @@ struct guard *guards_find(struct guards *guards, const u8 *identity);
 /* The first guard that has not failed; or else the first not tried since @since_ms. */
 const struct descriptor *guards_choose(const struct guards *guards,
 				       const struct directory *directory, s64 now, s64 since_ms);
+/* Those of the set that take circuits, in the same order. No guard is drawn for streams. */
+struct guards guards_for_circuits(const struct guards *guards, const struct directory *directory);
 /* Note the result of a link handshake that began at @began_ms. */
 void guard_report(struct guard *guard, bool answered, s64 began_ms);
 

@@ -244,7 +244,8 @@ void keys_client_link(const struct keys *keys, const u8 *relay_key, struct keypa
 }
 
 void keys_describe(const struct keys *keys, const struct signer *signer,
-		   const struct config *config, s64 published, struct descriptor_blob *blob)
+		   const struct config *config, const struct circuit_offer *circuits,
+		   s64 published, struct descriptor_blob *blob)
 {
 	struct descriptor descriptor = {
 		.certificate = signer->certificate,
@@ -252,6 +253,7 @@ void keys_describe(const struct keys *keys, const struct signer *signer,
 		.expires = published + DESCRIPTOR_LIFETIME,
 		.roles = config->roles,
 		.endpoint_count = config->address_count,
+		.circuits = *circuits,
 	};
 
 	memcpy(descriptor.link_key, keys->link.public, sizeof(descriptor.link_key));

@@ -70,6 +70,7 @@ void keys_client_link(const struct keys *keys, const u8 *relay_key, struct keypa
 
 /* The same arguments give the same bytes. */
 void keys_describe(const struct keys *keys, const struct signer *signer,
-		   const struct config *config, s64 published, struct descriptor_blob *blob);
+		   const struct config *config, const struct circuit_offer *circuits,
+		   s64 published, struct descriptor_blob *blob);
 
 #endif

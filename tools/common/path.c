@@ -65,14 +65,28 @@ static bool same_family(const struct descriptor *a, const struct descriptor *b)
 	return *a->family && !strcasecmp(a->family, b->family);
 }
 
+static bool is_candidate(const struct path_rules *rules, const struct descriptor *relay)
+{
+	return descriptor_is_relay(relay, rules->now) && !descriptor_is(relay, rules->self) &&
+	       (relay->circuits.taken || !rules->circuit);
+}
+
+size_t path_candidates(const struct path_rules *rules)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < rules->directory->count; i++)
+		count += is_candidate(rules, &rules->directory->nodes[i]);
+	return count;
+}
+
 /* UINT_MAX if @relay cannot follow those that are chosen. */
 static unsigned int cost_of(const struct path_rules *rules, const struct descriptor *relay,
 			    const struct descriptor *const *chosen, unsigned int count)
 {
 	unsigned int cost = 0, at;
 
-	if (!descriptor_is_relay(relay, rules->now) || descriptor_is(relay, rules->self) ||
-	    !descriptor_onion_key(relay, rules->now))
+	if (!is_candidate(rules, relay) || !descriptor_onion_key(relay, rules->now))
 		return UINT_MAX;
 	for (unsigned int i = 0; i < count; i++) {
 		if (relay == chosen[i])
@@ -144,8 +158,7 @@ bool path_usable(const struct path_rules *rules, const struct relay_list *path)
 		const struct descriptor *relay = directory_find(rules->directory,
 								path->identities[i]);
 
-		if (!descriptor_is_relay(relay, rules->now) || descriptor_is(relay, rules->self) ||
-		    contains(path, i, path->identities[i]))
+		if (!is_candidate(rules, relay) || contains(path, i, path->identities[i]))
 			return false;
 	}
 	return path->count;

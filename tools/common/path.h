@@ -26,12 +26,15 @@ struct path_rules {
 	const struct suspects *suspects;
 	const u8 *self;
 	s64 now;
+	bool circuit;		/* only relays that take circuits will do */
 };
 
 /* Count one failure against each relay of a session. */
 void suspects_add(struct suspects *suspects, const struct relay_list *forward,
 		  const struct relay_list *backward);
 
+/* How many relays a path may be drawn from. */
+size_t path_candidates(const struct path_rules *rules);
 /* Choose @length relays, starting with @guard. False if there are too few. */
 bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
 		 unsigned int length, struct relay_list *path);

@@ -48,6 +48,9 @@ static void print_keys(const struct descriptor *node, bool verbose)
 		   hex_text(node->link_key, sizeof(node->link_key)).s);
 	out_string("noise_key", verbose ? "    Noise key %s\n" : NULL,
 		   hex_text(node->noise_key, sizeof(node->noise_key)).s);
+	if (node->circuits.port)
+		out_string("ike_key", verbose ? "    IKE key %s\n" : NULL,
+			   hex_text(node->circuits.ike_key, sizeof(node->circuits.ike_key)).s);
 	out_array("onion_keys");
 	for (unsigned int i = 0; i < node->onion_key_count; i++) {
 		const struct listed_onion_key *key = &node->onion_keys[i];
@@ -75,6 +78,10 @@ static void print(const struct descriptor *node, s64 now, bool verbose)
 	out_end();
 	if (*node->family)
 		out_string("family", " family %s", node->family);
+	out_flag("streams", " streams", node->circuits.taken);
+	out_flag("ipsec", " ipsec", node->circuits.port);
+	if (node->circuits.port)
+		out_number("circuit_port", verbose ? " circuit port %s" : NULL, node->circuits.port);
 	out_string("state", " %s", state_names[descriptor_state(node, now)]);
 	out_date("expires", " expires %s\n", descriptor_end(node));
 	print_keys(node, verbose);

@@ -102,6 +102,13 @@ static char *compose(const struct config *config)
 	write_setting(out, "hornetd runs as this user.", "user", config->user, "");
 	fputs("\n# Cells and setups admitted per second, links, and lanes to send on.\n"
 	      "#cell-rate = 25000\n#setup-rate = 500\n#max-links = 8192\n#lanes = 1\n"
+	      "\n# Whether a relay or server takes streams, on the TCP port of the same number.\n"
+	      "#streams = yes\n"
+	      "\n# Circuits in all, with one neighbour, and of those with their own connection.\n"
+	      "#max-circuits = 16384\n#neighbour-circuits = 4096\n#dedicated-circuits = 2048\n"
+	      "\n# MiB that circuits may queue (by default 1/32 of the host's memory),\n"
+	      "# and the percentage of it for one neighbour.\n"
+	      "#circuit-memory = 256\n#neighbour-memory = 50\n"
 	      "\n[client]\n# Relays in each direction, 1 to 6.\n#path-length = 3\n"
 	      "\n# First relays to use, in order, in place of those that hornetd picks.\n"
 	      "#guards =\n"
@@ -202,7 +209,7 @@ static void publish(const struct folder *daemon, const struct folder *descriptor
 	check(descriptor_write(descriptors, name.s, blob, &cli.err));
 	out_text("Wrote %s/%s.\n", descriptors->path, name.s);
 	for (unsigned int i = 0; i < descriptor.endpoint_count; i++)
-		out_text("Other nodes must reach this one over UDP at %s.\n",
+		out_text("Other nodes must reach this one over UDP and TCP at %s.\n",
 			 endpoint_text(&descriptor.endpoints[i]).s);
 }
 
@@ -226,7 +233,9 @@ static void create(struct config *config, const char *text)
 	make_identity(&state, &daemon, now, &signer);
 	make_keys(&daemon, config, now, &keys);
 	if (config->roles) {
-		keys_describe(&keys, &signer, config, now, &blob);
+		struct circuit_offer circuits = { .taken = config->streams };
+
+		keys_describe(&keys, &signer, config, &circuits, now, &blob);
 		publish(&daemon, &descriptors, &blob);
 	}
 	/* Last, so that after a failure init can simply be run again. */

@@ -63,7 +63,8 @@ enum hornet_reason attempt_send(struct daemon *daemon, struct attempt *attempt,
 				const struct descriptor *destination,
 				const struct session_hello *hello)
 {
-	struct hornet_path forward = {}, backward = {};
+	struct hornet_path forward = { .circuit = hello->socket_type == SESSION_STREAM };
+	struct hornet_path backward = {};
 	struct hornet_setup *setup = &attempt->setup;
 	struct session_binding binding;
 	struct hornet_setup_cell cell;
@@ -138,6 +139,7 @@ enum hornet_reason attempt_finish(struct daemon *daemon, struct attempt *attempt
 				  const struct hornet_setup_cell *reply)
 {
 	enum hornet_reason reason = HORNET_REASON_NONE;
+	bool circuit = attempt->setup.circuit;
 	struct session_answer answer;
 	struct hornet_routes routes;
 	u8 noise2[HORNET_NOISE2_LEN];
@@ -146,6 +148,8 @@ enum hornet_reason attempt_finish(struct daemon *daemon, struct attempt *attempt
 	if (hornet_setup_finish(&attempt->setup, reply, &attempt->own_fs, &routes, noise2) ||
 	    !noise_read_second(&attempt->noise, noise2, &answer, sizeof(answer))) {
 		reason = HORNET_REASON_NO_ANSWER;
+	} else if (answer.status == SESSION_UNSUPPORTED && circuit) {
+		reason = HORNET_REASON_NO_STREAMS;
 	} else if (answer.status != SESSION_ACCEPTED) {
 		reason = answer.status == SESSION_BUSY ? HORNET_REASON_BUSY : HORNET_REASON_REFUSED;
 	} else {

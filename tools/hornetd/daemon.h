@@ -30,12 +30,13 @@ struct node_clock {
 struct own {
 	struct signer signer;
 	struct keys keys;
+	struct circuit_offer circuits;
 	struct descriptor descriptor;
 	struct descriptor_blob blob;	/* empty for a client */
 	bool keys_saved, published;
 	s64 due_ms;			/* of the next upkeep */
 	s64 floor;			/* of the onion key in use */
-	struct error key_trouble, publish_trouble;
+	struct error key_trouble, publish_trouble, stream_trouble;
 };
 
 struct daemon {
@@ -94,6 +95,10 @@ int node_reload(struct daemon *daemon, struct error *err);
 void node_tick(struct daemon *daemon);
 /* Read the descriptors again if they have changed. */
 void node_rescan(struct daemon *daemon);
+
+/* streams.c */
+/* Give the kernel the settings for circuits. A refusal only keeps this node from taking any. */
+void streams_configure(struct daemon *daemon);
 
 /* own.c */
 int own_load(struct daemon *daemon, struct error *err);

@@ -47,15 +47,15 @@ void guard_update(struct daemon *daemon)
 		daemon->guards_dirty = false;
 }
 
-void guard_probe(struct daemon *daemon)
+static void probe(struct daemon *daemon, const struct guards *guards)
 {
 	s64 now = node_time(daemon);
 	const struct descriptor *in_use;
 
 	/* With none in use, the next request tries them all in order. */
-	in_use = guards_choose(&daemon->guards, &daemon->directory, now, 0);
-	for (unsigned int i = 0; in_use && i < daemon->guards.count; i++) {
-		const struct guard *guard = &daemon->guards.list[i];
+	in_use = guards_choose(guards, &daemon->directory, now, 0);
+	for (unsigned int i = 0; in_use && i < guards->count; i++) {
+		const struct guard *guard = &guards->list[i];
 		const struct descriptor *node = directory_find(&daemon->directory, guard->identity);
 		s64 pause = PROBE_STEP_MS * MIN(guard->failures, PROBE_STEPS_MAX);
 
@@ -64,4 +64,12 @@ void guard_probe(struct daemon *daemon)
 		if (descriptor_is_relay(node, now) && monotonic_ms() >= guard->tried_ms + pause)
 			link_dial(daemon, node);
 	}
+}
+
+void guard_probe(struct daemon *daemon)
+{
+	struct guards able = guards_for_circuits(&daemon->guards, &daemon->directory);
+
+	probe(daemon, &daemon->guards);
+	probe(daemon, &able);
 }

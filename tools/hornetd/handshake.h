@@ -65,6 +65,9 @@ enum gate_verdict {
 enum gate_verdict gate_check(struct gate *gate, const u8 *link_key, const struct handshake *packet,
 			     const union endpoint *from, s64 now, struct handshake *challenge);
 
+/* The socket type on the wire that asks for a circuit. */
+#define SESSION_STREAM	1
+
 struct session_hello {
 	u8 protocol, socket_type;
 	__be16 port;

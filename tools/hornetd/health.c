@@ -95,6 +95,12 @@ static bool check_floor(const struct daemon *daemon, s64 now, struct error *text
 		       "the onion key's floor is ahead after a restart or a step of the clock");
 }
 
+static bool check_streams(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	return *daemon->own.stream_trouble.text &&
+	       trouble(text, "this node takes no streams: %s", daemon->own.stream_trouble.text);
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -107,6 +113,7 @@ static const struct {
 	{ "descriptor_unpublished", check_published },
 	{ "onion_keys", check_onion_keys },
 	{ "onion_key_floor", check_floor },
+	{ "streams", check_streams },
 };
 
 json_t *health_warnings(struct daemon *daemon)

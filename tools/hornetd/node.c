@@ -6,15 +6,13 @@
 /* Looking at the folder takes at most one part in this many of the daemon's time. */
 #define RESCAN_THRIFT		20
 
-static int configure(struct daemon *daemon, const struct config *config, struct error *err)
+static struct nlmsghdr *begin_settings(struct daemon *daemon, const struct config *config,
+				       bool running)
 {
 	struct nl *nl = &daemon->commands;
 	u8 node_id[HORNET_NODE_ID_LEN];
 	struct nlmsghdr *request;
-	bool running;
-	int ret;
 
-	running = !nl_get_node(nl) && nl_has(&nl->reply, HORNET_A_NODE_RUNNING);
 	node_id_of(node_id, daemon->own.keys.link.public);
 
 	request = nl_begin(nl, HORNET_CMD_NODE_SET);
@@ -36,7 +34,23 @@ static int configure(struct daemon *daemon, const struct config *config, struct 
 	mnl_attr_put_u32(request, HORNET_A_NODE_SETUP_RATE, config->setup_rate);
 	mnl_attr_put_u32(request, HORNET_A_NODE_MAX_LINKS, config->max_links);
 	mnl_attr_put_u8(request, HORNET_A_NODE_LANES, config->lanes);
+	return request;
+}
+
+static int configure(struct daemon *daemon, const struct config *config, struct error *err)
+{
+	struct nl *nl = &daemon->commands;
+	bool running = !nl_get_node(nl) && nl_has(&nl->reply, HORNET_A_NODE_RUNNING);
+	bool streams = nl_number(&nl->reply, HORNET_A_NODE_STREAMS);
+	int ret;
+
+	begin_settings(daemon, config, running);
 	ret = nl_call(nl);
+	/* The node moves to a free UDP port even if the TCP port of that number is taken. */
+	if (ret == -EADDRINUSE && streams) {
+		mnl_attr_put_u8(begin_settings(daemon, config, running), HORNET_A_NODE_STREAMS, 0);
+		ret = nl_call(nl);
+	}
 
 	/* A correction from its time as a client would never be revised. */
 	if (!ret && config->roles && running) {
@@ -108,6 +122,7 @@ int node_start(struct daemon *daemon, struct error *err)
 	      subscribe(&daemon->requests, HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES, err);
 	if (ret)
 		return ret;
+	streams_configure(daemon);
 	own_upkeep(daemon);
 	if (*daemon->own.key_trouble.text)
 		return error_set(err, -EIO, "%s", daemon->own.key_trouble.text);
@@ -153,6 +168,8 @@ int node_reload(struct daemon *daemon, struct error *err)
 
 	if (ret)
 		log_line(LOG_ERR, "%s; keeping the old settings", err->text);
+	else
+		streams_configure(daemon);
 	own_upkeep(daemon);
 	scan(daemon, true);
 	if (!ret)
@@ -172,8 +189,11 @@ void node_tick(struct daemon *daemon)
 		return;
 	}
 	jumped = !ret && clock_update(daemon, &nl->reply);
-	if (jumped || monotonic_ms() >= daemon->own.due_ms)
+	if (jumped || monotonic_ms() >= daemon->own.due_ms) {
+		if (*daemon->own.stream_trouble.text)
+			streams_configure(daemon);
 		own_upkeep(daemon);
+	}
 	if (jumped || monotonic_ms() >= daemon->rescan_ms + RESCAN_INTERVAL * 1000L)
 		node_rescan(daemon);
 	clock_count_drops(daemon);

@@ -194,7 +194,7 @@ static bool descriptor_is_current(const struct daemon *daemon, s64 now)
 	if (!own->blob.len || published > now + PUBLISHED_LEAD ||
 	    now >= published + ONION_KEY_LIFETIME)
 		return false;
-	keys_describe(&own->keys, &own->signer, &daemon->config, published, &blob);
+	keys_describe(&own->keys, &own->signer, &daemon->config, &own->circuits, published, &blob);
 	return blob.len == own->blob.len && !memcmp(blob.bytes, own->blob.bytes, blob.len);
 }
 
@@ -206,7 +206,7 @@ static int publish(struct daemon *daemon, s64 now, struct error *err)
 	if (!descriptor_is_current(daemon, now)) {
 		s64 next = own->descriptor.published + 1;
 
-		keys_describe(&own->keys, &own->signer, &daemon->config,
+		keys_describe(&own->keys, &own->signer, &daemon->config, &own->circuits,
 			      next > now && next <= now + PUBLISHED_LEAD ? next : now, &own->blob);
 		if (descriptor_parse(&own->blob, &own->descriptor, err))
 			return -EINVAL;

@@ -21,6 +21,7 @@ static const char *const allowed[] = {
 	"brk", "madvise", "mremap", "munmap", "futex", "futex_time64",
 	"clock_gettime", "clock_gettime64", "clock_nanosleep", "clock_nanosleep_time64",
 	"gettimeofday", "time", "geteuid", "geteuid32", "getpid", "gettid", "getrandom",
+	"sysinfo",
 	"restart_syscall", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigreturn",
 	"exit", "exit_group",
 };

@@ -62,6 +62,11 @@ static void request_end(struct request *request, enum hornet_reason reason)
 	free(request);
 }
 
+static bool is_stream(const struct request *request)
+{
+	return request->hello.socket_type == SESSION_STREAM;
+}
+
 static enum hornet_reason find_destination(const struct request *request, s64 now,
 					   const struct descriptor **found)
 {
@@ -78,7 +83,22 @@ static enum hornet_reason find_destination(const struct request *request, s64 no
 		return HORNET_REASON_CLOCK;
 	if (descriptor_state(node, now) == DESCRIPTOR_EXPIRED)
 		return HORNET_REASON_EXPIRED;
-	return node->roles & ROLE_SERVER ? HORNET_REASON_NONE : HORNET_REASON_REFUSED;
+	if (!(node->roles & ROLE_SERVER))
+		return HORNET_REASON_REFUSED;
+	return is_stream(request) && !node->circuits.taken ? HORNET_REASON_NO_STREAMS :
+							     HORNET_REASON_NONE;
+}
+
+static enum hornet_reason find_circuit_guard(const struct request *request,
+					     const struct path_rules *rules,
+					     const struct descriptor **found)
+{
+	struct guards able = guards_for_circuits(&request->daemon->guards, rules->directory);
+
+	if (!able.count)
+		return HORNET_REASON_NO_RELAYS;
+	*found = guards_choose(&able, rules->directory, rules->now, request->began_ms);
+	return *found ? HORNET_REASON_NONE : HORNET_REASON_NO_GUARD;
 }
 
 static enum hornet_reason find_first_relay(const struct request *request,
@@ -94,9 +114,11 @@ static enum hornet_reason find_first_relay(const struct request *request,
 		return request->state == REQUEST_UNANSWERED ? HORNET_REASON_NO_GUARD :
 							      HORNET_REASON_NONE;
 	}
-	if (directory_relays(rules->directory, rules->self, rules->now) < request->path_length)
+	if (path_candidates(rules) < request->path_length)
 		return HORNET_REASON_NO_RELAYS;
 	guard_update(daemon);
+	if (rules->circuit)
+		return find_circuit_guard(request, rules, found);
 	*found = guards_choose(&daemon->guards, rules->directory, rules->now, request->began_ms);
 	return *found ? HORNET_REASON_NONE : HORNET_REASON_NO_GUARD;
 }
@@ -119,7 +141,10 @@ static enum hornet_reason send_setup(struct request *request, const struct path_
 {
 	struct attempt *attempt = &request->attempts[request->made++ % ATTEMPTS_KEPT];
 	struct daemon *daemon = request->daemon;
+	struct path_rules back = *rules;
 
+	/* Only the reply comes back that way. */
+	back.circuit = false;
 	explicit_bzero(attempt, sizeof(*attempt));
 	if (!daemon->config.roles && !request->explicit_path.count && clock_is_wrong(daemon))
 		return HORNET_REASON_CLOCK;
@@ -127,7 +152,7 @@ static enum hornet_reason send_setup(struct request *request, const struct path_
 		attempt->forward = request->explicit_path;
 		attempt->backward = request->explicit_path;
 	} else if (!path_choose(rules, relay, request->path_length, &attempt->forward) ||
-		   !path_choose(rules, relay, request->path_length, &attempt->backward)) {
+		   !path_choose(&back, relay, request->path_length, &attempt->backward)) {
 		/* There are enough relays, so the time of their onion keys has yet to come. */
 		return HORNET_REASON_CLOCK;
 	}
@@ -147,6 +172,7 @@ static enum hornet_reason advance(struct request *request)
 		.suspects = &request->suspects,
 		.self = daemon->identity,
 		.now = node_time(daemon),
+		.circuit = is_stream(request),
 	};
 	const struct descriptor *destination, *relay;
 	enum hornet_reason reason;

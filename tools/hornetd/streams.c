@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The kernel's settings for circuits. They go apart from the rest, so that datagrams need none. */
+#include <sys/sysinfo.h>
+
+#include "daemon.h"
+
+/* The kernel's own default, which it cannot be told to go back to. */
+static u32 default_memory(void)
+{
+	struct sysinfo info = {};
+
+	sysinfo(&info);
+	return MIN(MAX((u64)info.totalram * info.mem_unit / 32 >> 20, 32), 2047);
+}
+
+static int set_limits(struct nl *nl, const struct config *config)
+{
+	struct nlmsghdr *request = nl_begin(nl, HORNET_CMD_NODE_SET);
+
+	mnl_attr_put_u32(request, HORNET_A_NODE_MAX_CIRCUITS, config->max_circuits);
+	mnl_attr_put_u32(request, HORNET_A_NODE_NEIGHBOUR_CIRCUITS, config->neighbour_circuits);
+	mnl_attr_put_u32(request, HORNET_A_NODE_DEDICATED_CIRCUITS, config->dedicated_circuits);
+	mnl_attr_put_u32(request, HORNET_A_NODE_CIRCUIT_MEMORY,
+			 config->circuit_memory ?: default_memory());
+	mnl_attr_put_u32(request, HORNET_A_NODE_NEIGHBOUR_MEMORY, config->neighbour_memory);
+	return nl_call(nl);
+}
+
+static int set_listener(struct nl *nl, bool on)
+{
+	mnl_attr_put_u8(nl_begin(nl, HORNET_CMD_NODE_SET), HORNET_A_NODE_STREAMS, on);
+	return nl_call(nl);
+}
+
+void streams_configure(struct daemon *daemon)
+{
+	const struct config *config = &daemon->config;
+	bool wanted = config->roles && config->streams;
+	struct nl *nl = &daemon->commands;
+	struct own *own = &daemon->own;
+	int ret;
+
+	*own->stream_trouble.text = '\0';
+	own->circuits.taken = false;
+	if (!nl_get_node(nl) && !nl_has(&nl->reply, HORNET_A_NODE_STREAMS)) {
+		if (wanted)
+			log_line(LOG_WARNING, "the module is too old for streams; load a new one");
+		return;
+	}
+
+	ret = set_limits(nl, config) ?: set_listener(nl, wanted);
+	own->circuits.taken = wanted && !ret;
+	if (wanted && ret == -EADDRINUSE)
+		error_format(&own->stream_trouble, "TCP port %u is taken; free it, or set %s",
+			     config->port, "another \"port\" or \"streams = no\"");
+	else if (wanted && ret)
+		own->stream_trouble = nl->err;
+}
