@@ -21,10 +21,10 @@ from .sphinx import Hop
 BEGIN, END = "-----BEGIN HORNET DESCRIPTOR-----", "-----END HORNET DESCRIPTOR-----"
 CERTIFICATE_LABEL, DESCRIPTOR_LABEL = b"hornet-v1 certificate", b"hornet-v1 descriptor"
 FORMAT, MAX_SIZE = b"\1", 4096
-RELAY, SERVER = 0x01, 0x02
+RELAY, SERVER, CIRCUITS = 0x01, 0x02, 0x04
 ONION_KEY = struct.Struct(">IQQ32s")
 
-Field = IntEnum("Field", "VALIDITY VERSIONS ROLES LINK_KEY NOISE_KEY ENDPOINT ONION_KEY NICKNAME FAMILY")
+Field = IntEnum("Field", "VALIDITY VERSIONS ROLES LINK_KEY NOISE_KEY ENDPOINT ONION_KEY NICKNAME FAMILY IPSEC")
 
 # What a value must match, and the least and most of them.
 RULES = {
@@ -37,6 +37,7 @@ RULES = {
     Field.ONION_KEY: (rb".{52}", 1, 8),
     Field.NICKNAME: (rb"[\w-]{1,32}", 0, 1),
     Field.FAMILY: (rb"[\w-]{1,32}", 0, 1),
+    Field.IPSEC: (rb"(?!\x00\x00).{34}", 0, 1),
 }
 
 
@@ -62,6 +63,11 @@ class OnionKey(NamedTuple):
     public: bytes
 
 
+class Ipsec(NamedTuple):
+    circuit_port: int
+    public: bytes
+
+
 @dataclass
 class Descriptor:
     identity: bytes
@@ -76,6 +82,7 @@ class Descriptor:
     nickname: str = ""
     family: str = ""
     versions: bytes = b"\1"
+    ipsec: Ipsec | None = None
 
     @property
     def node_id(self) -> bytes:
@@ -102,6 +109,7 @@ class Descriptor:
             *((Field.ENDPOINT, port.to_bytes(2) + ipaddress.ip_address(host).packed) for host, port in self.endpoints),
             *((Field.ONION_KEY, ONION_KEY.pack(*key)) for key in self.onion_keys),
             *((kind, name.encode()) for kind, name in names if name),
+            *([(Field.IPSEC, self.ipsec.circuit_port.to_bytes(2) + self.ipsec.public)] if self.ipsec else []),
         ]
 
     def sign(self, identity_seed: bytes, signing_seed: bytes, extra: tuple[tuple[int, bytes], ...] = ()) -> bytes:
@@ -137,6 +145,7 @@ def parse(data: bytes) -> Descriptor:
         [(str(ipaddress.ip_address(value[2:])), int.from_bytes(value[:2])) for value in values[Field.ENDPOINT]],
         [OnionKey(*ONION_KEY.unpack(value)) for value in values[Field.ONION_KEY]],
         only[Field.NICKNAME].decode(), only[Field.FAMILY].decode(), only[Field.VERSIONS],
+        next((Ipsec(int.from_bytes(value[:2]), value[2:]) for value in values[Field.IPSEC]), None),
     )
 
 

@@ -10,12 +10,15 @@ from scapy.packet import Packet, bind_layers
 
 PORT = 4676
 PACKET_SIZE, CELL_SIZE, AHDR_SIZE, BODY_SIZE, DATA_SIZE = 1400, 1368, 336, 1024, 992
-FLAG_SMALL = FLAG_KNOWN = 0x01
+OPENING_SIZE, FRAME_SIZE, CONTENT_SIZE = 344, 1072, 1040
+FLAG_SMALL = FLAG_KNOWN = FLAG_CIRCUIT = FLAG_ANSWER = FLAG_ABORT = 0x01
+STREAM, DATAGRAM = 1, 2
 
-PacketType = IntEnum("PacketType", "INITIATION RESPONSE COOKIE SEALED")
-CellType = IntEnum("CellType", "PADDING SETUP DATA PROBE PROBE_ACK")
+PacketType = IntEnum("PacketType", "INITIATION RESPONSE COOKIE SEALED FRAME")
+CellType = IntEnum("CellType", "PADDING SETUP DATA PROBE PROBE_ACK OPENING")
 Role = IntEnum("Role", "RELAY DELIVER RENDEZVOUS")
-BodyType = IntEnum("BodyType", "PADDING DATA PATH ACK CLOSE")
+BodyType = IntEnum("BodyType", "PADDING DATA PATH ACK CLOSE ACCEPT STREAM END PING PONG BUSY")
+Kind = IntEnum("Kind", "HELLO REKEY OPEN DATA CREDIT CLOSE")
 Status = IntEnum("Status", "ACCEPTED REFUSED BUSY UNSUPPORTED", start=0)
 
 
@@ -67,6 +70,22 @@ class Sealed(Packet):
     )
 
 
+class Frame(Packet):
+    fields_desc = _layout(
+        ByteField("lane", 8), ShortField("zero", 0), IntField("receiver", 0), LongField("counter", 0),
+        _bytes("content", CONTENT_SIZE), _bytes("tag", 16),
+    )
+
+
+class FrameContent(Packet):
+    """A frame, opened. Its payload is called data, since scapy has taken the other name."""
+
+    fields_desc = _layout(
+        _enum("kind", Kind.DATA), XByteField("flags", 0), ShortField("zero", 0), IntField("circuit", 0),
+        IntField("value", 0), IntField("zero2", 0), _bytes("data", BODY_SIZE),
+    )
+
+
 class Chdr(Packet):
     fields_desc = _layout(
         ByteField("version", 1), _enum("type", CellType.PADDING), ShortField("zero", 0), IntField("key_id", 0)
@@ -75,6 +94,10 @@ class Chdr(Packet):
 
 class Data(Packet):
     fields_desc = _layout(_bytes("fs", 32), _bytes("gamma", 16), _bytes("beta", 288), _bytes("body", BODY_SIZE))
+
+
+class Opening(Packet):
+    fields_desc = _layout(_bytes("fs", 32), _bytes("gamma", 16), _bytes("beta", 288))
 
 
 class Setup(Packet):
@@ -123,7 +146,7 @@ class Request(Packet):
     """The payload of a session's Noise 1."""
 
     fields_desc = _layout(
-        ByteField("protocol", 0), ByteField("socket_type", 2), ShortField("port", 0), _bytes("token", 16),
+        ByteField("protocol", 0), ByteField("socket_type", DATAGRAM), ShortField("port", 0), _bytes("token", 16),
         _bytes("pad", 132),
     )
 
@@ -147,6 +170,8 @@ bind_layers(LinkPacket, Initiation, type=PacketType.INITIATION)
 bind_layers(LinkPacket, Response, type=PacketType.RESPONSE)
 bind_layers(LinkPacket, Cookie, type=PacketType.COOKIE)
 bind_layers(LinkPacket, Sealed, type=PacketType.SEALED)
+bind_layers(LinkPacket, Frame, type=PacketType.FRAME)
+bind_layers(Chdr, Opening, type=CellType.OPENING)
 bind_layers(Chdr, Setup, type=CellType.SETUP)
 bind_layers(Chdr, Data, type=CellType.DATA)
 bind_layers(Chdr, Probe, type=CellType.PROBE_ACK)
@@ -157,7 +182,7 @@ def chdr(kind: CellType, key_id: int = 0) -> bytes:
     return bytes(Chdr(type=kind, key_id=key_id))
 
 
-DATA_CHDR = chdr(CellType.DATA)
+DATA_CHDR, OPENING_CHDR = chdr(CellType.DATA), chdr(CellType.OPENING)
 PADDING_CELL = chdr(CellType.PADDING).ljust(CELL_SIZE, b"\0")
 
 

@@ -15,6 +15,7 @@ from .primitives import Random, Refused, dh, mac, require, sha256
 from .window import Window
 
 LANES, WINDOW, MAX_BITS = 8, 960, 20
+FRAME_LANES = range(LANES, 256)
 MAC_AT = 144
 # Not the Sealed layer, since scapy would be most of the cost of a flood.
 SEALED_START = struct.Struct(">BBHIQ")
@@ -32,10 +33,11 @@ class LinkKeys:
         self._tx, self._rx = AESGCM(tx_key), AESGCM(rx_key)
         self._counters = [itertools.count() for _ in range(LANES)]
         self._windows = [Window(WINDOW) for _ in range(LANES)]
+        self.unused_lanes, self.accepted_lanes = list(FRAME_LANES), set[int]()
 
-    def seal(self, cell: bytes, lane: int = 0, counter: int | None = None) -> bytes:
+    def seal(self, cell: bytes, lane: int = 0, counter: int | None = None, kind: int = PacketType.SEALED) -> bytes:
         counter = next(self._counters[lane]) if counter is None else counter
-        start = SEALED_START.pack(PacketType.SEALED, lane, 0, self.remote_index, counter)
+        start = SEALED_START.pack(kind, lane, 0, self.remote_index, counter)
         return start + self._tx.encrypt(_nonce(start), cell, start)
 
     def decrypt(self, packet: bytes) -> bytes:

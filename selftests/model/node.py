@@ -14,12 +14,14 @@ from typing import Self
 
 from .ahdr import data_step
 from .body import Session
-from .descriptor import RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
+from .circuit import StreamEnd
+from .descriptor import CIRCUITS, RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
 from .flow import Flow
-from .layers import FLAG_KNOWN, Answer, CellType, Request, Role, Status
+from .layers import DATAGRAM, FLAG_KNOWN, STREAM, Answer, CellType, Request, Role, Status
 from .primitives import Refused, check_expiry, dh, expiry_at, require
 from .setup import DestinationSetup, SourceSetup
 from .sphinx import SetupStep
+from .switch import Stream, Switch
 from .transport import Link, Transport
 
 DAY = 86400
@@ -28,11 +30,14 @@ DAY = 86400
 class Node:
     """Serves a bound UDP socket from a thread until it is closed. The lock protects all of its state.
 
+    With the role CIRCUITS it listens for shared connections too. It has no dedicated ones. tcp makes its TCP sockets.
+
     For tests: received, steps and setups keep what arrived, and drops counts refusals by reason. tamper_in may change
     each cell that arrives, and tamper_out each that is relayed.
     """
 
-    def __init__(self, sock: socket.socket, roles: int = RELAY | SERVER, nickname: str = "model") -> None:
+    def __init__(self, sock: socket.socket, roles: int = RELAY | SERVER, nickname: str = "model",
+                 tcp: Callable[[], socket.socket] = socket.socket) -> None:
         self.offset = 0
         self.sv, self.onion_secret, self.noise_secret, self.link_secret = (os.urandom(32) for _ in range(4))
         self._seeds = os.urandom(32), os.urandom(32)
@@ -51,6 +56,7 @@ class Node:
         self.tamper_in: Callable[[bytes], bytes] = bytes
         self.tamper_out: Callable[[bytes], bytes] = bytes
         self.lock = threading.RLock()
+        self.switch = Switch(self.transport, self.sv, roles, self.now, self.lock, tcp, self.drops)
         self._seen: set[bytes] = set()
         self._numbers = itertools.count(1)
         self._sessions: dict[int, tuple[Flow, Session]] = {}
@@ -69,6 +75,7 @@ class Node:
     def close(self) -> None:
         self._closed = True
         self._thread.join()
+        self.switch.close()
         self.transport.sock.close()
 
     def now(self) -> int:
@@ -96,11 +103,14 @@ class Node:
                            [relay.hop(now) for relay in backward], self.descriptor.node_id, expiry_at(now),
                            request or Request(port=flow.port, token=flow.token))
 
-    def complete(self, flow: Flow, setup: SourceSetup, timeout: float) -> Answer:
-        """Make the round trip, and add the session to the flow if it is accepted. Raises queue.Empty on silence."""
+    def _round_trip(self, setup: SourceSetup, timeout: float) -> bytes:
         replies = self._replies[setup.expected] = queue.Queue()
         self.send(setup.first_hop, setup.cell)
-        cell = replies.get(timeout=timeout)
+        return replies.get(timeout=timeout)
+
+    def complete(self, flow: Flow, setup: SourceSetup, timeout: float) -> Answer:
+        """Make the round trip, and add the session to the flow if it is accepted. Raises queue.Empty on silence."""
+        cell = self._round_trip(setup, timeout)
         with self.lock:
             number = next(self._numbers)
             answer, session = setup.finish(cell, self.sv, number)
@@ -123,13 +133,29 @@ class Node:
             raise TimeoutError("the path body was not acknowledged")
         return flow
 
+    def set_up_circuit(self, relays: Sequence[Descriptor], destination: Descriptor, port: int,
+                       timeout: float = 30) -> tuple[bytes, StreamEnd]:
+        """The opening and the source's end, for a circuit that is not open yet."""
+        require(all(hop.roles & CIRCUITS for hop in (*relays, destination)), "a hop takes no circuits")
+        flow = self.new_flow(port)
+        request = Request(socket_type=STREAM, port=port, token=flow.token)
+        setup = self.prepare(flow, relays, destination, relays[::-1], request)
+        return setup.finish_circuit(self._round_trip(setup, timeout), self.sv)
+
+    def open_stream(self, relays: Sequence[Descriptor], destination: Descriptor, port: int,
+                    timeout: float = 30) -> Stream:
+        return self.switch.open(relays[0].node_id, *self.set_up_circuit(relays, destination, port, timeout))
+
     def _serve(self) -> None:
         sock = self.transport.sock
         while not self._closed:
-            readable = select.select([sock], [], [], 0.1)[0]
             with self.lock:
+                watched = [sock, *self.switch.sockets()]
+            readable = select.select(watched, [], [], 0.1)[0]
+            with self.lock:
+                self.switch.serve(readable)
                 try:
-                    if readable:
+                    if sock in readable:
                         packet, sender = sock.recvfrom(2048)
                         self.transport.receive(packet, sender[:2])
                     self.transport.tick()
@@ -183,10 +209,13 @@ class Node:
         request = setup.request
         flow = self._flows.get(request.token)
         status = Status.ACCEPTED if request.port in self.ports else Status.REFUSED
-        if (request.protocol, request.socket_type) != (0, 2):
+        types = (DATAGRAM, STREAM) if self.descriptor.roles & CIRCUITS else (DATAGRAM,)
+        if request.protocol or request.socket_type not in types:
             status = Status.UNSUPPORTED
         cell, session = setup.reply(Answer(status=status, flags=FLAG_KNOWN if flow else 0))
-        if status == Status.ACCEPTED:
+        if status == Status.ACCEPTED and request.socket_type == STREAM:
+            self.switch.expect(number, session.tx_key, session.rx_key)
+        elif status == Status.ACCEPTED:
             if not flow:
                 flow = self._flows[request.token] = Flow(request.token, request.port, False, self.send)
                 self.accepted.put(flow)

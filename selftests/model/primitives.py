@@ -61,12 +61,12 @@ def mac(key: bytes, message: bytes) -> bytes:
     return hmac.digest(key, message, "sha256")[:16]
 
 
-def encipher(key: bytes, data: bytes) -> bytes:
-    return _hctr2(key).encrypt(data)
+def encipher(key: bytes, data: bytes, tweak: bytes = b"") -> bytes:
+    return _hctr2(key).encrypt(data, tweak)
 
 
-def decipher(key: bytes, data: bytes) -> bytes:
-    return _hctr2(key).decrypt(data)
+def decipher(key: bytes, data: bytes, tweak: bytes = b"") -> bytes:
+    return _hctr2(key).decrypt(data, tweak)
 
 
 def undo_layers(keys: Sequence[bytes], data: bytes) -> bytes:

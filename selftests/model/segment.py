@@ -13,11 +13,12 @@ def make_fs(sv: bytes, s: bytes, number: int, expiry: int, role: int, flags: int
     return encipher(sv, bytes(Segment(s=s, id=number, expiry=expiry, flags=flags, role=role)))
 
 
-def open_fs(svs: Sequence[bytes], fs: bytes) -> Segment:
+def open_fs(svs: Sequence[bytes], fs: bytes, flags: int = 0) -> Segment:
+    """flags are those that an FS must have where this one was found."""
     for sv in svs:
         segment = Segment(decipher(sv, fs))
         if not any(segment.zero):
-            require(not segment.flags and segment.role in (Role.RELAY, Role.DELIVER), "bad action")
+            require(segment.flags == flags and segment.role in (Role.RELAY, Role.DELIVER), "bad action")
             return segment
     raise Refused("no SV opens the FS")
 

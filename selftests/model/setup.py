@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The two ends of a setup: the reply block, the end-to-end handshake, and the session that results."""
+"""The two ends of a setup: the reply block, the end-to-end handshake, and the session or stream that results."""
 
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .ahdr import body_key, make_ahdr
+from .ahdr import body_key, circuit_key, make_ahdr, make_opening
 from .body import Session
-from .layers import Answer, Outgoing, Request, Returning, Role, Setup, Status
+from .circuit import StreamEnd
+from .layers import FLAG_CIRCUIT, STREAM, Answer, Outgoing, Request, Returning, Role, Setup, Status
 from .noise import Handshake
 from .primitives import Random, decipher, encipher, kdf, require, split, undo_layers
 from .segment import add_fs, make_fs, retrieve_fses
@@ -30,14 +31,15 @@ def reply_secrets(reply_key: bytes) -> list[bytes]:
 
 
 class SourceSetup:
-    """Send cell to first_hop, and finish() with the cell that starts as expected."""
+    """Send cell to first_hop, and give the cell that starts as expected to finish() or finish_circuit()."""
 
     def __init__(self, forward: Sequence[Hop], destination: Destination, backward: Sequence[Hop], source: bytes,
                  expiry: int, request: Request, random: Random = os.urandom) -> None:
         hops = [*forward, destination.hop]
         self.first_hop, self.expiry, self._random = hops[0].node_id, expiry, random
         self.scalars = random(32), random(32)
-        self.forward = make_header(hops, make_slots(hops, expiry, None, random), self.scalars[0], random)
+        flags = FLAG_CIRCUIT if request.socket_type == STREAM else 0
+        self.forward = make_header(hops, make_slots(hops, expiry, None, random, flags), self.scalars[0], random)
         self.backward = make_header(backward, make_slots(backward, expiry, source, random), self.scalars[1], random)
         self.expected = self.backward.end
         self.reply_key, self.padding = random(16), random(336)
@@ -52,8 +54,8 @@ class SourceSetup:
         payload = undo_layers([keys.payload_key for keys in self.forward.keys], bytes(self.outgoing))
         return self.forward.start + self.padding + payload
 
-    def finish(self, cell: bytes, sv: bytes, number: int) -> tuple[Answer, Session | None]:
-        """The destination's answer and, if it accepted, the session, whose own FS names number."""
+    def _read(self, cell: bytes, sv: bytes, number: int) -> tuple[Answer, list[bytes], list[bytes], bytes]:
+        """The answer, the FSes of both paths, and the key in the source's own."""
         require(cell.startswith(self.expected), "not the reply")
         reply, (cipher_key, padding) = Setup(cell[8:]), reply_secrets(self.reply_key)
         payload = undo_layers([keys.payload_key for keys in self.backward.keys], reply.sphinx_payload)
@@ -64,7 +66,11 @@ class SourceSetup:
         collected = add_fs(fs_key, make_fs(sv, s, number, self.expiry, Role.DELIVER), reply.fs_payload)
         backward_fses = retrieve_fses([*(keys.fs_key for keys in self.backward.keys), fs_key], padding, collected)
         forward_fses = retrieve_fses([keys.fs_key for keys in self.forward.keys], self.padding, returning.fs_payload)
-        answer = Answer(self.noise.read(returning.noise))
+        return Answer(self.noise.read(returning.noise)), forward_fses, backward_fses, s
+
+    def finish(self, cell: bytes, sv: bytes, number: int) -> tuple[Answer, Session | None]:
+        """The destination's answer and, if it accepted, the session, whose own FS names number."""
+        answer, forward_fses, backward_fses, s = self._read(cell, sv, number)
         if answer.status != Status.ACCEPTED:
             return answer, None
         forward, backward = [keys.s for keys in self.forward.keys], [*(keys.s for keys in self.backward.keys), s]
@@ -73,6 +79,14 @@ class SourceSetup:
             make_ahdr(backward, backward_fses, self._random), list(map(body_key, forward)),
             list(map(body_key, backward)),
         )
+
+    def finish_circuit(self, cell: bytes, sv: bytes) -> tuple[bytes, StreamEnd]:
+        """The opening, and the source's end of the stream."""
+        answer, fses, _, _ = self._read(cell, sv, 1)
+        if answer.status != Status.ACCEPTED:
+            raise ConnectionRefusedError(Status(answer.status).name)
+        keys = [keys.s for keys in self.forward.keys]
+        return make_opening(keys, fses, self._random), StreamEnd(True, *self.noise.keys(), list(map(circuit_key, keys)))
 
 
 class DestinationSetup:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .layers import CellType, Chdr, Role, Setup, Slot, chdr
+from .layers import FLAG_CIRCUIT, CellType, Chdr, Role, Setup, Slot, chdr
 from .primitives import Random, dh, encipher, kdf, last_plaintext, require, seal, split, stream, unseal
 from .segment import add_fs, make_fs
 
@@ -33,11 +33,12 @@ def derive(shared: bytes, alpha: bytes, onion_key: bytes) -> HopKeys:
     return HopKeys(*split(kdf(b"hornet-v1 sphinx", shared, alpha + onion_key, 112), 32, 16, 16, 16, 16, 16))
 
 
-def make_slots(hops: Sequence[Hop], expiry: int, source: bytes | None, random: Random = os.urandom) -> list[Slot]:
+def make_slots(hops: Sequence[Hop], expiry: int, source: bytes | None, random: Random = os.urandom,
+               flags: int = 0) -> list[Slot]:
     """A forward path's slots or, given the node id of the source, a backward path's."""
-    slots = [Slot(next_node=hop.node_id, expiry=expiry, next_key_id=hop.key_id) for hop in hops[1:]]
+    slots = [Slot(next_node=hop.node_id, expiry=expiry, next_key_id=hop.key_id, flags=flags) for hop in hops[1:]]
     last = Slot(next_node=source or random(16), expiry=expiry, next_key_id=int.from_bytes(random(4)),
-                role=Role.RELAY if source else Role.DELIVER, next_gamma=random(16))
+                role=Role.RELAY if source else Role.DELIVER, next_gamma=random(16), flags=flags)
     return [*slots, last]
 
 
@@ -85,11 +86,12 @@ class SetupStep:
         self.keys = derive(dh(secret, setup.alpha), setup.alpha, dh(secret))
         self.plain = unseal(self.keys.header_key, cell[:8], setup.beta, setup.gamma)
         self.slot = slot = Slot(self.plain[:SLOT_SIZE])
-        require(not any(slot.zero) and not slot.flags and slot.role in (Role.RELAY, Role.DELIVER), "bad action")
+        require(not any(slot.zero), "bad slot")
+        require(slot.flags in (0, FLAG_CIRCUIT) and slot.role in (Role.RELAY, Role.DELIVER), "bad action")
 
     def cell(self, sv: bytes, number: int) -> bytes:
         """The cell that leaves, with an FS for that neighbour or session."""
-        fs = make_fs(sv, self.keys.s, number, self.slot.expiry, self.slot.role)
+        fs = make_fs(sv, self.keys.s, number, self.slot.expiry, self.slot.role, self.slot.flags)
         return (
             _next_start(self.keys, dh(self.keys.blind, self.setup.alpha), self.plain)
             + add_fs(self.keys.fs_key, fs, self.setup.fs_payload)

@@ -49,6 +49,10 @@ class Transport:
         require(0 < number <= len(self.links), "no such neighbour")
         return list(self.links.values())[number - 1]
 
+    def keys(self, index: int) -> tuple[Link, LinkKeys]:
+        require(index in self._keys, "unknown receiver")
+        return self._keys[index]
+
     def send(self, link: Link, cell: bytes) -> None:
         if link.keys and link.endpoint:
             self.sock.sendto(link.keys.seal(cell), link.endpoint)
@@ -115,13 +119,13 @@ class Transport:
 
     def _sealed(self, packet: bytes, sender: Endpoint) -> None:
         index = int.from_bytes(packet[4:8])
-        require(index in self._keys, "unknown receiver")
-        link, keys = self._keys[index]
+        link, keys = self.keys(index)
         cell = keys.open(packet)
         link.endpoint = sender
         if index in self._unconfirmed:
             self._unconfirmed.remove(index)
             self._use(link, keys, sender)
+        require(cell[1] != CellType.OPENING, "an opening over UDP")
         if cell[1] in (CellType.DATA, CellType.SETUP):
             self._on_cell(link, cell)
         elif cell[1] == CellType.PROBE:

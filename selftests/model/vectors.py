@@ -3,12 +3,15 @@
 
 import dataclasses
 import json
+from collections.abc import Callable
 from typing import Any
 
-from .ahdr import body_key, data_step, make_ahdr
+from .ahdr import body_key, circuit_key, data_step, make_ahdr, make_opening, opening_step
 from .body import Session, content, cut, make_body
-from .descriptor import RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
-from .layers import Answer, BodyType, Request, Role, chdr, probe
+from .circuit import BACKWARD, FORWARD, Layer, StreamEnd, stream_key
+from .descriptor import CIRCUITS, RELAY, SERVER, Descriptor, Ipsec, OnionKey, armour, signing_public
+from .frame import Content, Writer
+from .layers import DATAGRAM, FLAG_ABORT, FLAG_ANSWER, FLAG_CIRCUIT, STREAM, Answer, BodyType, Kind, Request, Role, chdr, probe
 from .layers import CellType as Cell
 from .link import Initiator, LinkKeys, Responder
 from .names import identity_text, node_id
@@ -48,9 +51,10 @@ def sealed(random: Tape) -> list[Vector]:
     return vectors
 
 
-def fs(random: Tape, role: Role = Role.RELAY) -> Vector:
+def fs(random: Tape, role: Role = Role.RELAY, flags: int = 0) -> Vector:
     sv, s, number = random(32), random(16), int.from_bytes(random(4))
-    return {"sv": sv, "s": s, "id": number, "expiry": EXPIRY, "role": role, "fs": make_fs(sv, s, number, EXPIRY, role)}
+    return {"sv": sv, "s": s, "id": number, "expiry": EXPIRY, "role": role,
+            "fs": make_fs(sv, s, number, EXPIRY, role, flags)}
 
 
 def fs_payload(random: Tape) -> Vector:
@@ -106,20 +110,26 @@ def _travel(nodes: list[Vector], header: Header, scalar: bytes, cell: bytes) -> 
     return path
 
 
-def setup(random: Tape) -> Vector:
+def setup(random: Tape, socket_type: int = DATAGRAM) -> Vector:
     (out, out_hops), (back, back_hops) = _nodes(random, 4), _nodes(random, 2)
     source, sv, noise_secret, name = random(16), random(32), random(32), signing_public(random(32))
-    request = Request(port=7, token=random(16))
+    request = Request(socket_type=socket_type, port=7, token=random(16))
     start = SourceSetup(out_hops[:-1], Destination(out_hops[-1], name, dh(noise_secret)), back_hops, source, EXPIRY,
                         request, random)
     forward = _travel(out, start.forward, start.scalars[0], start.cell)
     end = DestinationSetup(out[-1]["cell"], name, noise_secret, EXPIRY, out[-1]["tag"], random)
     backward = _travel(back, start.backward, start.scalars[1], end.reply(Answer())[0])
-    _, session = start.finish(back[-1]["cell"], sv, 1)
-    assert session
-    s, fs_key, forward["unused"], backward["unused"] = random.drawn[-4:]
-    forward |= {"ahdr": session.ahdr, "body_keys": b"".join(session.tx_layers)}
-    backward |= {"ahdr": session.backward_ahdr, "body_keys": b"".join(session.rx_layers)}
+    if socket_type == STREAM:
+        opening, stream = start.finish_circuit(back[-1]["cell"], sv)
+        s, fs_key, forward["unused"] = random.drawn[-3:]
+        forward |= {"ahdr": opening[8:], "circuit_keys": b"".join(layer.key for layer in stream.layers)}
+    else:
+        _, session = start.finish(back[-1]["cell"], sv, 1)
+        assert session
+        s, fs_key, forward["unused"], backward["unused"] = random.drawn[-4:]
+        forward |= {"ahdr": session.ahdr, "body_keys": b"".join(session.tx_layers)}
+        backward |= {"ahdr": session.backward_ahdr, "body_keys": b"".join(session.rx_layers)}
+    forward_key, backward_key = start.noise.keys()
     return {
         "now": NOW, "expiry": EXPIRY, "padding": start.padding, "reply_key": start.reply_key,
         "expected": start.expected, "forward": forward, "backward": backward,
@@ -128,8 +138,8 @@ def setup(random: Tape) -> Vector:
         "noise": {"identity": name, "destination_secret": noise_secret, "port": 7, "token": request.token,
                   "prologue": prologue(name, EXPIRY, out[-1]["tag"]),
                   "source_ephemeral": start.noise.secrets["e"], "destination_ephemeral": end.noise.secrets["e"],
-                  "noise1": start.outgoing.noise, "noise2": end.noise2, "forward_key": session.tx_key,
-                  "backward_key": session.rx_key},
+                  "noise1": start.outgoing.noise, "noise2": end.noise2, "forward_key": forward_key,
+                  "backward_key": backward_key},
     }
 
 
@@ -152,7 +162,7 @@ def link(random: Tape) -> Vector:
     }
 
 
-def descriptor(random: Tape) -> Vector:
+def descriptor(random: Tape, ipsec: Ipsec | None = None) -> Vector:
     seeds, day = (random(32), random(32)), 86400
     record = Descriptor(
         signing_public(seeds[0]), NOW + 90 * day, NOW, NOW + 2 * day, RELAY | SERVER, dh(random(32)), dh(random(32)),
@@ -160,14 +170,81 @@ def descriptor(random: Tape) -> Vector:
         [OnionKey(number + 1, NOW + number * day, NOW + (number + 1) * day, dh(random(32))) for number in range(2)],
         "example", "example-family",
     )
+    if ipsec:
+        record.roles, record.ipsec = record.roles | CIRCUITS, ipsec
     signed, extended = record.sign(*seeds), record.sign(*seeds, ((0x7FFF, b"to be skipped"),))
     fields = dataclasses.asdict(record) | {"onion_keys": [key._asdict() for key in record.onion_keys]}
+    del fields["ipsec"]
     return {"identity_seed": seeds[0], "signing_seed": seeds[1], **fields, "node_id": record.node_id,
             "descriptor": signed, "text": armour(signed), "with_unknown_field": extended}
 
 
+def circuit_setup(random: Tape) -> Vector:
+    return setup(random, STREAM)
+
+
+def circuit(random: Tape) -> Vector:
+    hops = [fs(random, role, FLAG_CIRCUIT) for role in (Role.RELAY, Role.RELAY, Role.DELIVER)]
+    opening = sent = make_opening([hop["s"] for hop in hops], [hop["fs"] for hop in hops], random)
+    unused, keys = random.drawn[-1], (random(16), random(16))
+    for hop in hops:
+        opening = opening_step([hop["sv"]], opening).opening
+        hop |= {"circuit_key": circuit_key(hop["s"]), "opening": opening}
+
+    source = StreamEnd(True, *keys, [hop["circuit_key"] for hop in hops])
+    destination = StreamEnd(False, *keys[::-1], [hops[-1]["circuit_key"]])
+    layers, bodies = [Layer(hop["circuit_key"]) for hop in hops], []
+    for direction, kind, carried in (
+        (BACKWARD, BodyType.ACCEPT, b""), (FORWARD, BodyType.STREAM, random(992)), (FORWARD, BodyType.PING, b""),
+        (BACKWARD, BodyType.BUSY, b""), (BACKWARD, BodyType.PONG, (2).to_bytes(8)), (FORWARD, BodyType.PADDING, b""),
+        (BACKWARD, BodyType.STREAM, b"Hello through two relays"), (FORWARD, BodyType.END, b""),
+    ):
+        end = source if direction == FORWARD else destination
+        body = end.body(kind, carried)
+        stages = [source.seal(body) if direction == FORWARD else encipher(destination.tx_key, bytes(body))]
+        for layer in layers if direction == FORWARD else layers[::-1]:
+            stages.append(layer.apply(direction, stages[-1]))
+        bodies.append({"direction": direction, "seq": body.seq, "type": kind, "data": carried, "body": stages[0],
+                       "hops": stages[1:]})
+    late = Layer(random(16))
+    late.counts[BACKWARD] = count = 0x0102030405060708
+    return {"now": NOW, "unused": unused, "opening": sent, "hops": hops, "forward_key": keys[0],
+            "backward_key": keys[1], "forward_stream_key": stream_key(keys[0]),
+            "backward_stream_key": stream_key(keys[1]), "bodies": bodies,
+            "late": {"circuit_key": late.key, "direction": BACKWARD, "count": count, "before": (before := random(1024)),
+                     "after": late.apply(BACKWARD, before)}}
+
+
+def frames(random: Tape) -> list[Vector]:
+    old, new, answering = (LinkKeys(random(16), bytes(16), 0, int.from_bytes(random(4))) for _ in range(3))
+    vectors: list[Vector] = []
+
+    def add(writer: Writer, carried: Content) -> bytes:
+        vectors.append({"key": writer.keys.tx_key, "lane": writer.lane, "receiver": writer.keys.remote_index,
+                        "counter": writer.counter, **carried._asdict(), "frame": (frame := writer.seal(carried))})
+        return frame
+
+    caller = Writer(old, 8)
+    add(Writer(answering, 9), Content(Kind.HELLO, FLAG_ANSWER, payload=add(caller, Content(Kind.HELLO))[-16:]))
+    add(caller, Content(Kind.OPEN, circuit=1, payload=chdr(Cell.OPENING) + random(336)))
+    add(caller, Content(Kind.DATA, circuit=1, payload=random(1024)))
+    add(caller, Content(Kind.REKEY, value=new.remote_index, payload=bytes([255])))
+    caller = Writer(new, 255)
+    add(caller, Content(Kind.CREDIT, circuit=0x80000001, value=300))
+    add(caller, Content(Kind.CLOSE, FLAG_ABORT, circuit=1))
+    return vectors
+
+
+def ipsec_descriptor(random: Tape) -> Vector:
+    ipsec = Ipsec(4677, signing_public(random(32)))
+    return descriptor(random, ipsec) | {"circuit_port": ipsec.circuit_port, "ipsec_key": ipsec.public}
+
+
 def generate() -> str:
-    makers = identity, sealed, fs, fs_payload, data, bodies, setup, link, descriptor
+    makers: list[Callable[[Tape], object]] = [
+        identity, sealed, fs, fs_payload, data, bodies, setup, link, descriptor, circuit_setup, circuit, frames,
+        ipsec_descriptor,
+    ]
     vectors = {"version": 1} | {make.__name__: make(Tape(make.__name__)) for make in makers}
     return json.dumps(vectors, indent=1, default=bytes.hex) + "\n"
 
