@@ -44,6 +44,8 @@ LANES := $(call objects,$(if $(CRYPTO_X86),$(wildcard $(TOP)/selftests/crypto/la
 $(LANES): FILE_CFLAGS := $(crypto-flags-aesni) -Wno-psabi -O1 -g0
 $(OUTPUT)/crypto_test: $(call objects,$(TOP)/selftests/crypto/reference.c) $(LANES)
 
+$(OUTPUT)/wire_test: $(call objects,$(wildcard $(TOP)/selftests/wire/*.c))
+
 # The examples are built as a user would build them: with pkg-config, against an installed library.
 $(OUTPUT)/examples: $(wildcard $(TOP)/tools/examples/* $(TOP)/tools/lib/*) | $(ARCHIVE)
 	rm -rf $@

@@ -55,7 +55,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 
 	take(&input, &head, sizeof(head));
 	check_head(&head);
-	take_hop(&input, &expiry, &fs.action);
+	take_hop(&input, 0, &expiry, &fs.action);
 	take(&input, keys.session, sizeof(keys.session));
 	take(&input, &packet.header, sizeof(packet.header));
 	fs.expiry = cpu_to_be32(expiry);
@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 
 	damaged = damage(&input, cell, sizeof(*cell));
 	hornet_data_step(crypto, svs, 1, FUZZ_NOW, &job, 1);
-	require((job.verdict == HORNET_OK) == (hop_allowed(expiry, fs.action) &&
+	require((job.verdict == HORNET_OK) == (hop_allowed(expiry, fs.action, 0) &&
 					       damaged >= offsetof(struct hornet_data_cell, body)));
 	if (job.verdict == HORNET_OK)
 		require(hornet_body_open(crypto, keys.tag, &cell->body) ==

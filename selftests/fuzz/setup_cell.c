@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	bool good;
 	u32 expiry;
 
-	take_hop(&input, &expiry, &slot.action);
+	take_hop(&input, take_below(&input, 2), &expiry, &slot.action);
 	slot.expiry = cpu_to_be32(expiry);
 	slot.zero[0] = take_below(&input, 8) == 1;
 	take(&input, choices, sizeof(choices));
@@ -71,7 +71,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	check_ends(&cell);
 
 	memcpy(cell.prefix.header.beta, &slot, sizeof(slot));
-	good = seal_header(&cell.prefix) && !slot.zero[0] && hop_allowed(expiry, slot.action);
+	good = seal_header(&cell.prefix) && !slot.zero[0];
+	good &= hop_allowed(expiry, slot.action, 0) || hop_allowed(expiry, slot.action, 1);
 	good &= damage(&damages, &cell.prefix, sizeof(cell.prefix)) == sizeof(cell.prefix);
 	require((hornet_setup_open(&onion, FUZZ_NOW, &cell, &step) == HORNET_OK) == good);
 	if (good)

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "wire/wire.h"
+#include "wire/circuit.h"
 
 #define FUZZ_NOW	1800000030
 
@@ -50,13 +50,14 @@ static inline unsigned int take_below(struct input *input, unsigned int limit)
 }
 
 /* Mostly an expiry and an action that pass, so that the input gets further. */
-static inline void take_hop(struct input *input, u32 *expiry, struct hornet_action *action)
+static inline void take_hop(struct input *input, u8 flags, u32 *expiry,
+			    struct hornet_action *action)
 {
 	*expiry = hornet_expiry_at(FUZZ_NOW);
-	*action = (struct hornet_action) { .role = HORNET_ROLE_RELAY + take_below(input, 2) };
+	*action = (struct hornet_action) { flags, HORNET_ROLE_RELAY + take_below(input, 2) };
 	if (take_below(input, 4) == 1) {
 		*expiry += take_below(input, 800) - 400;
-		action->flags = take_below(input, 4) == 1;
+		action->flags = take_below(input, 4) == 1 ? take_below(input, 256) : flags;
 		action->role = take_below(input, 5);
 	}
 }
@@ -73,9 +74,9 @@ static inline size_t damage(struct input *input, void *bytes, size_t len)
 	return offset;
 }
 
-static inline bool hop_allowed(u32 expiry, struct hornet_action action)
+static inline bool hop_allowed(u32 expiry, struct hornet_action action, u8 flags)
 {
-	return !action.flags && (action.role == 1 || action.role == 2) && !(expiry % 60) &&
+	return action.flags == flags && (action.role == 1 || action.role == 2) && !(expiry % 60) &&
 	       expiry > FUZZ_NOW && expiry <= FUZZ_NOW + 300;
 }
 

@@ -205,7 +205,7 @@ def circuit(random: Tape) -> Vector:
         for layer in layers if direction == FORWARD else layers[::-1]:
             stages.append(layer.apply(direction, stages[-1]))
         bodies.append({"direction": direction, "seq": body.seq, "type": kind, "data": carried, "body": stages[0],
-                       "hops": stages[1:]})
+                       "hops": [{"body": stage} for stage in stages[1:]]})
     late = Layer(random(16))
     late.counts[BACKWARD] = count = 0x0102030405060708
     return {"now": NOW, "unused": unused, "opening": sent, "hops": hops, "forward_key": keys[0],
