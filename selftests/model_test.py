@@ -10,7 +10,8 @@ from lib import ktap
 from lib.ktap import equal, raises
 from model import descriptor, names, vectors
 from model.hctr2 import Hctr2, Polyval
-from model.layers import Chdr, Data, LinkPacket, Sealed
+from model.layers import Chdr, Data, Frame, FrameContent, LinkPacket, Opening, Sealed
+from model.link import LinkKeys
 from model.noise import Handshake
 from model.primitives import Refused
 
@@ -84,6 +85,13 @@ def test_layers_dissect():
     equal(LinkPacket(bytes.fromhex(vector["packet"]))[Sealed].counter, vector["counter"])
     vector = published("data")
     equal(Chdr(bytes.fromhex(vector["cell"]))[Data].fs.hex(), vector["hops"][0]["fs"])
+    vector = published("circuit")
+    equal(Chdr(bytes.fromhex(vector["opening"]))[Opening].fs.hex(), vector["hops"][0]["fs"])
+    for vector in published("frames"):
+        frame, key = bytes.fromhex(vector["frame"]), bytes.fromhex(vector["key"])
+        equal(LinkPacket(frame)[Frame].counter, vector["counter"])
+        content = FrameContent(LinkKeys(key, key, 0, 0).decrypt(frame))
+        equal((content.kind, content.circuit, content.value), (vector["kind"], vector["circuit"], vector["value"]))
 
 
 def test_identity_text():
@@ -100,6 +108,17 @@ def test_descriptor():
     for at in (0, 40, 150, len(data) - 1):
         with raises(Refused):
             descriptor.parse(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+
+
+def test_ipsec_field():
+    vector = published("ipsec_descriptor")
+    record = descriptor.parse(bytes.fromhex(vector["descriptor"]))
+    equal(record.ipsec, (vector["circuit_port"], key := bytes.fromhex(vector["ipsec_key"])))
+    assert record.roles & descriptor.CIRCUITS
+    record.ipsec, seeds = None, [bytes.fromhex(vector[name]) for name in ("identity_seed", "signing_seed")]
+    for values in ([b"\0\0" + key], [b"\0\1" + key[1:]], [b"\0\1" + key] * 2):
+        with raises(Refused):
+            descriptor.parse(record.sign(*seeds, tuple((descriptor.Field.IPSEC, value) for value in values)))
 
 
 ktap.main()

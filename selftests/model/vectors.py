@@ -11,7 +11,20 @@ from .body import Session, content, cut, make_body
 from .circuit import BACKWARD, FORWARD, Layer, StreamEnd, stream_key
 from .descriptor import CIRCUITS, RELAY, SERVER, Descriptor, Ipsec, OnionKey, armour, signing_public
 from .frame import Content, Writer
-from .layers import DATAGRAM, FLAG_ABORT, FLAG_ANSWER, FLAG_CIRCUIT, STREAM, Answer, BodyType, Kind, Request, Role, chdr, probe
+from .layers import (
+    DATAGRAM,
+    FLAG_ABORT,
+    FLAG_ANSWER,
+    FLAG_CIRCUIT,
+    STREAM,
+    Answer,
+    BodyType,
+    Kind,
+    Request,
+    Role,
+    chdr,
+    probe,
+)
 from .layers import CellType as Cell
 from .link import Initiator, LinkKeys, Responder
 from .names import identity_text, node_id

@@ -328,9 +328,8 @@ static void vector_session_handshake(void)
 	CHECK(matches(keys.responder, HORNET_KEY_LEN, vector, "backward_key"));
 }
 
-static void vector_descriptor(void)
+static struct descriptor repeat_descriptor(const json_t *vector)
 {
-	const json_t *vector = member(vectors, "descriptor");
 	const char *text = json_string_value(member(vector, "text"));
 	u8 seed[crypto_sign_SEEDBYTES], key[IDENTITY_LEN], secret[crypto_sign_SECRETKEYBYTES];
 	struct descriptor_blob blob;
@@ -354,6 +353,23 @@ static void vector_descriptor(void)
 	crypto_sign_seed_keypair(key, secret, seed);
 	descriptor_sign(&record, secret, &blob);
 	CHECK(matches(blob.bytes, blob.len, vector, "descriptor"));
+	return record;
+}
+
+static void vector_descriptor(void)
+{
+	struct circuit_offer offer = repeat_descriptor(member(vectors, "descriptor")).circuits;
+
+	CHECK(!offer.taken && !offer.port);
+}
+
+static void vector_ipsec_descriptor(void)
+{
+	const json_t *vector = member(vectors, "ipsec_descriptor");
+	struct circuit_offer offer = repeat_descriptor(vector).circuits;
+
+	CHECK(offer.taken && offer.port == number(vector, "circuit_port"));
+	MATCH(offer.ike_key, vector, "ipsec_key");
 }
 
 const struct test_case vector_cases[] = {
@@ -368,5 +384,6 @@ const struct test_case vector_cases[] = {
 	CASE(vector_link_handshake),
 	CASE(vector_session_handshake),
 	CASE(vector_descriptor),
+	CASE(vector_ipsec_descriptor),
 	{}
 };
