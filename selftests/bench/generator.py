@@ -14,6 +14,8 @@ class Kind(enum.IntEnum):
     DATA = 0
     SETUP = 1
     X25519 = 2
+    LAYER = 3
+    CLOCK = 4
 
 
 class Hop(ctypes.Structure):
@@ -53,3 +55,8 @@ def run_round(**fields: Any) -> Round:
     with open("/proc/hornet_bench", "rb", buffering=0) as control:
         fcntl.ioctl(control, ctypes.sizeof(request), request)
     return request
+
+
+def cpu_ns() -> int:
+    """The host's CPU clock for this whole kernel."""
+    return int(run_round(kind=Kind.CLOCK, burst=1).cpu_ns)

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The back end as gcm(aes). It has AES-128 only, so other keys go to the kernel's driver. */
+#include <crypto/algapi.h>
 #include <crypto/scatterwalk.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
+#include "crypto/backend.h"
 #include "test.h"
 
 /* ESP's associated data is at most 12 bytes. */
@@ -73,57 +75,106 @@ static u8 *contiguous(struct scatterlist *sg, unsigned int offset, unsigned int 
 	return sg_virt(sg) + offset;
 }
 
-static int crypt_flat(struct aead_request *req, const struct hornet_gcm_key *key, bool seal, u8 *ad,
-		      u8 *text, unsigned int len)
+static test_pieces_fn *pieces_of(const struct hornet_crypto *crypto)
 {
-	unsigned int tag_at = req->assoclen + len;
+#ifdef CONFIG_X86_64
+	if (crypto == &hornet_vaes512.ops)
+		return test_pieces_vaes512;
+	if (crypto == &hornet_vaes256.ops)
+		return test_pieces_vaes256;
+	if (crypto == &hornet_aesni.ops)
+		return test_pieces_aesni;
+#endif
+	return NULL;
+}
+
+/* One request, inside a section. */
+struct job {
+	struct aead_request *req;
 	const struct hornet_crypto *crypto;
+	const struct hornet_gcm_key *key;
+	bool seal;
+	unsigned int len;		/* of the text */
+	u8 tag[HORNET_TAG_LEN];		/* the result of sealing, or what opening expects */
+};
+
+static int crypt_flat(struct job *job, const u8 *ad, u8 *text)
+{
+	const struct hornet_crypto *crypto = job->crypto;
+	struct aead_request *req = job->req;
+
+	if (job->seal)
+		crypto->gcm_seal(job->key, req->iv, ad, req->assoclen, text, job->len, job->tag);
+	else if (!crypto->gcm_open(job->key, req->iv, ad, req->assoclen, text, job->len, job->tag))
+		return -EBADMSG;
+	return 0;
+}
+
+static int crypt_pieces(struct job *job, const u8 *ad, test_pieces_fn *pieces)
+{
 	u8 tag[HORNET_TAG_LEN];
-	bool authentic = true;
+	int err = pieces(job->key, job->req, job->seal, ad, job->seal ? job->tag : tag);
 
+	if (!err && !job->seal && crypto_memneq(tag, job->tag, sizeof(tag)))
+		return -EBADMSG;
+	return err;
+}
+
+static int crypt_copy(struct job *job)
+{
+	unsigned int ad_len = job->req->assoclen;
+	u8 *copy = kmalloc(ad_len + job->len, GFP_ATOMIC);
+	int err;
+
+	if (!copy)
+		return -ENOMEM;
+	scatterwalk_map_and_copy(copy, job->req->src, 0, ad_len + job->len, 0);
+	err = crypt_flat(job, copy, copy + ad_len);
+	if (!err)
+		scatterwalk_map_and_copy(copy + ad_len, job->req->dst, ad_len, job->len, 1);
+	kfree_sensitive(copy);
+	return err;
+}
+
+/* With a vector back end, ESP's requests are done where they lie, as by the kernel's x86 driver. */
+static int crypt(struct job *job)
+{
+	test_pieces_fn *pieces = pieces_of(job->crypto);
+	struct aead_request *req = job->req;
+	u8 ad[SHORT_AD], *text;
+
+	if (req->assoclen > sizeof(ad))
+		return crypt_copy(job);
 	scatterwalk_map_and_copy(ad, req->src, 0, req->assoclen, 0);
-	if (!seal)
-		scatterwalk_map_and_copy(tag, req->src, tag_at, sizeof(tag), 0);
-
-	crypto = hornet_crypto_begin();
-	if (seal)
-		crypto->gcm_seal(key, req->iv, ad, req->assoclen, text, len, tag);
-	else
-		authentic = crypto->gcm_open(key, req->iv, ad, req->assoclen, text, len, tag);
-	hornet_crypto_end(crypto);
-
-	if (seal)
-		scatterwalk_map_and_copy(tag, req->dst, tag_at, sizeof(tag), 1);
-	return authentic ? 0 : -EBADMSG;
+	text = contiguous(req->dst, req->assoclen, job->len);
+	if (text && text == contiguous(req->src, req->assoclen, job->len))
+		return crypt_flat(job, ad, text);
+	return pieces ? crypt_pieces(job, ad, pieces) : crypt_copy(job);
 }
 
 static int gcm_crypt(struct aead_request *req, bool seal)
 {
 	struct crypto_aead *tfm = crypto_aead_reqtfm(req);
 	struct gcm_context *ctx = crypto_aead_ctx(tfm);
-	unsigned int len = req->cryptlen - (seal ? 0 : HORNET_TAG_LEN);
-	u8 ad[SHORT_AD], *text, *copy;
+	struct job job = {
+		.req = req,
+		.key = &ctx->key,
+		.seal = seal,
+		.len = req->cryptlen - (seal ? 0 : HORNET_TAG_LEN),
+	};
+	unsigned int tag_at = req->assoclen + job.len;
 	int err;
 
 	if (ctx->use_fallback || crypto_aead_authsize(tfm) != HORNET_TAG_LEN)
 		return delegate(req, ctx->fallback, seal);
 
-	/* ESP's case: work where the output belongs, with no allocation. */
-	text = contiguous(req->dst, req->assoclen, len);
-	if (text && req->assoclen <= sizeof(ad)) {
-		if (text != contiguous(req->src, req->assoclen, len))
-			scatterwalk_map_and_copy(text, req->src, req->assoclen, len, 0);
-		return crypt_flat(req, &ctx->key, seal, ad, text, len);
-	}
-
-	copy = kmalloc(len + req->assoclen, GFP_ATOMIC);
-	if (!copy)
-		return -ENOMEM;
-	scatterwalk_map_and_copy(copy, req->src, req->assoclen, len, 0);
-	err = crypt_flat(req, &ctx->key, seal, copy + len, copy, len);
-	if (!err)
-		scatterwalk_map_and_copy(copy, req->dst, req->assoclen, len, 1);
-	kfree_sensitive(copy);
+	if (!seal)
+		scatterwalk_map_and_copy(job.tag, req->src, tag_at, HORNET_TAG_LEN, 0);
+	job.crypto = hornet_crypto_begin();
+	err = crypt(&job);
+	hornet_crypto_end(job.crypto);
+	if (seal && !err)
+		scatterwalk_map_and_copy(job.tag, req->dst, tag_at, HORNET_TAG_LEN, 1);
 	return err;
 }
 

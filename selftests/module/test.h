@@ -19,6 +19,11 @@
 extern struct aead_alg test_gcm_alg;
 extern struct skcipher_alg test_hctr2_alg;
 
+/* GCM over a request's pieces, in a section of that back end. It computes @tag either way. */
+typedef int test_pieces_fn(const struct hornet_gcm_key *key, struct aead_request *req, bool seal,
+			   const u8 *ad, u8 *tag);
+test_pieces_fn test_pieces_aesni, test_pieces_vaes256, test_pieces_vaes512;
+
 /* Each returns -ENOPKG if the kernel lacks what it needs, and -EBADMSG for a wrong result. */
 int test_compare_gcm(void);
 int test_compare_hctr2(void);

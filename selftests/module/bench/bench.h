@@ -17,6 +17,8 @@ enum bench_kind {
 	BENCH_DATA,
 	BENCH_SETUP,
 	BENCH_X25519,
+	BENCH_LAYER,			/* a source's work on a circuit's body, for one hop */
+	BENCH_CLOCK,			/* no round: cpu_ns is the clock's reading */
 };
 
 /* The argument of the ioctl. selftests/bench/generator.py has the same layout. */

@@ -108,6 +108,23 @@ static void time_x25519(struct bench_round *round)
 	round->cpu_ns = bench_cpu_ns() - start;
 }
 
+static void time_layers(struct bench_round *round)
+{
+	static const u8 raw[HORNET_KEY_LEN], tweak[9];
+	static u8 body[sizeof(struct hornet_body)];
+	const struct hornet_crypto *crypto;
+	u64 start;
+
+	hornet_hctr2_setkey(&svs.keys[0], raw, sizeof(raw));
+	start = bench_cpu_ns();
+	crypto = hornet_crypto_begin();
+	for (u32 i = 0; i < round->count; i++)
+		crypto->hctr2_decrypt(&svs.keys[0], tweak, sizeof(tweak), body, sizeof(body));
+	hornet_crypto_end(crypto);
+	round->cpu_ns = bench_cpu_ns() - start;
+	round->valid = round->count;
+}
+
 static int run(struct bench_round *round)
 {
 	if (round->count > BENCH_MAX_CELLS || !round->burst)
@@ -125,6 +142,12 @@ static int run(struct bench_round *round)
 		return time_cells(round, &bench_setups);
 	case BENCH_X25519:
 		time_x25519(round);
+		return 0;
+	case BENCH_LAYER:
+		time_layers(round);
+		return 0;
+	case BENCH_CLOCK:
+		round->cpu_ns = bench_cpu_ns();
 		return 0;
 	default:
 		return -EINVAL;
