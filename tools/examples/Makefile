@@ -4,7 +4,7 @@
 O ?= ../../build/examples
 CFLAGS ?= -O2 -Wall -Wextra
 
-all: $(O)/echo_client $(O)/echo_server
+all: $(addprefix $(O)/,echo_client echo_server stream_client stream_server)
 
 $(O)/%: %.c
 	@mkdir -p $(@D)

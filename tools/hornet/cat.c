@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@
 
 struct cat {
 	struct socket_options options;
-	bool listen, input_ended;
+	bool listen, datagrams, input_ended;
 	s64 count, timeout_ms;		/* -1 if not given */
 	int fd;
 	struct sockaddr_hornet peer;	/* of a listener: who spoke last */
@@ -25,7 +26,12 @@ static bool take_option(char ***args, struct cat *cat)
 	if (!strcmp(value, "-l") || !strcmp(value, "-u") || !strcmp(value, "-lu") ||
 	    !strcmp(value, "-ul")) {
 		cat->listen |= !!strchr(value, 'l');
+		cat->datagrams |= !!strchr(value, 'u');
 		++*args;
+		return true;
+	}
+	if (take_flag(args, "--stream")) {
+		cat->options.stream = true;
 		return true;
 	}
 	value = take(args, "count") ?: take(args, "-c");
@@ -37,22 +43,6 @@ static bool take_option(char ***args, struct cat *cat)
 	if (value)
 		cat->timeout_ms = seconds_arg("timeout", value);
 	return value || take_path_option(args, &cat->options);
-}
-
-static void bind_port(struct cat *cat, u16 port)
-{
-	struct sockaddr_hornet address = { .shn_family = hornet_family(), .shn_port = htons(port) };
-
-	if (!nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER))
-		fprintf(stderr,
-			"hornet: only this node can send here: %s lacks the role server\n",
-			cli.layout.config);
-	if (!bind(cat->fd, (struct sockaddr *)&address, sizeof(address)))
-		return;
-	if (errno == EACCES || errno == EPERM)
-		die("this user may not serve port %u; see \"users\" under [server] in %s", port,
-		    cli.layout.config);
-	die("port %u: %s", port, strerror(errno));
 }
 
 static void open_socket(struct cat *cat, char **args)
@@ -69,18 +59,23 @@ static void open_socket(struct cat *cat, char **args)
 		words[count++] = *args++;
 	}
 	port = words[!cat->listen];
-	if (count == 1 && !cat->listen) {
-		port = strrchr(words[0], ':');
-		if (port)
-			*port++ = '\0';
-	}
+	if (count == 1 && !cat->listen)
+		port = split_port(words[0]);
 	if (!port || (cat->listen && count > 1))
 		die_usage("give a node and a port, or -l and a port");
 	number = number_arg("PORT", port, 1, UINT16_MAX);
+	if (cat->options.stream && (cat->datagrams || cat->count > 0))
+		die_usage("-u and count are for datagrams, and do not go with --stream");
 
+	if (cat->options.stream && cat->listen) {
+		cat->fd = socket_listen(number);
+		return;
+	}
 	cat->fd = socket_open(&cat->options);
+	if (cat->options.stream && fcntl(cat->fd, F_SETFL, O_NONBLOCK))
+		socket_die(cat->fd);
 	if (cat->listen)
-		bind_port(cat, number);
+		socket_bind(cat->fd, number);
 	else
 		socket_connect(cat->fd, words[0], number);
 }
@@ -139,6 +134,10 @@ static void run(char **args)
 	static struct cat cat = { .count = -1, .timeout_ms = -1 };
 
 	open_socket(&cat, args);
+	if (cat.options.stream) {
+		cat_stream(cat.fd, cat.listen, cat.timeout_ms);
+		return;
+	}
 	cat.active_ms = monotonic_ms();
 	while (cat.count) {
 		bool can_send = !cat.input_ended && (!cat.listen || cat.peer.shn_kind);
@@ -171,12 +170,16 @@ const struct object cat_object = {
 		 "\n"
 		 "  -l                       serve PORT, and send input to whoever spoke last\n"
 		 "  -u                       use datagrams, which is the default\n"
+		 "  --stream                 use a stream; with -l, serve one caller\n"
 		 "  count N, -c N            exit after receiving N messages\n"
 		 "  timeout SECONDS, -w      exit after this much silence; without -l, only once\n"
 		 "                           the input has ended (2, if there is no count)\n"
 		 "  path-length N            relays in each direction\n"
 		 "  path RELAY[,RELAY]...    use exactly these, and no guard\n"
 		 "\n"
-		 "Each read of the input is one datagram. As with UDP, datagrams can be lost.\n",
+		 "Each read of the input is one datagram. As with UDP, datagrams can be lost.\n"
+		 "\n"
+		 "With --stream, the end of the input ends that direction alone. It succeeds once\n"
+		 "both have ended, and fails if the stream is cut short or the timeout runs out.\n",
 	.commands = { { NULL, run } },
 };

@@ -5,6 +5,9 @@
 
 #include "cli.h"
 
+#define WARNINGS_MAX		20
+#define WARNINGS_PERIOD_MS	10000
+
 static __printf(1, 0) void complain(const char *format, va_list args)
 {
 	fflush(stdout);
@@ -33,6 +36,26 @@ void die_usage(const char *format, ...)
 	fprintf(stderr, "Try \"hornet %s%shelp\".\n", cli.object ? cli.object->name : "",
 		cli.object ? " " : "");
 	exit(EXIT_USAGE);
+}
+
+void warn_limited(const char *format, ...)
+{
+	static s64 period_end_ms, count;
+	s64 now = monotonic_ms();
+	va_list args;
+
+	if (now >= period_end_ms) {
+		if (count > WARNINGS_MAX)
+			fprintf(stderr, "hornet: %lld more messages were left out\n",
+				(long long)(count - WARNINGS_MAX));
+		period_end_ms = now + WARNINGS_PERIOD_MS;
+		count = 0;
+	}
+	if (++count > WARNINGS_MAX)
+		return;
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
 }
 
 void check(int ret)
@@ -83,6 +106,14 @@ s64 cli_time(void)
 	return (s64)nl_number(&cli.nl.reply, HORNET_A_NODE_TIME);
 }
 
+s64 monotonic_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (s64)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 const struct directory *cli_directory(void)
 {
 	static struct directory directory;
@@ -126,6 +157,14 @@ const char *take(char ***args, const char *keyword)
 		die_usage("\"%s\" needs a value", keyword);
 	*args += 2;
 	return at[1];
+}
+
+bool take_flag(char ***args, const char *word)
+{
+	if (!**args || strcmp(**args, word) != 0)
+		return false;
+	++*args;
+	return true;
 }
 
 s64 number_arg(const char *name, const char *text, s64 min, s64 max)

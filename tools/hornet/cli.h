@@ -36,10 +36,13 @@ struct object {
 extern const struct object cat_object, clock_object, descriptor_object, guard_object,
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
+extern const struct object circuit_object, forward_object, perf_object;
 
 /* cli.c */
 __printf(1, 2) _Noreturn void die(const char *format, ...);
 __printf(1, 2) _Noreturn void die_usage(const char *format, ...);
+/* For a server, whose callers can cause messages: past 20 in 10 s, they are only counted. */
+__printf(1, 2) void warn_limited(const char *format, ...);
 /* Exit with cli.err if @ret is negative. */
 void check(int ret);
 /* Likewise for a netlink call, with advice where there is any. */
@@ -50,6 +53,7 @@ void need_module(void);
 void need_node(void);
 /* The node's time if there is one, else the system's. */
 s64 cli_time(void);
+s64 monotonic_us(void);
 /* The descriptors, or none if they cannot be read. For putting names to nodes. */
 const struct directory *cli_directory(void);
 /* A nickname, or else the identity. */
@@ -58,6 +62,8 @@ struct text node_name(const u8 *identity);
 void no_more(char **args);
 /* If the next word is @keyword, step over it and its value, and return the value. */
 const char *take(char ***args, const char *keyword);
+/* If the next word is @word, step over it. */
+bool take_flag(char ***args, const char *word);
 s64 number_arg(const char *name, const char *text, s64 min, s64 max);
 
 /*
@@ -76,12 +82,15 @@ void out_date(const char *key, const char *format, s64 time);
 void out_flag(const char *key, const char *text, bool value);
 void out_roles(const char *format, u32 roles);
 
-/* link.c and session.c, for the monitor too */
+/* link.c and session.c, for other commands too */
 void print_link(const struct nl_message *link);
+void print_neighbour(const u8 node_id[HORNET_NODE_ID_LEN]);
 void print_session(const struct nl_message *session);
+void print_path(const struct nl_message *message, int type, const char *key, const char *label);
 
 /* socket.c */
 struct socket_options {
+	bool stream;
 	int path_length;
 	struct relay_list path;
 };
@@ -89,11 +98,33 @@ struct socket_options {
 bool take_path_option(char ***args, struct socket_options *options);
 /* Seconds, perhaps with a fraction, as milliseconds. */
 s64 seconds_arg(const char *name, const char *text);
+/* Cut "NODE:PORT" in two, and return the port's text, or NULL if there is none. */
+char *split_port(char *word);
+struct sockaddr_hornet socket_address(const char *name, u16 port);
+/* For a caller that must outlive a failure: it gives a negative errno, and sets cli.err. */
+int socket_try_open(const struct socket_options *options, int family, int flags);
 int socket_open(const struct socket_options *options);
+void socket_bind(int fd, u16 port);
+/* A non-blocking stream socket that serves @port. */
+int socket_listen(u16 port);
 void socket_connect(int fd, const char *name, u16 port);
 /* Whether messages still wait for a session. They end up sent, or as an error. */
 bool socket_has_unsent(int fd);
 /* Exit with the reason for the failure that set errno. */
 _Noreturn void socket_die(int fd);
+/* An errno and a HORNET_REASON in words, with advice where there is any. */
+struct error failure_text(int code, int reason);
+
+/* cat_stream.c. A negative @timeout_ms is none. */
+void cat_stream(int fd, bool listening, s64 timeout_ms);
+
+/* loop.c */
+struct event_base;
+struct acceptor;
+
+struct event_base *loop_new(void);
+void loop_run(struct event_base *base);
+/* Start @acceptor, with its troubles reported as this tool's. */
+void loop_accept(struct event_base *base, struct acceptor *acceptor);
 
 #endif

@@ -43,23 +43,28 @@ static void print_keys(const struct nl_message *link)
 	out_end();
 }
 
-void print_link(const struct nl_message *link)
+void print_neighbour(const u8 node_id[HORNET_NODE_ID_LEN])
 {
-	u64 state = nl_number(link, HORNET_A_LINK_STATE);
-	u64 cause = nl_number(link, HORNET_A_LINK_FRAGMENTING);
-	u8 node_id[HORNET_NODE_ID_LEN] = {};
-	const struct descriptor *node;
-	union endpoint endpoint;
+	const struct descriptor *node = directory_find_node_id(cli_directory(), node_id);
 
-	nl_copy(link, HORNET_A_LINK_NODE_ID, node_id, sizeof(node_id));
-	node = directory_find_node_id(cli_directory(), node_id);
-	out_number("id", "%s:", (s64)nl_number(link, HORNET_A_LINK_ID));
-	out_string("node_id", node ? NULL : " %s", hex_text(node_id, sizeof(node_id)).s);
+	out_string("node_id", node ? NULL : " %s", hex_text(node_id, HORNET_NODE_ID_LEN).s);
 	if (node)
 		out_string("identity", *node->nickname ? NULL : " %s",
 			   identity_text(descriptor_identity(node)).s);
 	if (node && *node->nickname)
 		out_string("nickname", " %s", node->nickname);
+}
+
+void print_link(const struct nl_message *link)
+{
+	u64 state = nl_number(link, HORNET_A_LINK_STATE);
+	u64 cause = nl_number(link, HORNET_A_LINK_FRAGMENTING);
+	u8 node_id[HORNET_NODE_ID_LEN] = {};
+	union endpoint endpoint;
+
+	nl_copy(link, HORNET_A_LINK_NODE_ID, node_id, sizeof(node_id));
+	out_number("id", "%s:", (s64)nl_number(link, HORNET_A_LINK_ID));
+	print_neighbour(node_id);
 	if (nl_endpoint(link, HORNET_A_LINK_ENDPOINT, &endpoint))
 		out_string("endpoint", " %s", endpoint_text(&endpoint).s);
 	out_string("state", " %s",

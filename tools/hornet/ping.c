@@ -30,14 +30,6 @@ static void interrupt(int signal __always_unused)
 	interrupted = true;
 }
 
-static s64 monotonic_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (s64)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 static bool take_option(char ***args, struct ping *ping)
 {
 	const char *value = take(args, "count") ?: take(args, "-c");

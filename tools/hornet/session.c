@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "cli.h"
 
-static void print_path(const struct nl_message *session, int type, const char *key,
-		       const char *label)
+void print_path(const struct nl_message *message, int type, const char *key, const char *label)
 {
 	struct relay_list path;
 
-	nl_relays(session, type, &path);
+	nl_relays(message, type, &path);
 	if (!path.count)
 		return;
 	out_text("    %s", label);

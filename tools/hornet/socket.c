@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What ping and cat share. */
-#include <linux/sockios.h>
+/* What the commands that open sockets share. */
+#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "cli.h"
+#include "common/stream.h"
 
 static void resolve(const char *name, u8 identity[IDENTITY_LEN])
 {
@@ -58,26 +59,17 @@ s64 seconds_arg(const char *name, const char *text)
 	return (s64)(seconds * 1000);
 }
 
-int socket_open(const struct socket_options *options)
+char *split_port(char *word)
 {
-	int fd;
+	char *colon = strrchr(word, ':');
 
-	need_node();
-	fd = socket((int)nl_number(&cli.nl.reply, HORNET_A_NODE_FAMILY), SOCK_DGRAM | SOCK_CLOEXEC,
-		    HORNET_PROTO_ONION);
-	if (fd < 0)
-		die("cannot open a socket: %s; a sandbox must allow the address family AF_ASH",
-		    strerror(errno));
-	if (options->path_length && setsockopt(fd, SOL_HORNET, HORNET_PATH_LENGTH,
-					       &options->path_length, sizeof(options->path_length)))
-		die("path-length: %s", strerror(errno));
-	if (options->path.count && setsockopt(fd, SOL_HORNET, HORNET_PATH, options->path.identities,
-					      options->path.count * IDENTITY_LEN))
-		die("path: %s", strerror(errno));
-	return fd;
+	if (!colon)
+		return NULL;
+	*colon = '\0';
+	return colon + 1;
 }
 
-void socket_connect(int fd, const char *name, u16 port)
+struct sockaddr_hornet socket_address(const char *name, u16 port)
 {
 	struct sockaddr_hornet address = {
 		.shn_family = hornet_family(),
@@ -86,7 +78,81 @@ void socket_connect(int fd, const char *name, u16 port)
 	};
 
 	resolve(name, address.shn_addr);
-	if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
+	return address;
+}
+
+int socket_try_open(const struct socket_options *options, int family, int flags)
+{
+	int type = options->stream ? SOCK_STREAM : SOCK_DGRAM;
+	int fd = socket(family, type | SOCK_CLOEXEC | flags, HORNET_PROTO_ONION), ret = 0;
+
+	if (fd < 0 && (errno == EAFNOSUPPORT || errno == EPERM || errno == EACCES))
+		return error_set(&cli.err, -errno,
+				 "cannot open a socket: %s; a sandbox must allow the address family AF_ASH",
+				 strerror(errno));
+	if (fd < 0 && errno == ESOCKTNOSUPPORT)
+		return error_set(&cli.err, -errno,
+				 "the module that is loaded has no streams; load a newer one");
+	if (fd < 0)
+		return error_errno(&cli.err, "cannot open a socket");
+	if (options->path_length && setsockopt(fd, SOL_HORNET, HORNET_PATH_LENGTH,
+					       &options->path_length, sizeof(options->path_length)))
+		ret = error_errno(&cli.err, "path-length");
+	else if (options->path.count &&
+		 setsockopt(fd, SOL_HORNET, HORNET_PATH, options->path.identities,
+			    options->path.count * IDENTITY_LEN))
+		ret = error_errno(&cli.err, "path");
+	if (ret)
+		close(fd);
+	return ret ?: fd;
+}
+
+int socket_open(const struct socket_options *options)
+{
+	int fd;
+
+	need_node();
+	fd = socket_try_open(options, (int)nl_number(&cli.nl.reply, HORNET_A_NODE_FAMILY), 0);
+	if (fd < 0)
+		die("%s", cli.err.text);
+	return fd;
+}
+
+void socket_bind(int fd, u16 port)
+{
+	struct sockaddr_hornet address = { .shn_family = hornet_family(), .shn_port = htons(port) };
+
+	if (!nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER))
+		fprintf(stderr,
+			"hornet: only this node can send here: %s lacks the role server\n",
+			cli.layout.config);
+	if (!bind(fd, (struct sockaddr *)&address, sizeof(address)))
+		return;
+	if (errno == EACCES || errno == EPERM)
+		die("this user may not serve port %u; see \"users\" under [server] in %s", port,
+		    cli.layout.config);
+	die("port %u: %s", port, strerror(errno));
+}
+
+int socket_listen(u16 port)
+{
+	int fd = socket_open(&(struct socket_options) { .stream = true });
+
+	socket_bind(fd, port);
+	if (nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER) &&
+	    !nl_number(&cli.nl.reply, HORNET_A_NODE_STREAMS))
+		fprintf(stderr, "hornet: only this node can connect here: %s turns streams off\n",
+			cli.layout.config);
+	if (listen(fd, SOMAXCONN) || fcntl(fd, F_SETFL, O_NONBLOCK))
+		die("port %u: %s", port, strerror(errno));
+	return fd;
+}
+
+void socket_connect(int fd, const char *name, u16 port)
+{
+	struct sockaddr_hornet address = socket_address(name, port);
+
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) && errno != EINPROGRESS)
 		socket_die(fd);
 }
 
@@ -102,25 +168,29 @@ static const char *const advice[] = {
 	[HORNET_REASON_NO_ANSWER] = "check \"hornet status\" on the relays and the destination",
 	[HORNET_REASON_REFUSED] = "check the port, and that the destination has the role server",
 	[HORNET_REASON_BUSY] = "try again later",
+	[HORNET_REASON_NO_STREAMS] = "it must turn them on, and you need its new descriptor",
 };
+
+struct error failure_text(int code, int reason)
+{
+	struct error err;
+
+	if (!reason)
+		error_format(&err, "%s", strerror(code));
+	else if ((size_t)reason < ARRAY_SIZE(advice) && advice[reason])
+		error_format(&err, "%s: %s; %s", strerror(code), hornet_reason_text(reason),
+			     advice[reason]);
+	else
+		error_format(&err, "%s: %s", strerror(code), hornet_reason_text(reason));
+	return err;
+}
 
 void socket_die(int fd)
 {
-	socklen_t len = sizeof(unsigned int);
-	unsigned int reason = 0;
-	int code = errno;
-
-	getsockopt(fd, SOL_HORNET, HORNET_REASON, &reason, &len);
-	if (!reason)
-		die("%s", strerror(code));
-	if (reason < ARRAY_SIZE(advice) && advice[reason])
-		die("%s: %s; %s", strerror(code), hornet_reason_text((int)reason), advice[reason]);
-	die("%s: %s", strerror(code), hornet_reason_text((int)reason));
+	die("%s", failure_text(errno, stream_reason(fd)).text);
 }
 
 bool socket_has_unsent(int fd)
 {
-	int bytes = 0;
-
-	return !ioctl(fd, SIOCOUTQ, &bytes) && bytes;
+	return stream_unsent(fd);
 }

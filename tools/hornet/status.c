@@ -7,6 +7,32 @@ static void print_count(const char *key, const char *format, int type)
 		out_number(key, format, (s64)nl_number(&cli.nl.reply, type));
 }
 
+/* An older module reports none of these, and other users than root get only the limits. */
+static void print_circuits(const struct nl_message *node)
+{
+	if (!nl_has(node, HORNET_A_NODE_STREAMS))
+		return;
+	out_flag("streams", NULL, nl_number(node, HORNET_A_NODE_STREAMS));
+	if (nl_has(node, HORNET_A_NODE_CIRCUITS)) {
+		print_count("circuits", "circuits     %s", HORNET_A_NODE_CIRCUITS);
+		print_count("circuit_bytes", ", queueing %s bytes", HORNET_A_NODE_CIRCUIT_BYTES);
+		print_count("circuit_peak", " (peak %s)\n", HORNET_A_NODE_CIRCUIT_PEAK);
+	}
+	print_count("circuit_port",
+		    nl_number(node, HORNET_A_NODE_CIRCUIT_PORT) ? "circuit port %s\n" : NULL,
+		    HORNET_A_NODE_CIRCUIT_PORT);
+	print_count("max_circuits", cli.stats ? "max circuits %s" : NULL,
+		    HORNET_A_NODE_MAX_CIRCUITS);
+	print_count("neighbour_circuits", cli.stats ? "; for one neighbour %s" : NULL,
+		    HORNET_A_NODE_NEIGHBOUR_CIRCUITS);
+	print_count("dedicated_circuits", cli.stats ? ", of them %s dedicated\n" : NULL,
+		    HORNET_A_NODE_DEDICATED_CIRCUITS);
+	print_count("circuit_memory", cli.stats ? "max queued   %s MiB" : NULL,
+		    HORNET_A_NODE_CIRCUIT_MEMORY);
+	print_count("neighbour_memory", cli.stats ? "; for one neighbour %s%%\n" : NULL,
+		    HORNET_A_NODE_NEIGHBOUR_MEMORY);
+}
+
 static void print_node(const struct nl_message *node)
 {
 	const u8 *identity = nl_bytes(node, HORNET_A_NODE_IDENTITY, IDENTITY_LEN);
@@ -22,6 +48,7 @@ static void print_node(const struct nl_message *node)
 	print_count("links", "links        %s\n", HORNET_A_NODE_LINKS);
 	print_count("flows", "flows        %s\n", HORNET_A_NODE_FLOWS);
 	print_count("sessions", "sessions     %s\n", HORNET_A_NODE_SESSIONS);
+	print_circuits(node);
 	print_count("cell_rate", cli.stats ? "cell rate    %s/s\n" : NULL, HORNET_A_NODE_CELL_RATE);
 	print_count("setup_rate", cli.stats ? "setup rate   %s/s\n" : NULL,
 		    HORNET_A_NODE_SETUP_RATE);
