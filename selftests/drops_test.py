@@ -8,7 +8,7 @@ import struct
 import time
 
 from lab import bare, ends
-from lab.bare import Bare, flip
+from lab.bare import flip, start
 from lab.ends import ModelSource
 from lib import ktap
 from lib.ktap import equal
@@ -21,16 +21,7 @@ HANDSHAKE_RATE = 10_000
 # No neighbour can cause these.
 LOCAL_CAUSES = {"drop_unsent", "drop_no_memory"}
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
-
-
-def start(net, **settings):
-    node = ktap.use(Bare(net, **{"cell_rate": 2000, **settings}))
-    return node, node.neighbour(), node.neighbour()
+ktap.fixture(bare.net)
 
 
 def start_flow(net):

@@ -11,6 +11,7 @@ import socket
 import hornet
 import lab
 from hornet import Reason
+from lab.topologies import lone, small
 from lib import ktap
 from lib.ktap import equal, raises
 from lib.traffic import (
@@ -38,22 +39,6 @@ NOBODY = hornet.format_identity(bytes(range(32)))
 def net():
     with lab.star(hornet.HORNET_MAX_RELAYS) as network:
         yield network
-
-
-def small():
-    """A network of the case's own, with one relay."""
-    network = ktap.use(lab.star(1, start=False))
-    network["client"].configure("client", path_length=1)
-    network.start()
-    return network
-
-
-def lone():
-    """A client that knows nobody."""
-    node = ktap.use(lab.Lab("client"))["client"]
-    node.init("client")
-    node.start()
-    return node
 
 
 def advance(nodes, seconds):
@@ -269,13 +254,13 @@ def test_silent_destination_and_guard():
 
 
 def test_no_daemon():
-    node = lone()
+    node = lone("client")
     node.stop()
     fail_with(connected(node, (NOBODY, 7)), errno.ENETDOWN, Reason.NO_DAEMON)
 
 
 def test_stuck_daemon():
-    node = lone()
+    node = lone("client")
     with paused(node):
         sock = connected(node, (NOBODY, 7))
         with fails(errno.EHOSTUNREACH, Reason.NO_ANSWER):
@@ -283,7 +268,7 @@ def test_stuck_daemon():
 
 
 def test_stopping_the_node():
-    node = lone()
+    node = lone("client")
     server = serving(node)
     client = connected(node, server.getsockname())
     node.stop()
@@ -332,7 +317,7 @@ def test_incomplete_messages_are_dropped():
 
 
 def test_least_recently_used_flow_goes():
-    node = lone()
+    node = lone("client")
     client, servers = opened(node), [serving(node) for _ in range(257)]
     peers = []
     for server in servers:
@@ -345,7 +330,7 @@ def test_least_recently_used_flow_goes():
 
 
 def test_flows_of_one_user():
-    node = lone()
+    node = lone("client")
     servers = [serving(node).getsockname() for _ in range(32)]
     clients = [opened(node) for _ in range(32)]
     for client in clients:

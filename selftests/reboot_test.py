@@ -7,27 +7,13 @@ import os
 import signal
 from pathlib import Path
 
-import lab
 from lab import module
+from lab.topologies import lone, small
 from lab.visitor import descriptors, relink, visitor
 from lib import ktap
 from lib.ktap import equal
 from lib.nodes import DAY, logs, move_clocks, now, onion_keys, settle, state_file, stored, warnings
 from lib.traffic import ask, count, pair
-
-
-def small():
-    net = ktap.use(lab.star(1, start=False))
-    net["client"].configure("client", path_length=1)
-    net.start()
-    return net
-
-
-def lone_relay():
-    node = ktap.use(lab.Lab("relay"))["relay"]
-    node.init("relay")
-    node.start()
-    return node
 
 
 def on_disk(node, secret):
@@ -92,7 +78,7 @@ def test_rule_8_module_reload_reopens_nothing():
 
 
 def test_rule_8_ceiling_is_on_disk_first():
-    node = lone_relay()
+    node = lone("relay")
 
     def ceilings():
         """The kernel's is read first, so a daemon that works in the right order cannot be caught out."""
@@ -135,7 +121,7 @@ def test_rule_8_key_with_a_distant_floor_is_replaced():
 
 
 def test_rule_8_keys_without_ceilings_are_replaced():
-    node = lone_relay()
+    node = lone("relay")
     old = {entry["id"] for entry in stored(node, "keys.json")["onion"]}
     node.cli("stop")
     state_file(node, "ceilings.json").unlink()
@@ -144,7 +130,7 @@ def test_rule_8_keys_without_ceilings_are_replaced():
 
 
 def test_rule_8_old_secrets_are_erased():
-    node, sv = lone_relay(), os.urandom(32)
+    node, sv = lone("relay"), os.urandom(32)
     ask(node, "key-set", type="sv", secret=sv)
     node.restart()
     first, second, *_ = stored(node, "keys.json")["onion"]

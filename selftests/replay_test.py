@@ -7,7 +7,7 @@ import os
 import time
 
 from lab import bare
-from lab.bare import Bare, flip
+from lab.bare import flip, start
 from lib import ktap
 from lib.ktap import equal, wait_for
 from model.layers import CellType
@@ -18,16 +18,7 @@ from model.sphinx import SetupStep
 STALE_DATA = "replay", "floor", "fs"
 STALE_SETUP = "setup_replay", "floor"
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
-
-
-def start(net, **settings):
-    node = ktap.use(Bare(net, **{"cell_rate": 2000, **settings}))
-    return node, node.neighbour(), node.neighbour()
+ktap.fixture(bare.net)
 
 
 def set_up(node, a, b):

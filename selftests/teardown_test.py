@@ -16,6 +16,7 @@ import lab
 from lab import module
 from lab.namespace import run
 from lab.visitor import descriptors, flooding, visitor
+from lab.topologies import small
 from lib import ktap
 from lib.ktap import equal, raises
 from lib.traffic import MAX, ask, connected, count, events, exchange, fails, opened, pair, paused, serving
@@ -41,13 +42,6 @@ def devices(net):
 
 def host():
     return ktap.use(lab.Lab("host"))["host"]
-
-
-def small(relays=1):
-    net = ktap.use(lab.star(relays, start=False))
-    net["client"].configure("client", path_length=relays)
-    net.start()
-    return net
 
 
 def busy():

@@ -277,3 +277,15 @@ class Bare:
             for packet in capture.packets():
                 if packet.outgoing and packet.source == self.host.ipv4 and not packet.fragment:
                     assert any(item.is_probe(packet.payload) for item in self.neighbours), f"it answered: {packet}"
+
+
+def net() -> Iterator[Lab]:
+    """A fixture: the lab for one bare node."""
+    with network("node") as lab:
+        yield lab
+
+
+def start(lab: Lab, **settings: Any) -> tuple[Bare, Neighbour, Neighbour]:
+    """A node with small replay filters and two neighbours, until the case ends."""
+    node = ktap.use(Bare(lab, **{"cell_rate": 2000, **settings}))
+    return node, node.neighbour(), node.neighbour()

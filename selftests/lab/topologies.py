@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Ready networks. Each is a context manager that tears itself down."""
+"""Ready networks. Each is a context manager that tears itself down, or lasts until the case ends."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from lib import ktap
+
 from .network import Lab
+from .node import Node
 
 
 def star(relays: int, *, version: int = 4, start: bool = True, prefix: str | None = None) -> Lab:
@@ -34,6 +37,22 @@ def line3(*, version: int = 4, start: bool = True, prefix: str | None = None) ->
        +-----------+-------- router -------+-----------+
     """
     return star(3, version=version, start=start, prefix=prefix)
+
+
+def small(relays: int = 1) -> Lab:
+    """A star whose paths take in all its relays, until the case ends."""
+    lab = ktap.use(star(relays, start=False))
+    lab["client"].configure("client", path_length=relays)
+    lab.start()
+    return lab
+
+
+def lone(role: str) -> Node:
+    """A running node that knows nobody, until the case ends."""
+    node = ktap.use(Lab(role))[role]
+    node.init(role)
+    node.start()
+    return node
 
 
 # What "up" offers.
