@@ -13,7 +13,13 @@ SONAME := libhornet.so.1
 PROGRAMS := $(strip $(foreach name,hornet hornetd,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name))))
 LIB_SOURCES := $(wildcard $(TOP)/tools/lib/*.c)
 
-all: $(PROGRAMS) $(O)/$(SONAME)
+# hornetd looks for them beside its own folder, whether it is installed or not.
+TEMPLATES := $(patsubst $(TOP)/%,$(O)/share/hornet/%,$(wildcard $(TOP)/ipsec/*.json))
+
+all: $(PROGRAMS) $(O)/$(SONAME) $(TEMPLATES)
+
+$(TEMPLATES): $(O)/share/hornet/%: $(TOP)/%
+	install -Dm 644 $< $@
 
 $(O)/bin/hornet: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
 $(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c))
@@ -27,6 +33,7 @@ $(O)/$(SONAME): $(call objects,$(LIB_SOURCES)) lib/libhornet.map
 
 install: all install-lib
 	$(if $(PROGRAMS),install -Dm 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS))
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/share/hornet/ipsec $(TEMPLATES)
 
 install-lib: $(O)/$(SONAME)
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h

@@ -14,7 +14,7 @@ endif
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 HORNET_CFLAGS := -std=gnu11 -Wall -Wextra $(if $(WERROR),-Werror) -fPIC -fstack-protector-strong \
-	-D_GNU_SOURCE -I$(TOP)/uapi -I$(TOP)/kernel -I$(TOP)/tools -I$(TOP)/tools/lib \
+	-D_GNU_SOURCE -iquote $(TOP) -I$(TOP)/uapi -I$(TOP)/kernel -I$(TOP)/tools -I$(TOP)/tools/lib \
 	$(shell pkg-config --cflags $(PACKAGES))
 LDFLAGS += -Wl,--as-needed,-z,relro,-z,now
 LDLIBS += $(shell pkg-config --libs $(PACKAGES))
@@ -30,7 +30,7 @@ $(O)/obj/%.o: $(TOP)/%.c
 
 # Everything that more than one program uses.
 ARCHIVE := $(O)/libshared.a
-$(ARCHIVE): $(call objects,$(CRYPTO_SOURCES) $(wildcard $(addprefix $(TOP)/,kernel/wire/*.c tools/common/*.c tools/lib/*.c)))
+$(ARCHIVE): $(call objects,$(CRYPTO_SOURCES) $(wildcard $(addprefix $(TOP)/,ipsec/*.c kernel/wire/*.c tools/common/*.c tools/lib/*.c)))
 	rm -f $@
 	$(AR) qcs $@ $^
 

@@ -124,9 +124,16 @@ class Lab:
 
     def start(self) -> None:
         """Start hornetd wherever there is a configuration and no daemon. Clients come last."""
-        for node in sorted(self, key=lambda node: node.role == "client"):
-            if node.role and node.pid is None:
-                node.start()
+        nodes = [node for node in self if node.role and node.pid is None]
+        with_ipsec = [node for node in nodes if node.ipsec]
+        for node in with_ipsec:
+            node.charon.launch()
+        for node in with_ipsec:
+            node.charon.start()
+        for node in sorted(nodes, key=lambda node: node.role == "client"):
+            node.start()
+        for node in with_ipsec:
+            node.wait_for_ipsec()
 
     def advance_clocks(self, seconds: int) -> None:
         for node in self:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from lib import ktap
 
+from .ipsec import Charon
 from .namespace import CommandError, Namespace, run
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Node(Namespace):
         self.ipv4, self.gateway4 = f"10.{number}.0.2", f"10.{number}.0.1"
         self.ipv6, self.gateway6 = f"fd00:{number}::2", f"fd00:{number}::1"
         self.role: str | None = None
+        self.ipsec = False
+        self.charon = Charon(self)
         self.descriptors = f"{folder}/descriptors"
         self.config_file = f"/etc/netns/{netns}/hornet/hornet.conf"
         self.state_folder = f"/var/lib/hornet/netns/{netns}"
@@ -50,6 +53,14 @@ class Node(Namespace):
 
     def counters(self) -> dict[str, int]:
         return dict(self.json("stats"))
+
+    def ipsec_states(self) -> dict[str, str]:
+        """What "hornet ipsec" says of each neighbour, by nickname."""
+        return {peer.get("nickname", peer["identity"]): peer["state"] for peer in self.json("ipsec")}
+
+    def wait_for_ipsec(self) -> None:
+        """Return once charon has a connection for each peer."""
+        ktap.wait_for(lambda: "unloaded" not in self.ipsec_states().values(), f"{self.name}'s IPsec connections")
 
     @cached_property
     def identity(self) -> str:
@@ -73,7 +84,10 @@ class Node(Namespace):
         return sock
 
     def init(self, role: str, *addresses: str, **settings: object) -> None:
-        """Make keys, a configuration and a descriptor. `settings` are more words for "hornet init"."""
+        """Make keys, a configuration and a descriptor. `settings` are more words for "hornet init".
+
+        With ipsec="yes", Lab.start() gives the node a charon.
+        """
         words: list[object] = []
         for address in addresses or (() if role == "client" else (self.ipv4,)):
             words += ["address", address]
@@ -81,6 +95,7 @@ class Node(Namespace):
             words += pair
         self.cli("init", role, *words)
         self.role = role
+        self.ipsec = settings.get("ipsec") == "yes"
 
     def configure(self, section: str, **settings: object) -> None:
         """Change the configuration file, with "_" in a name for "-". A list gives a line each, and None removes."""
@@ -164,5 +179,6 @@ class Node(Namespace):
 
     def erase(self) -> None:
         """Remove the configuration and the state."""
+        self.charon.erase()
         for folder in (f"/etc/netns/{self.netns}", self.state_folder):
             shutil.rmtree(folder, ignore_errors=True)

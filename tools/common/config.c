@@ -202,6 +202,10 @@ static const struct setting settings[] = {
 	{ "node", "dedicated-circuits", set_number, false, AT(dedicated_circuits), 0, 1000000 },
 	{ "node", "circuit-memory", set_number, false, AT(circuit_memory), 4, 2047 },
 	{ "node", "neighbour-memory", set_number, false, AT(neighbour_memory), 1, 100 },
+	{ "node", "ipsec", set_switch, false, AT(ipsec), 0, 0 },
+	{ "node", "circuit-port", set_number, false, AT(circuit_port), CIRCUIT_PORT_MIN,
+	  UINT16_MAX },
+	{ "node", "charon-socket", set_path, false, AT(charon_socket), 0, CONFIG_SOCKET_MAX },
 	{ "client", "path-length", set_number, false, AT(path_length), 1, HORNET_MAX_RELAYS },
 	{ "client", "guards", add_guard, true, 0, 0, CONFIG_MAX_GUARDS },
 	{ "server", "users", add_user, true, AT(users), 0, 0 },
@@ -336,6 +340,26 @@ static int line_of(const struct parser *parser, const char *section, const char 
 	return parser->set_at[find_setting(section, key, parser->err) - settings];
 }
 
+static int check_ipsec(struct parser *parser)
+{
+	const struct config *config = parser->config;
+	int line = line_of(parser, "node", "ipsec");
+	bool clash = config->circuit_port == config->port;
+
+	if (!config->ipsec)
+		return 0;
+	if (!config->roles || !config->streams)
+		return error_set(parser->err, line,
+				 "ipsec: only a relay or server that takes streams can use it");
+	for (unsigned int i = 0; i < config->address_count; i++)
+		clash |= config->circuit_port == endpoint_port(&config->addresses[i]);
+	if (clash)
+		return error_set(parser->err, line_of(parser, "node", "circuit-port") ?: line,
+				 "\"circuit-port\" is %u, which the node's links use; set another",
+				 config->circuit_port);
+	return 0;
+}
+
 /* Defaults and checks that depend on other settings. Returns the line at fault, or 0. */
 static int complete(struct parser *parser)
 {
@@ -383,6 +407,7 @@ int config_parse(struct config *config, const char *name, const char *text, size
 		.neighbour_circuits = 4096,
 		.dedicated_circuits = 2048,
 		.neighbour_memory = 50,
+		.circuit_port = 4677,
 		.path_length = 3,
 	};
 	if (memchr(text, '\0', len))
@@ -398,7 +423,7 @@ int config_parse(struct config *config, const char *name, const char *text, size
 	line = ini_parse_stream(read_line, &parser, handle, &parser);
 	free(copy);
 	if (!line)
-		line = complete(&parser);
+		line = complete(&parser) ?: check_ipsec(&parser);
 	else if (line != parser.failed_line)
 		error_format(err, "expected \"[section]\" or \"setting = value\"");
 	if (!line)
@@ -422,6 +447,10 @@ int config_load(struct config *config, const struct layout *layout, struct error
 	ret = config_parse(config, layout->config, text, len, err);
 	if (!ret && !*config->descriptors)
 		memcpy(config->descriptors, layout->descriptors, sizeof(layout->descriptors));
+	/* A path that is cut short is too long for hornetd's own socket as well. */
+	if (!ret && !*config->charon_socket)
+		snprintf(config->charon_socket, sizeof(config->charon_socket), "%.95s/charon.vici",
+			 *layout->netns ? layout->run : "/run");
 	return ret;
 }
 

@@ -10,6 +10,9 @@
 #define CONFIG_DEFAULT_USER	"hornet"
 #define CONFIG_MAX_IDS		64
 #define CONFIG_MAX_GUARDS	8
+#define CIRCUIT_PORT_MIN	1024
+/* The size of sun_path. */
+#define CONFIG_SOCKET_MAX	108
 
 struct id_list {
 	unsigned int count;
@@ -34,6 +37,9 @@ struct config {
 	u32 max_circuits, neighbour_circuits, dedicated_circuits;
 	u32 circuit_memory;	/* 0 to go by the host's memory */
 	u32 neighbour_memory;
+	bool ipsec;
+	u32 circuit_port;
+	char charon_socket[CONFIG_SOCKET_MAX];
 
 	u32 path_length;
 	unsigned int guard_count;

@@ -67,6 +67,37 @@ int signer_save(const struct signer *signer, const struct folder *folder, struct
 	return store_save(folder, SIGNER_FILE, root, 0600, err);
 }
 
+static void ike_key_complete(struct ike_key *key)
+{
+	u8 secret[crypto_sign_SECRETKEYBYTES];
+
+	crypto_sign_seed_keypair(key->public, secret, key->seed);
+	explicit_bzero(secret, sizeof(secret));
+}
+
+bool ike_key_from_json(json_t *root, void *object)
+{
+	struct ike_key *key = object;
+
+	if (!store_get_hex(root, "secret", key->seed, sizeof(key->seed)))
+		return false;
+	ike_key_complete(key);
+	return true;
+}
+
+int ike_key_load(struct ike_key *key, const struct folder *folder, struct error *err)
+{
+	int ret = store_load(folder, IKE_KEY_FILE, ike_key_from_json, key, err);
+
+	if (ret != -ENOENT)
+		return ret;
+	randombytes_buf(key->seed, sizeof(key->seed));
+	ike_key_complete(key);
+	return store_save(folder, IKE_KEY_FILE,
+			  json_pack("{so}", "secret", store_hex(key->seed, sizeof(key->seed))),
+			  0600, err);
+}
+
 void keypair_complete(struct keypair *pair)
 {
 	crypto_scalarmult_base(pair->public, pair->secret);

@@ -12,6 +12,7 @@
 #define SIGNER_FILE		"signing-key.json"
 #define KEYS_FILE		"keys.json"
 #define CEILINGS_FILE		"ceilings.json"
+#define IKE_KEY_FILE		"ike-key.json"
 #define OWN_DESCRIPTOR_FILE	"descriptor"
 
 #define CERTIFICATE_LIFETIME	(365 * DAY)
@@ -27,6 +28,11 @@ struct signer {
 struct keypair {
 	u8 secret[HORNET_X25519_LEN];
 	u8 public[HORNET_X25519_LEN];
+};
+
+struct ike_key {
+	u8 seed[crypto_sign_SEEDBYTES];
+	u8 public[crypto_sign_PUBLICKEYBYTES];
 };
 
 struct onion_key {
@@ -52,6 +58,10 @@ int identity_load(const struct layout *layout, u8 identity[IDENTITY_LEN], struct
 /* Make a signing key, certified by the identity whose secret is @seed. */
 void signer_create(struct signer *signer, const u8 seed[crypto_sign_SEEDBYTES], s64 now);
 int signer_save(const struct signer *signer, const struct folder *folder, struct error *err);
+
+store_parser ike_key_from_json;
+/* Makes and stores one if there is none. */
+int ike_key_load(struct ike_key *key, const struct folder *folder, struct error *err);
 
 /* Sets the public key from the secret one. */
 void keypair_complete(struct keypair *pair);

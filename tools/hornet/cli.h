@@ -36,7 +36,7 @@ struct object {
 extern const struct object cat_object, clock_object, descriptor_object, guard_object,
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
-extern const struct object circuit_object, forward_object, perf_object;
+extern const struct object circuit_object, forward_object, ipsec_object, perf_object;
 
 /* cli.c */
 __printf(1, 2) _Noreturn void die(const char *format, ...);

@@ -13,7 +13,8 @@
 static bool take_setting(char ***args, struct config *config)
 {
 	static const char *const keys[] = {
-		"address", "port", "nickname", "family", "descriptors", "user",
+		"address", "port", "nickname", "family", "descriptors", "user", "ipsec",
+		"circuit-port",
 	};
 	char path[PATH_MAX], cwd[PATH_MAX / 2];
 
@@ -72,6 +73,7 @@ static void write_setting(FILE *out, const char *comment, const char *key, const
 static char *compose(const struct config *config)
 {
 	char addresses[DESCRIPTOR_MAX_ENDPOINTS * sizeof(struct text)] = "", port[16] = "";
+	char circuit_port[16] = "";
 	char *text, *end = addresses;
 	size_t len;
 	FILE *out = open_memstream(&text, &len);
@@ -82,6 +84,8 @@ static char *compose(const struct config *config)
 		end = stpcpy(stpcpy(end, i ? ", " : ""), endpoint_text(&config->addresses[i]).s);
 	if (config->port)
 		snprintf(port, sizeof(port), "%u", config->port);
+	if (config->circuit_port)
+		snprintf(circuit_port, sizeof(circuit_port), "%u", config->circuit_port);
 
 	fprintf(out, "# HORNET. After a change, run \"hornet%s reload\".\n\n[node]\nversion = %d\n",
 		cli.layout.option, CONFIG_VERSION);
@@ -100,6 +104,9 @@ static char *compose(const struct config *config)
 	write_setting(out, "The folder of descriptors. This node's own is published there.",
 		      "descriptors", config->descriptors, cli.layout.descriptors);
 	write_setting(out, "hornetd runs as this user.", "user", config->user, "");
+	write_setting(out, "Give circuits their own TCP connections, in ESP. It needs strongSwan.",
+		      "ipsec", config->ipsec ? "yes" : "", "no");
+	write_setting(out, "The TCP port for those.", "circuit-port", circuit_port, "4677");
 	fputs("\n# Cells and setups admitted per second, links, and lanes to send on.\n"
 	      "#cell-rate = 25000\n#setup-rate = 500\n#max-links = 8192\n#lanes = 1\n"
 	      "\n# Whether a relay or server takes streams, on the TCP port of the same number.\n"
@@ -197,6 +204,20 @@ static void make_keys(const struct folder *daemon, const struct config *config, 
 	check(keys_save(keys, daemon, &cli.err));
 }
 
+static struct circuit_offer make_offer(const struct folder *daemon, const struct config *config)
+{
+	struct circuit_offer offer = { .taken = config->streams };
+	struct ike_key key;
+
+	if (!config->ipsec)
+		return offer;
+	check(ike_key_load(&key, daemon, &cli.err));
+	offer.port = config->circuit_port;
+	memcpy(offer.ike_key, key.public, sizeof(offer.ike_key));
+	explicit_bzero(&key, sizeof(key));
+	return offer;
+}
+
 static void publish(const struct folder *daemon, const struct folder *descriptors,
 		    const struct descriptor_blob *blob)
 {
@@ -211,6 +232,8 @@ static void publish(const struct folder *daemon, const struct folder *descriptor
 	for (unsigned int i = 0; i < descriptor.endpoint_count; i++)
 		out_text("Other nodes must reach this one over UDP and TCP at %s.\n",
 			 endpoint_text(&descriptor.endpoints[i]).s);
+	if (descriptor.circuits.port)
+		out_text("For IPsec they also need UDP ports 500 and 4500, and ESP.\n");
 }
 
 static void create(struct config *config, const char *text)
@@ -233,7 +256,7 @@ static void create(struct config *config, const char *text)
 	make_identity(&state, &daemon, now, &signer);
 	make_keys(&daemon, config, now, &keys);
 	if (config->roles) {
-		struct circuit_offer circuits = { .taken = config->streams };
+		struct circuit_offer circuits = make_offer(&daemon, config);
 
 		keys_describe(&keys, &signer, config, &circuits, now, &blob);
 		publish(&daemon, &descriptors, &blob);
@@ -284,6 +307,7 @@ const struct object init_object = {
 	.usage = "Usage: hornet init { client | relay | server | relay server }\n"
 		 "                   [address ADDRESS[:PORT]]... [port PORT] [nickname NAME]\n"
 		 "                   [family NAME] [descriptors FOLDER] [user NAME]\n"
+		 "                   [ipsec { yes | no }] [circuit-port PORT]\n"
 		 "\n"
 		 "A relay or server advertises this host's own addresses, unless some are given.\n"
 		 "Keys that exist are kept.\n",

@@ -11,6 +11,7 @@
 #include "common/keys.h"
 #include "common/netlink.h"
 #include "handshake.h"
+#include "ipsec/keeper.h"
 #include "seen.h"
 
 /* The node's clock. Only short timers run on any other. */
@@ -30,6 +31,7 @@ struct node_clock {
 struct own {
 	struct signer signer;
 	struct keys keys;
+	struct ike_key ike;		/* only if there is a parent */
 	struct circuit_offer circuits;
 	struct descriptor descriptor;
 	struct descriptor_blob blob;	/* empty for a client */
@@ -39,8 +41,28 @@ struct own {
 	struct error key_trouble, publish_trouble, stream_trouble;
 };
 
+struct ipsec_peer {
+	u8 node_id[HORNET_NODE_ID_LEN];
+	struct ike_peer ike;
+	enum peer_link link;
+	bool link_changed;		/* since the parent was told */
+	bool marked;			/* during a dump */
+};
+
+struct ipsec {
+	int channel;			/* to the parent, or -1 if there is none */
+	struct event *writable;
+	struct ike_self self;
+	struct ipsec_peer *peers;	/* by node id */
+	u32 count, peers_told;
+	bool table_told, kernel_told;
+	unsigned int conflicts;
+	struct error peer_trouble, charon_trouble;
+};
+
 struct daemon {
 	struct event_base *base;
+	bool failed;
 	struct layout layout;
 	struct config config;
 	u8 identity[IDENTITY_LEN];
@@ -48,6 +70,7 @@ struct daemon {
 	struct folder state, descriptors;
 	struct node_clock clock;
 	struct own own;
+	struct ipsec ipsec;
 
 	struct directory directory;
 	u64 fingerprint;
@@ -74,6 +97,20 @@ __printf(2, 3) void log_peer(const struct daemon *daemon, const char *format, ..
 
 /* sandbox.c */
 int sandbox_enter(const char *user, struct error *err);
+int sandbox_enter_parent(struct error *err);
+int stdio_to_null(void);
+
+/* parent.c. Only the child returns, with its end of the channel. */
+int parent_fork(const struct config *config, bool background, struct error *err);
+
+/* ipsec.c */
+int ipsec_watch(struct daemon *daemon, struct error *err);
+/* Bring the peers in line with the descriptors, the settings and the time. */
+void ipsec_update(struct daemon *daemon);
+void ipsec_handle_link(struct daemon *daemon, const struct nl_message *link);
+void ipsec_dialled(struct daemon *daemon, const u8 *node_id);
+/* Take all that is this node's out of charon. */
+void ipsec_withdraw(struct daemon *daemon);
 
 /* clock.c */
 s64 node_time(const struct daemon *daemon);

@@ -101,6 +101,24 @@ static bool check_streams(const struct daemon *daemon, s64 now __always_unused, 
 	       trouble(text, "this node takes no streams: %s", daemon->own.stream_trouble.text);
 }
 
+static bool check_ipsec(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	const struct ipsec *ipsec = &daemon->ipsec;
+	const char *why = *ipsec->peer_trouble.text ? ipsec->peer_trouble.text :
+						      ipsec->charon_trouble.text;
+
+	return *why && trouble(text, "IPsec is not kept up, so circuits may fail: %s", why);
+}
+
+static bool check_conflicts(const struct daemon *daemon, s64 now __always_unused,
+			    struct error *text)
+{
+	return daemon->ipsec.conflicts &&
+	       trouble(text, "%u neighbours go without IPsec, as %s; see \"hornet%s ipsec\"",
+		       daemon->ipsec.conflicts, "two descriptors claim one address or link key",
+		       daemon->layout.option);
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -114,6 +132,8 @@ static const struct {
 	{ "onion_keys", check_onion_keys },
 	{ "onion_key_floor", check_floor },
 	{ "streams", check_streams },
+	{ "ipsec", check_ipsec },
+	{ "ipsec_conflict", check_conflicts },
 };
 
 json_t *health_warnings(struct daemon *daemon)

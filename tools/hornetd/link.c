@@ -139,6 +139,7 @@ static void dial_end(struct dial *dial, bool answered)
 		explicit_bzero(dial->attempts, sizeof(dial->attempts));
 		dial->settled = true;
 		timer_start(dial->timer, SETTLE_MS);
+		ipsec_dialled(daemon, dial->node.node_id);
 	} else {
 		abandon(daemon, dial->node.node_id);
 		dial_free(dial);

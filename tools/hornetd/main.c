@@ -81,6 +81,9 @@ static void dispatch(const struct nl_message *event, void *data)
 	case HORNET_CMD_LINK_REQUEST_NTF:
 		link_handle_request(daemon, event);
 		break;
+	case HORNET_CMD_LINK_NTF:
+		ipsec_handle_link(daemon, event);
+		break;
 	case HORNET_CMD_FLOW_REQUEST_NTF:
 		source_handle_request(daemon, event);
 		break;
@@ -152,8 +155,21 @@ static int open_netlink(struct nl *nl, struct error *err)
 	return ret ? error_set(err, ret, "%s", nl->err.text) : 0;
 }
 
+/* A node that had IPsec until now needs the parent too, to take its peers away. */
+static int make_parent(struct daemon *daemon, bool background, struct error *err)
+{
+	struct nl *nl = &daemon->commands;
+
+	daemon->ipsec.channel = -1;
+	if (!daemon->config.ipsec &&
+	    (nl_get_node(nl) || !nl_number(&nl->reply, HORNET_A_NODE_CIRCUIT_PORT)))
+		return 0;
+	daemon->ipsec.channel = parent_fork(&daemon->config, background, err);
+	return MIN(daemon->ipsec.channel, 0);
+}
+
 /* Everything that needs privilege. The kernel checks who opened a netlink socket. */
-static int open_all(struct daemon *daemon, struct error *err)
+static int open_all(struct daemon *daemon, bool background, struct error *err)
 {
 	int ret, listener;
 
@@ -165,6 +181,9 @@ static int open_all(struct daemon *daemon, struct error *err)
 	      folder_open(&daemon->descriptors, daemon->config.descriptors, err) ?:
 	      control_lock(&daemon->layout, err);
 	if (ret < 0)
+		return ret;
+	ret = make_parent(daemon, background, err);
+	if (ret)
 		return ret;
 	listener = server_open(daemon, err);
 	if (listener < 0)
@@ -178,7 +197,7 @@ static int open_all(struct daemon *daemon, struct error *err)
 	    !watch(daemon, SIGINT, EV_SIGNAL, on_signal) ||
 	    !watch(daemon, SIGTERM, EV_SIGNAL, on_signal) || !watch(daemon, -1, 0, on_tick))
 		return error_errno(err, "cannot start the event loop");
-	return 0;
+	return daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err);
 }
 
 static int write_pid(const char *path, struct error *err)
@@ -214,12 +233,8 @@ static int fork_away(struct error *err)
 
 static int report_ready(int pipe, struct error *err)
 {
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-	    dup2(null, STDERR_FILENO) < 0 || write(pipe, "", 1) != 1)
+	if (stdio_to_null() || write(pipe, "", 1) != 1)
 		return error_errno(err, "cannot go to the background");
-	close(null);
 	close(pipe);
 	return 0;
 }
@@ -239,7 +254,8 @@ static int bring_up(struct daemon *daemon, const struct options *options, struct
 			return ready;
 	}
 
-	ret = open_all(daemon, err) ?: log_open(options->log, options->background, err);
+	ret = open_all(daemon, options->background, err) ?:
+	      log_open(options->log, options->background, err);
 	if (!ret && options->pid_file)
 		ret = write_pid(options->pid_file, err);
 	if (!ret && chdir("/"))
@@ -273,5 +289,6 @@ int main(int argc, char **argv)
 	else
 		ret = event_base_dispatch(daemon.base);
 	explicit_bzero(&daemon.own, sizeof(daemon.own));
-	return ret ? 1 : 0;
+	explicit_bzero(&daemon.ipsec.self, sizeof(daemon.ipsec.self));
+	return ret || daemon.failed ? 1 : 0;
 }

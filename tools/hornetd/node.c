@@ -87,6 +87,7 @@ static void scan(struct daemon *daemon, bool always)
 	daemon->fingerprint = fingerprint;
 	if (directory_load(&daemon->directory, &daemon->descriptors, log_skipped, &err))
 		log_line(LOG_ERR, "%s", err.text);
+	ipsec_update(daemon);
 }
 
 void node_rescan(struct daemon *daemon)
@@ -143,6 +144,10 @@ static int reload(struct daemon *daemon, struct error *err)
 		ret = error_set(err, -EINVAL, "the signing key belongs to another identity");
 	if (!ret && strcmp(config.user, daemon->config.user) != 0)
 		ret = error_set(err, -EINVAL, "a change of \"user\" needs a restart");
+	if (!ret && config.ipsec && daemon->ipsec.channel < 0)
+		ret = error_set(err, -EINVAL, "turning \"ipsec\" on needs a restart");
+	if (!ret && config.ipsec && strcmp(config.charon_socket, daemon->config.charon_socket) != 0)
+		ret = error_set(err, -EINVAL, "a change of \"charon-socket\" needs a restart");
 	if (!ret && strcmp(config.descriptors, daemon->config.descriptors) != 0)
 		ret = folder_open(&descriptors, config.descriptors, err);
 	if (!ret)
@@ -185,6 +190,7 @@ void node_tick(struct daemon *daemon)
 
 	if (ret == -ENOENT || (!ret && !nl_has(&nl->reply, HORNET_A_NODE_RUNNING))) {
 		log_line(LOG_INFO, ret ? "the module was unloaded" : "the node was stopped");
+		ipsec_withdraw(daemon);
 		event_base_loopbreak(daemon->base);
 		return;
 	}
@@ -193,6 +199,7 @@ void node_tick(struct daemon *daemon)
 		if (*daemon->own.stream_trouble.text)
 			streams_configure(daemon);
 		own_upkeep(daemon);
+		ipsec_update(daemon);
 	}
 	if (jumped || monotonic_ms() >= daemon->rescan_ms + RESCAN_INTERVAL * 1000L)
 		node_rescan(daemon);

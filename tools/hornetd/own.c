@@ -27,6 +27,8 @@ int own_load(struct daemon *daemon, struct error *err)
 
 	ret = store_load(&daemon->state, SIGNER_FILE, signer_from_json, &own->signer, err) ?:
 	      store_load(&daemon->state, KEYS_FILE, keys_from_json, &own->keys, err);
+	if (!ret && daemon->ipsec.channel >= 0)
+		ret = ike_key_load(&own->ike, &daemon->state, err);
 	if (ret == -EACCES)
 		error_prefix(err, "the user \"%s\" must own %s and its files", daemon->config.user,
 			     daemon->state.path);

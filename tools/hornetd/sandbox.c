@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
@@ -6,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,25 +15,48 @@
 
 /* Names that an architecture lacks are skipped. Nothing here makes a socket or a process. */
 static const char *const allowed[] = {
-	"accept4", "getsockopt", "recv", "recvfrom", "recvmsg", "send", "sendto",
-	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait",
-	"close", "dup2", "dup3", "fcntl", "fcntl64", "lseek", "_llseek", "read", "write", "writev",
-	"fchmod", "fchown", "fchown32", "fsync", "getdents64", "openat", "renameat", "renameat2",
-	"unlinkat", "fstat", "fstat64", "fstatat64", "newfstatat", "statx",
+	"close", "recv", "recvfrom", "send", "sendto",
 	"brk", "madvise", "mremap", "munmap", "futex", "futex_time64",
 	"clock_gettime", "clock_gettime64", "clock_nanosleep", "clock_nanosleep_time64",
 	"gettimeofday", "time", "geteuid", "geteuid32", "getpid", "gettid", "getrandom",
 	"sysinfo",
 	"restart_syscall", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigreturn",
-	"exit", "exit_group",
+	"exit", "exit_group", NULL
+};
+
+static const char *const allowed_to_daemon[] = {
+	"accept4", "getsockopt", "recvmsg",
+	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait",
+	"dup2", "dup3", "fcntl", "fcntl64", "lseek", "_llseek", "read", "write", "writev",
+	"fchmod", "fchown", "fchown32", "fsync", "getdents64", "openat", "renameat", "renameat2",
+	"unlinkat", "fstat", "fstat64", "fstatat64", "newfstatat", "statx", NULL
+};
+
+/* It can also make Unix sockets, but open no file. */
+static const char *const allowed_to_parent[] = {
+	"connect", "setsockopt", "poll", "ppoll", "ppoll_time64", "kill", "wait4", "waitpid", NULL
 };
 
 static const char *const allowed_without_exec[] = { "mmap", "mmap2", "mprotect" };
 
-static int drop_privilege(const char *name, struct error *err)
+static int keep_capabilities(u32 kept, struct error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	if (syscall(SYS_capget, &header, held))
+		return error_errno(err, "cannot drop privilege");
+	sets[0].permitted = held[0].permitted & kept;
+	sets[0].effective = sets[0].permitted;
+	if (syscall(SYS_capset, &header, sets) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_DUMPABLE, 0) || setrlimit(RLIMIT_CORE, &(struct rlimit) {}))
+		return error_errno(err, "cannot drop privilege");
+	return 0;
+}
+
+static int drop_privilege(const char *name, struct error *err)
+{
 	const struct passwd *user = getpwnam(name);
 
 	if (!user)
@@ -44,10 +69,7 @@ static int drop_privilege(const char *name, struct error *err)
 	if (setgroups(0, NULL) || setresgid(user->pw_gid, user->pw_gid, user->pw_gid) ||
 	    setresuid(user->pw_uid, user->pw_uid, user->pw_uid))
 		return error_errno(err, "cannot change user");
-	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_DUMPABLE, 0) || setrlimit(RLIMIT_CORE, &(struct rlimit) {}))
-		return error_errno(err, "cannot drop privilege");
-	return 0;
+	return keep_capabilities(0, err);
 }
 
 static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg_cmp *condition)
@@ -59,15 +81,20 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
 	return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, !!condition, condition);
 }
 
-static int filter_calls(struct error *err)
+static int filter_calls(bool parent, struct error *err)
 {
 	/* Other calls fail and do not kill: on a reload, name services try sockets before files. */
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 	struct scmp_arg_cmp no_exec = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
+	const char *const *own = parent ? allowed_to_parent : allowed_to_daemon;
 	int ret = filter ? 0 : -ENOMEM;
 
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed); i++)
+	for (size_t i = 0; !ret && allowed[i]; i++)
 		ret = allow(filter, allowed[i], NULL);
+	for (size_t i = 0; !ret && own[i]; i++)
+		ret = allow(filter, own[i], NULL);
+	if (!ret && parent)
+		ret = allow(filter, "socket", &SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed_without_exec); i++)
 		ret = allow(filter, allowed_without_exec[i], &no_exec);
 	if (!ret)
@@ -81,5 +108,22 @@ static int filter_calls(struct error *err)
 
 int sandbox_enter(const char *user, struct error *err)
 {
-	return drop_privilege(user, err) ?: filter_calls(err);
+	return drop_privilege(user, err) ?: filter_calls(false, err);
+}
+
+/* It signals a child of another user, and charon's socket may belong to a third. */
+int sandbox_enter_parent(struct error *err)
+{
+	return keep_capabilities(1U << CAP_KILL | 1U << CAP_DAC_OVERRIDE, err) ?:
+	       filter_calls(true, err);
+}
+
+int stdio_to_null(void)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
+	    dup2(null, STDERR_FILENO) < 0)
+		return -1;
+	return close(null);
 }

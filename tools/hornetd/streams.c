@@ -26,9 +26,12 @@ static int set_limits(struct nl *nl, const struct config *config)
 	return nl_call(nl);
 }
 
-static int set_listener(struct nl *nl, bool on)
+static int set_listeners(struct nl *nl, bool shared, u16 circuit_port)
 {
-	mnl_attr_put_u8(nl_begin(nl, HORNET_CMD_NODE_SET), HORNET_A_NODE_STREAMS, on);
+	struct nlmsghdr *request = nl_begin(nl, HORNET_CMD_NODE_SET);
+
+	mnl_attr_put_u8(request, HORNET_A_NODE_STREAMS, shared);
+	mnl_attr_put_u16(request, HORNET_A_NODE_CIRCUIT_PORT, circuit_port);
 	return nl_call(nl);
 }
 
@@ -36,23 +39,34 @@ void streams_configure(struct daemon *daemon)
 {
 	const struct config *config = &daemon->config;
 	bool wanted = config->roles && config->streams;
+	u16 circuit_port = config->ipsec ? config->circuit_port : 0;
 	struct nl *nl = &daemon->commands;
 	struct own *own = &daemon->own;
 	int ret;
 
 	*own->stream_trouble.text = '\0';
-	own->circuits.taken = false;
+	own->circuits = (struct circuit_offer) {};
 	if (!nl_get_node(nl) && !nl_has(&nl->reply, HORNET_A_NODE_STREAMS)) {
 		if (wanted)
 			log_line(LOG_WARNING, "the module is too old for streams; load a new one");
 		return;
 	}
 
-	ret = set_limits(nl, config) ?: set_listener(nl, wanted);
-	own->circuits.taken = wanted && !ret;
-	if (wanted && ret == -EADDRINUSE)
+	ret = set_limits(nl, config) ?: set_listeners(nl, wanted, circuit_port);
+	if (!wanted)
+		return;
+	if (!ret) {
+		own->circuits = (struct circuit_offer) { .taken = true, .port = circuit_port };
+		memcpy(own->circuits.ike_key, own->ike.public, sizeof(own->ike.public));
+		return;
+	}
+
+	/* With or without IPsec is for the settings to say, so it is both ports or neither. */
+	own->stream_trouble = nl->err;
+	if (ret == -EADDRINUSE && circuit_port)
+		error_format(&own->stream_trouble, "TCP port %u or %u is taken; free it, or set %s",
+			     config->port, circuit_port, "another \"port\" or \"circuit-port\"");
+	else if (ret == -EADDRINUSE)
 		error_format(&own->stream_trouble, "TCP port %u is taken; free it, or set %s",
 			     config->port, "another \"port\" or \"streams = no\"");
-	else if (wanted && ret)
-		own->stream_trouble = nl->err;
 }
