@@ -5,6 +5,11 @@ with hornet.socket() as sock:
     sock.connect((name, 7))
     sock.send(b"hello")
     print(sock.recv(hornet.HORNET_MAX_MESSAGE))
+
+with hornet.create_connection((name, 7)) as stream:
+    stream.sendall(b"hello")
+
+hornet.aio has streams for asyncio, hornet.tls has TLS, and hornet.http has HTTP.
 """
 
 from .address import Address, family, format_identity, getaddrinfo, pack_address, parse_identity, unpack_address
@@ -26,6 +31,7 @@ from .constants import (
     Reason,
 )
 from .sockets import reason_of, reason_text, socket
+from .streams import create_connection, create_server
 
 __all__ = [
     "AF_HORNET",
@@ -44,6 +50,8 @@ __all__ = [
     "SOL_HORNET",
     "Address",
     "Reason",
+    "create_connection",
+    "create_server",
     "family",
     "format_identity",
     "getaddrinfo",

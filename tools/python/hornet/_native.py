@@ -25,6 +25,7 @@ class msghdr(ctypes.Structure):
 libc = ctypes.CDLL(None, use_errno=True)
 libc.bind.argtypes = libc.connect.argtypes = (c_int, c_char_p, c_uint32)
 libc.getsockname.argtypes = libc.getpeername.argtypes = (c_int, c_char_p, POINTER(c_uint32))
+libc.accept4.argtypes = (c_int, c_char_p, POINTER(c_uint32), c_int)
 libc.sendmsg.argtypes = libc.recvmsg.argtypes = (c_int, POINTER(msghdr), c_int)
 libc.sendmsg.restype = libc.recvmsg.restype = c_ssize_t
 

@@ -100,14 +100,21 @@ def unpack_address(raw: bytes) -> Address:
 def getaddrinfo(
     host: str | None, port: int | str | None, type: int = 0, proto: int = 0
 ) -> list[tuple[int, int, int, str, Address]]:
-    """As socket.getaddrinfo(), for .anon names. It never asks a resolver."""
+    """As socket.getaddrinfo(), for .anon names. It never asks a resolver.
+
+    There is one result. It is for datagrams unless `type` or `proto` asks for a stream.
+    """
     if host is None and port is None:
         raise socket.gaierror(socket.EAI_NONAME, "a host or a port is needed")
-    if type not in (0, socket.SOCK_DGRAM) or proto not in (HORNET_PROTO_ONION, socket.IPPROTO_UDP):
+    if type == socket.SOCK_STREAM or (not type and proto == socket.IPPROTO_TCP):
+        kind, alias, services = socket.SOCK_STREAM, socket.IPPROTO_TCP, "tcp"
+    else:
+        kind, alias, services = socket.SOCK_DGRAM, socket.IPPROTO_UDP, "udp"
+    if type not in (0, kind) or proto not in (HORNET_PROTO_ONION, alias):
         raise socket.gaierror(socket.EAI_SOCKTYPE, "the socket type is not supported")
     if isinstance(port, str):
         try:
-            port = int(port) if port.isdecimal() else socket.getservbyname(port, "udp")
+            port = int(port) if port.isdecimal() else socket.getservbyname(port, services)
         except OSError:
             raise socket.gaierror(socket.EAI_SERVICE, f"there is no service called {port!r}") from None
     address = unpack_address(pack_address((host or "", port or 0)))
@@ -115,4 +122,4 @@ def getaddrinfo(
         number = family()
     except OSError:
         number = AF_HORNET
-    return [(number, socket.SOCK_DGRAM, HORNET_PROTO_ONION, "", address)]
+    return [(number, kind, HORNET_PROTO_ONION, "", address)]

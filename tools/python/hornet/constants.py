@@ -41,6 +41,10 @@ class Reason(enum.IntEnum):
     REFUSED = 11
     BUSY = 12
     LIMIT = 13
+    RESET = 14
+    DAMAGED = 15
+    KEEPALIVE = 16
+    NO_STREAMS = 17
 
 
 REASON_ERRNO: dict[int, int] = {
@@ -57,4 +61,8 @@ REASON_ERRNO: dict[int, int] = {
     Reason.REFUSED: errno.ECONNREFUSED,
     Reason.BUSY: errno.ECONNREFUSED,
     Reason.LIMIT: errno.ENOBUFS,
+    Reason.RESET: errno.ECONNRESET,
+    Reason.DAMAGED: errno.ECONNRESET,
+    Reason.KEEPALIVE: errno.ETIMEDOUT,
+    Reason.NO_STREAMS: errno.ECONNREFUSED,
 }

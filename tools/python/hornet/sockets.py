@@ -4,13 +4,14 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import select
 import socket as stdlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._message import Ancillary, Message, pack_control, unpack_control
 from ._native import check, libc, libhornet
@@ -30,6 +31,8 @@ from .constants import (
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
+
+_T = TypeVar("_T")
 
 
 def reason_text(reason: int) -> str:
@@ -53,8 +56,8 @@ def _option(level: int, name: int) -> tuple[int, int]:
 class socket(stdlib.socket):
     """An AF_HORNET socket.
 
-    The standard class does everything that involves no address. When a flow fails, the OSError has the reason in
-    its text, and reason_of() gives it as a number.
+    The standard class does everything that involves no address. When a flow or a stream fails, the OSError has the
+    reason in its text, and reason_of() gives it as a number.
     """
 
     __slots__ = ()
@@ -78,29 +81,36 @@ class socket(stdlib.socket):
             yield
         except OSError as error:
             # The option keeps the last failure's reason, which may have nothing to do with this error.
-            if error.errno in REASON_ERRNO.values() and REASON_ERRNO.get(reason := self.reason()) == error.errno:
+            unexplained = error.errno in REASON_ERRNO.values() and "reason" not in vars(error)
+            if unexplained and REASON_ERRNO.get(reason := self.reason()) == error.errno:
                 error.strerror = f"{error.strerror}: {reason_text(reason)}"
                 vars(error)["reason"] = Reason(reason)
             raise
 
-    def _transfer(self, call: Callable[..., int], message: Message, flags: int, event: int) -> int:
+    def _wait(self, event: int, deadline: float | None) -> None:
+        poller = select.poll()
+        poller.register(self, event)
+        left = None if deadline is None else (deadline - time.monotonic()) * 1000
+        if (left is not None and left <= 0) or not poller.poll(left):
+            raise TimeoutError("timed out")
+
+    def _retry(self, attempt: Callable[[], _T], event: int) -> _T:
         """With a timeout, the standard class has made the descriptor non-blocking and leaves the waiting to us."""
         timeout = self.gettimeout()
         deadline = time.monotonic() + (timeout or 0)
         with self._explained():
             while True:
                 try:
-                    return check(call(self.fileno(), message.header, flags))
+                    return attempt()
                 except InterruptedError:
                     continue
                 except BlockingIOError:
                     if not timeout:
                         raise
-                poller = select.poll()
-                poller.register(self, event)
-                left = deadline - time.monotonic()
-                if left <= 0 or not poller.poll(left * 1000):
-                    raise TimeoutError("timed out")
+                self._wait(event, deadline)
+
+    def _transfer(self, call: Callable[..., int], message: Message, flags: int, event: int) -> int:
+        return self._retry(lambda: check(call(self.fileno(), message.header, flags)), event)
 
     def _name(self, call: Callable[..., int]) -> Address:
         raw = ctypes.create_string_buffer(SOCKADDR.size)
@@ -117,14 +127,47 @@ class socket(stdlib.socket):
         with self._explained():
             check(libc.bind(self.fileno(), pack_address(address, self.family), SOCKADDR.size))
 
-    def connect(self, address: Any, /) -> None:
-        """Start the setup, and return without waiting for it."""
+    def listen(self, *backlog: int) -> None:
         with self._explained():
-            check(libc.connect(self.fileno(), pack_address(address, self.family), SOCKADDR.size))
+            super().listen(*backlog)
+
+    def accept(self) -> tuple[socket, Address]:
+        raw = ctypes.create_string_buffer(SOCKADDR.size)
+
+        def attempt() -> int:
+            return check(libc.accept4(self.fileno(), raw, ctypes.c_uint32(SOCKADDR.size), stdlib.SOCK_CLOEXEC))
+
+        return socket(fileno=self._retry(attempt, select.POLLIN)), unpack_address(raw.raw)
+
+    def _connect(self, address: Any) -> int:
+        """Return an errno, or 0."""
+        timeout = self.gettimeout()
+        failed = libc.connect(self.fileno(), pack_address(address, self.family), SOCKADDR.size)
+        code = ctypes.get_errno() if failed else 0
+        # A signal ends the call, and the connection goes on being made.
+        if (code == errno.EINPROGRESS and timeout) or (code == errno.EINTR and timeout != 0):
+            self._wait(select.POLLOUT, None if timeout is None else time.monotonic() + timeout)
+            return super().getsockopt(stdlib.SOL_SOCKET, stdlib.SO_ERROR)
+        return code
+
+    def _raise(self, code: int) -> None:
+        if code:
+            with self._explained():
+                raise OSError(code, os.strerror(code))
+
+    def connect(self, address: Any, /) -> None:
+        """A stream waits until the destination has accepted it. A datagram socket only starts its setup."""
+        self._raise(self._connect(address))
 
     def connect_ex(self, address: Any, /) -> int:
-        failed = libc.connect(self.fileno(), pack_address(address, self.family), SOCKADDR.size)
-        return ctypes.get_errno() if failed else 0
+        try:
+            return self._connect(address)
+        except TimeoutError:
+            return errno.EAGAIN
+
+    def check_error(self) -> None:
+        """Raise what SO_ERROR holds, if anything: the outcome of a non-blocking connect, for one."""
+        self._raise(super().getsockopt(stdlib.SOL_SOCKET, stdlib.SO_ERROR))
 
     def disconnect(self) -> None:
         """Connect to AF_UNSPEC."""
@@ -138,6 +181,10 @@ class socket(stdlib.socket):
         with self._explained():
             super().sendall(data, flags)
 
+    def sendfile(self, file: Any, offset: int = 0, count: int | None = None) -> int:
+        with self._explained():
+            return super().sendfile(file, offset, count)
+
     def sendto(self, data: ReadableBuffer, flags_or_address: Any, address: Any = None, /) -> int:
         if address is None:
             return self.sendmsg([data], (), 0, flags_or_address)
@@ -146,6 +193,10 @@ class socket(stdlib.socket):
     def sendmsg(
         self, buffers: Iterable[ReadableBuffer], ancdata: Iterable[Any] = (), flags: int = 0, address: Any = None, /
     ) -> int:
+        if address is None and self.type == stdlib.SOCK_STREAM:
+            # No copy: asyncio offers its whole backlog at each call.
+            with self._explained():
+                return super().sendmsg(buffers, ancdata, flags)
         name = bytearray(b"" if address is None else pack_address(address, self.family))
         message = Message(name, [memoryview(bytearray().join(buffers))], pack_control(ancdata))
         return self._transfer(libc.sendmsg, message, flags, select.POLLOUT)
@@ -181,7 +232,7 @@ class socket(stdlib.socket):
         message = Message(name, map(memoryview, buffers), control)
         size = self._transfer(libc.recvmsg, message, flags, select.POLLIN)
         header = message.header
-        # After shutdown(), the end of input comes from nobody.
+        # A stream names no sender. Nor does the end of input, after shutdown().
         address = unpack_address(bytes(name)) if header.namelen else None
         return size, unpack_control(bytes(control[: header.controllen])), header.flags, address
 
