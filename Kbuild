@@ -8,7 +8,11 @@ hornet-y := $(addprefix kernel/, \
 	$(addprefix relay/, data.o filter.o relay.o seen.o setup.o) \
 	$(addprefix socket/, datagram.o family.o flow.o port.o reassembly.o receive.o reply.o \
 		session.o sockopt.o transmit.o upkeep.o) \
-	$(addprefix netlink/, event.o family.o key.o link.o node.o session.o session_report.o))
+	$(addprefix circuit/, accept.o bodies.o channel.o connect.o dedicated.o engine.o fifo.o \
+		guard.o io.o lane.o listener.o memory.o neighbour.o open.o peer.o shared.o sock.o \
+		stream.o table.o tcp.o ticket.o) \
+	$(addprefix netlink/, circuit.o event.o family.o key.o link.o node.o session.o \
+		session_report.o))
 
 ccflags-y := -I$(src)/uapi -I$(src)/kernel -I$(obj)/kernel
 

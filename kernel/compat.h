@@ -48,6 +48,24 @@
 #define hornet_sockaddr_t	struct sockaddr
 #endif
 
+/* The last parameters of accept(), and what they say. */
+#ifdef HAVE_ACCEPT_ARG
+#define HORNET_ACCEPT_ARGS	struct proto_accept_arg *arg
+#define HORNET_ACCEPT_FLAGS	(arg->flags)
+#define HORNET_ACCEPT_KERN	(arg->kern)
+#else
+#define HORNET_ACCEPT_ARGS	int flags, bool kern
+#define HORNET_ACCEPT_FLAGS	flags
+#define HORNET_ACCEPT_KERN	kern
+#endif
+
+/* A workqueue that is not unbound. */
+#ifdef HAVE_WQ_PERCPU
+#define HORNET_WQ_PERCPU	WQ_PERCPU
+#else
+#define HORNET_WQ_PERCPU	0
+#endif
+
 /* What the UDP tunnel helpers take. */
 #ifdef HAVE_UDP_TUNNEL_SK
 #define hornet_tunnel_arg(socket)	((socket)->sk)

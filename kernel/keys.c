@@ -102,6 +102,23 @@ static struct hornet_onion *onion_slot(struct hornet_keys *keys, u32 id)
 	return NULL;
 }
 
+void hornet_sv_raise_floor(struct hornet_keys *keys, u32 id, u32 expiry)
+{
+	struct hornet_svs *svs = hornet_svs_locked(keys);
+
+	for (unsigned int i = 0; i < svs->count; i++)
+		if (svs->sv[i]->id == id)
+			WRITE_ONCE(svs->sv[i]->floor, max(svs->sv[i]->floor, expiry));
+}
+
+void hornet_onion_raise_floor(struct hornet_keys *keys, u32 id, u32 expiry)
+{
+	struct hornet_onion *onion = hornet_onion_find(keys, id);
+
+	if (onion)
+		onion->floor = max(onion->floor, expiry);
+}
+
 struct hornet_onion *hornet_onion_find(struct hornet_keys *keys, u32 id)
 {
 	return id ? onion_slot(keys, id) : NULL;

@@ -58,8 +58,10 @@ static inline struct hornet_svs *hornet_svs_locked(struct hornet_keys *keys)
 int hornet_sv_rotate(struct hornet_node *node, const u8 *secret, bool keep);
 /* Raise the SVs' floors over what @generation admitted, before it is cleared. */
 void hornet_svs_forget(struct hornet_keys *keys, unsigned int generation);
+void hornet_sv_raise_floor(struct hornet_keys *keys, u32 id, u32 expiry);
 
 struct hornet_onion *hornet_onion_find(struct hornet_keys *keys, u32 id);
+void hornet_onion_raise_floor(struct hornet_keys *keys, u32 id, u32 expiry);
 struct hornet_onion *hornet_onion_add(struct hornet_keys *keys, u32 id, const u8 *secret);
 void hornet_onion_erase(struct hornet_onion *onion);
 

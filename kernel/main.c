@@ -4,8 +4,8 @@
 
 #include <linux/module.h>
 
+#include "circuit/stream.h"
 #include "netlink/netlink.h"
-#include "socket/socket.h"
 #include "version.h"
 
 static int family = AF_HORNET;
@@ -25,10 +25,13 @@ static int __init hornet_init(void)
 		pr_err("crypto back end %s is unknown or does not work here\n", backend ?: "auto");
 		return err;
 	}
-	err = hornet_nodes_init();
+	err = hornet_circuits_init();
 	if (err)
 		goto exit_crypto;
-	err = hornet_family_register(family);
+	err = hornet_nodes_init();
+	if (err)
+		goto exit_circuits;
+	err = hornet_family_register(family, &hornet_stream_type);
 	if (err) {
 		if (err != -ENOMEM)
 			pr_err("address family %d is taken or out of range\n", family);
@@ -47,6 +50,8 @@ exit_family:
 	hornet_family_unregister();
 exit_nodes:
 	hornet_nodes_exit();
+exit_circuits:
+	hornet_circuits_exit();
 exit_crypto:
 	hornet_crypto_exit();
 	/* modprobe takes EEXIST to mean that the module is loaded already, and reports success. */
@@ -58,6 +63,7 @@ static void __exit hornet_exit(void)
 	hornet_netlink_unregister();
 	hornet_family_unregister();
 	hornet_nodes_exit();
+	hornet_circuits_exit();
 	hornet_crypto_exit();
 }
 

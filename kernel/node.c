@@ -3,6 +3,7 @@
 #include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
+#include "circuit/circuit.h"
 #include "netlink/netlink.h"
 #include "relay/relay.h"
 #include "socket/socket.h"
@@ -15,6 +16,10 @@ static const struct hornet_settings default_settings = {
 	.cell_rate = 25000,
 	.setup_rate = 500,
 	.max_links = 8192,
+	.max_circuits = 16384,
+	.neighbour_circuits = 4096,
+	.dedicated_circuits = 2048,
+	.neighbour_memory = 50,
 	.uid_count = 1,		/* root */
 };
 
@@ -47,8 +52,15 @@ struct hornet_net *hornet_net(const struct net *net)
 
 struct hornet_settings *hornet_settings_copy(const struct hornet_node *node)
 {
-	return kmemdup(node ? hornet_settings_locked(node) : &default_settings,
-		       sizeof(default_settings), GFP_KERNEL);
+	struct hornet_settings *copy;
+
+	copy = kmemdup(node ? hornet_settings_locked(node) : &default_settings, sizeof(*copy),
+		       GFP_KERNEL);
+	/* Half of the level at which all of the host's TCP is short of memory. */
+	if (copy && !node)
+		copy->circuit_memory = clamp_val((totalram_pages() >> (20 - PAGE_SHIFT)) / 32, 32,
+						 HORNET_MAX_CIRCUIT_MIB);
+	return copy;
 }
 
 static void node_tick(struct work_struct *work)
@@ -58,6 +70,7 @@ static void node_tick(struct work_struct *work)
 	hornet_events_tick(node);
 	hornet_relay_tick(node);
 	hornet_keys_tick(node);
+	hornet_circuits_tick(node);	/* before links that it needs can be deleted */
 	hornet_links_tick(node);
 	hornet_flows_tick(node);
 	queue_delayed_work(hornet_wq, &node->tick, HZ);
@@ -73,6 +86,7 @@ static void node_free(struct kref *ref)
 {
 	struct hornet_node *node = container_of(ref, struct hornet_node, ref);
 
+	hornet_circuits_destroy(node);
 	hornet_ports_destroy(node);
 	hornet_flows_destroy(node);
 	free_percpu(node->stats);
@@ -146,15 +160,26 @@ static int node_start(struct net *net, struct hornet_settings *settings,
 	err = hornet_ports_create(node);
 	if (err)
 		goto free_flows;
+	err = hornet_circuits_create(node);
+	if (err)
+		goto free_ports;
 	/* Last, since packets come at once. With no link key yet, none leaves anything behind. */
 	err = open_port(node, &settings->listen, extack);
 	if (err)
-		goto free_ports;
+		goto free_circuits;
+	err = hornet_listeners_set(node, settings, extack);
+	if (err)
+		goto close_ports;
 
 	queue_delayed_work(hornet_wq, &node->tick, HZ);
 	WRITE_ONCE(hornet_net(net)->node, node);
 	return 0;
 
+close_ports:
+	hornet_listeners_set(node, NULL, NULL);
+	hornet_udp_close(node);
+free_circuits:
+	hornet_circuits_destroy(node);
 free_ports:
 	hornet_ports_destroy(node);
 free_flows:
@@ -174,11 +199,6 @@ free_node:
 	return err;
 }
 
-static bool same_listen(const struct hornet_listen *a, const struct hornet_listen *b)
-{
-	return a->port == b->port && a->v4 == b->v4 && ipv6_addr_equal(&a->v6, &b->v6);
-}
-
 static int node_change(struct hornet_node *node, struct hornet_settings *settings,
 		       struct netlink_ext_ack *extack)
 {
@@ -189,7 +209,7 @@ static int node_change(struct hornet_node *node, struct hornet_settings *setting
 	int err = 0;
 
 	before.port = hornet_udp_port(node);
-	move = !before.port || !same_listen(&old->listen, &settings->listen);
+	move = !before.port || !hornet_same_listen(&old->listen, &settings->listen);
 	if (settings->cell_rate != old->cell_rate) {
 		filter = hornet_filter_create(&node->clock, settings->cell_rate);
 		if (!filter) {
@@ -203,6 +223,7 @@ static int node_change(struct hornet_node *node, struct hornet_settings *setting
 		hornet_udp_close(node);
 		err = open_port(node, &settings->listen, extack);
 	}
+	err = err ?: hornet_listeners_set(node, settings, extack);
 	if (!err && filter)
 		err = hornet_relay_resize(node, filter, settings->cell_rate);
 	if (err) {
@@ -212,6 +233,8 @@ static int node_change(struct hornet_node *node, struct hornet_settings *setting
 			if (hornet_udp_open(node, &before))
 				NL_SET_ERR_MSG(extack, "the node has lost its UDP port");
 		}
+		if (hornet_listeners_set(node, old, NULL))
+			NL_SET_ERR_MSG(extack, "the node has lost a TCP port");
 		return err;
 	}
 
@@ -241,6 +264,7 @@ void hornet_node_stop(struct net *net)
 
 	/* Each source of work stops before those that it feeds. */
 	cancel_delayed_work_sync(&node->tick);
+	hornet_circuits_stop(node);
 	hornet_links_stop(node);
 	hornet_relay_stop(node);
 	hornet_flows_stop(node);

@@ -6,6 +6,7 @@
  *
  *   hornet_net.lock	  starting, changing and stopping; every netlink command
  *   hornet_flows.lock	  the existence of flows, sessions and bound sockets
+ *   hornet_circuits.lock  see circuit/circuit.h
  *   hornet_keys.lock	  SVs and onion keys; held for each setup
  *   hornet_links.lock	  the existence of links and their keys
  *   spinlocks		  of a flow, a link, a lane and so on; not held while sending
@@ -31,6 +32,7 @@
 struct netlink_ext_ack;
 
 #define HORNET_MAX_SERVE_IDS	64
+#define HORNET_MAX_CIRCUIT_MIB	2047	/* so that the bytes fit in any long */
 
 struct hornet_listen {
 	__be32 v4;
@@ -38,12 +40,21 @@ struct hornet_listen {
 	u16 port;		/* zero for any */
 };
 
+static inline bool hornet_same_listen(const struct hornet_listen *a, const struct hornet_listen *b)
+{
+	return a->port == b->port && a->v4 == b->v4 && !memcmp(&a->v6, &b->v6, sizeof(a->v6));
+}
+
 /* Never changed once published: a change replaces the whole. */
 struct hornet_settings {
 	struct hornet_listen listen;
-	bool relay, server, has_node_id, has_identity;
+	bool relay, server, streams, has_node_id, has_identity;
 	u8 lanes;
+	u16 circuit_port;	/* zero for none */
 	u32 cell_rate, setup_rate, max_links;
+	u32 max_circuits, neighbour_circuits, dedicated_circuits;
+	u32 circuit_memory;	/* MiB */
+	u32 neighbour_memory;	/* percent of that */
 	u8 node_id[HORNET_NODE_ID_LEN];
 	u8 identity[HORNET_ADDR_LEN];
 	unsigned int uid_count, gid_count;
@@ -54,7 +65,7 @@ struct hornet_settings {
 
 /*
  * The namespace holds one reference while the node runs, and each socket one.
- * Of a stopped node only the settings, stats, flows and ports remain, all empty.
+ * Of a stopped node only the settings, stats, flows, ports and circuits remain, all empty.
  */
 struct hornet_node {
 	struct net *net;
@@ -69,6 +80,7 @@ struct hornet_node {
 	struct hornet_relay *relay;
 	struct hornet_flows *flows;
 	struct hornet_ports *ports;
+	struct hornet_circuits *circuits;
 
 	struct delayed_work tick;
 	struct kref ref;
@@ -117,6 +129,12 @@ void hornet_node_put(struct hornet_node *node);
 static inline void hornet_count(const struct hornet_node *node, enum hornet_stat stat)
 {
 	this_cpu_inc(node->stats->count[stat]);
+}
+
+static inline void hornet_count_many(const struct hornet_node *node, enum hornet_stat stat,
+				     unsigned int count)
+{
+	this_cpu_add(node->stats->count[stat], count);
 }
 
 static inline void hornet_drop(const struct hornet_node *node, struct sk_buff *skb,

@@ -51,3 +51,13 @@ static_assert(__same_type(&udp_tunnel_sock_release, void (*)(struct sock *)));
 #include <linux/net.h>
 static_assert(SOCK_CUSTOM_SOCKOPT >= 0);
 #endif
+
+#ifdef PROBE_ACCEPT_ARG
+#include <net/sock.h>
+static_assert(sizeof(struct proto_accept_arg));
+#endif
+
+#ifdef PROBE_WQ_PERCPU
+#include <linux/workqueue.h>
+static_assert(WQ_PERCPU);
+#endif

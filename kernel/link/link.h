@@ -40,6 +40,8 @@ struct hornet_link_key {
 	time64_t rekey, ends;	/* uptimes */
 	struct hornet_gcm_key rx, tx;
 	struct hornet_lane lanes[HORNET_LANES];
+	atomic_t tcp_lanes_sent;	/* how many were taken */
+	DECLARE_BITMAP(tcp_lanes_seen, HORNET_FIRST_TCP_LANE + HORNET_TCP_LANES);
 	struct rcu_head rcu;
 };
 
@@ -192,6 +194,8 @@ struct hornet_link_key *hornet_link_key_by_index(struct hornet_links *links, u32
 
 /* upkeep.c */
 void hornet_links_tick(struct hornet_node *node);
+/* Keep a link and its keys, as its cells would, for another tick. False unless it is up. */
+bool hornet_link_need(struct hornet_links *links, u32 id);
 enum hornet_link_state hornet_link_state(const struct hornet_link *link);
 void hornet_link_cells(const struct hornet_link *link, unsigned long *rx, unsigned long *tx);
 /* With the table's lock held. */

@@ -119,7 +119,7 @@ int hornet_udp_open(struct hornet_node *node, const struct hornet_listen *listen
 	return err;
 }
 
-static struct hornet_udp *udp_locked(const struct hornet_node *node)
+struct hornet_udp *hornet_udp_locked(const struct hornet_node *node)
 {
 	return rcu_dereference_protected(node->links->udp,
 					 lockdep_is_held(&hornet_net(node->net)->lock));
@@ -127,7 +127,7 @@ static struct hornet_udp *udp_locked(const struct hornet_node *node)
 
 void hornet_udp_close(struct hornet_node *node)
 {
-	struct hornet_udp *udp = udp_locked(node);
+	struct hornet_udp *udp = hornet_udp_locked(node);
 
 	if (!udp)
 		return;
@@ -140,7 +140,7 @@ void hornet_udp_close(struct hornet_node *node)
 
 u16 hornet_udp_port(const struct hornet_node *node)
 {
-	struct hornet_udp *udp = udp_locked(node);
+	struct hornet_udp *udp = hornet_udp_locked(node);
 
 	return udp ? udp->listen.port : 0;
 }

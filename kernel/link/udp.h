@@ -44,7 +44,8 @@ struct hornet_udp {
 /* udp.c, with hornet_net.lock held */
 int hornet_udp_open(struct hornet_node *node, const struct hornet_listen *listen);
 void hornet_udp_close(struct hornet_node *node);
-/* Zero if the node has none. */
+/* NULL and zero if the node has none. */
+struct hornet_udp *hornet_udp_locked(const struct hornet_node *node);
 u16 hornet_udp_port(const struct hornet_node *node);
 
 /* hook.c */

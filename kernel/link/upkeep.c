@@ -168,7 +168,26 @@ static bool rekey_due(const struct hornet_link *link, time64_t uptime)
 	for (unsigned int lane = 0; lane < HORNET_LANES; lane++)
 		if (atomic64_read(&key->lanes[lane].tx_counter) >= HORNET_LANE_PACKETS / 2)
 			return true;
-	return uptime >= key->rekey;
+	return uptime >= key->rekey || atomic_read(&key->tcp_lanes_sent) >= HORNET_TCP_LANES / 2;
+}
+
+bool hornet_link_need(struct hornet_links *links, u32 id)
+{
+	time64_t uptime = hornet_uptime(&links->node->clock);
+	enum hornet_link_state state = HORNET_LINK_STATE_DOWN;
+	struct hornet_link *link;
+
+	mutex_lock(&links->lock);
+	link = xa_load(&links->by_id, id);
+	if (link) {
+		link->last_used = uptime;
+		link->named_until = max(link->named_until, uptime + DEAD_SECONDS);
+		state = hornet_link_state(link);
+		if (state == HORNET_LINK_STATE_DOWN)
+			links->ops->request(links->node, link, HORNET_CAUSE_NEW);
+	}
+	mutex_unlock(&links->lock);
+	return state == HORNET_LINK_STATE_UP;
 }
 
 static void link_tick(struct hornet_links *links, struct hornet_link *link, time64_t uptime)

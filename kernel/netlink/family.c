@@ -6,9 +6,10 @@
 #include "netlink.h"
 
 #define NODE(name)	BIT_ULL(HORNET_A_NODE_##name)
-#define KEY(name)	BIT_ULL(HORNET_A_KEY_##name)
 #define LINK(name)	BIT_ULL(HORNET_A_LINK_##name)
 #define SESSION(name)	BIT_ULL(HORNET_A_SESSION_##name)
+#define PEER(name)	BIT_ULL(HORNET_A_PEER_##name)
+#define CIRCUIT(name)	BIT_ULL(HORNET_A_CIRCUIT_##name)
 
 #define SESSION_KEYS	(SESSION(ID) | SESSION(EXPIRY) | SESSION(FIRST_HOP) | SESSION(TX_KEY) | \
 			 SESSION(RX_KEY))
@@ -30,7 +31,10 @@ static const struct command commands[] = {
 		.optional = NODE(PORT) | NODE(LISTEN4) | NODE(LISTEN6) | NODE(RELAY) |
 			    NODE(SERVER) | NODE(NODE_ID) | NODE(IDENTITY) | NODE(SERVE_UIDS) |
 			    NODE(SERVE_GIDS) | NODE(CELL_RATE) | NODE(SETUP_RATE) |
-			    NODE(MAX_LINKS) | NODE(LANES),
+			    NODE(MAX_LINKS) | NODE(LANES) | NODE(STREAMS) | NODE(CIRCUIT_PORT) |
+			    NODE(MAX_CIRCUITS) | NODE(NEIGHBOUR_CIRCUITS) |
+			    NODE(DEDICATED_CIRCUITS) | NODE(CIRCUIT_MEMORY) |
+			    NODE(NEIGHBOUR_MEMORY),
 	},
 	[HORNET_CMD_NODE_DEL] = { hornet_nl_node_del },
 	[HORNET_CMD_CLOCK_SET] = {
@@ -88,6 +92,15 @@ static const struct command commands[] = {
 		.secret = SESSION(TX_KEY) | SESSION(RX_KEY),
 	},
 	[HORNET_CMD_SESSION_GET] = { NULL, hornet_nl_session_dump },
+	[HORNET_CMD_PEER_SET] = {
+		hornet_nl_peer_set, NULL, HORNET_A_PEER_MAX, PEER(NODE_ID) | PEER(ENDPOINT),
+	},
+	[HORNET_CMD_PEER_DEL] = { hornet_nl_peer_del, NULL, HORNET_A_PEER_MAX, PEER(NODE_ID) },
+	[HORNET_CMD_PEER_GET] = { NULL, hornet_nl_peer_dump },
+	[HORNET_CMD_CIRCUIT_GET] = { NULL, hornet_nl_circuit_dump },
+	[HORNET_CMD_CIRCUIT_DEL] = {
+		hornet_nl_circuit_del, NULL, HORNET_A_CIRCUIT_MAX, CIRCUIT(ID),
+	},
 };
 
 /* Who opened the socket counts, not who writes to it, so hornetd needs no capability. */
@@ -250,6 +263,11 @@ static const struct genl_ops operations[] = {
 	{ DO(SESSION_NEW), TAKES(session) },
 	{ DO(SESSION_ACCEPT), TAKES(session) },
 	{ .cmd = HORNET_CMD_SESSION_GET, DUMP },
+	{ DO(PEER_SET), TAKES(peer) },
+	{ DO(PEER_DEL), TAKES(peer) },
+	{ .cmd = HORNET_CMD_PEER_GET, DUMP },
+	{ .cmd = HORNET_CMD_CIRCUIT_GET, DUMP },
+	{ DO(CIRCUIT_DEL), TAKES(circuit) },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {

@@ -3,8 +3,6 @@
 #include "keys.h"
 #include "netlink.h"
 
-#define KEY(name)	BIT_ULL(HORNET_A_KEY_##name)
-
 const struct nla_policy hornet_key_policy[HORNET_A_KEY_MAX + 1] = {
 	[HORNET_A_KEY_TYPE] = NLA_POLICY_MAX(NLA_U32, HORNET_KEY_TYPE_ONION),
 	[HORNET_A_KEY_ID] = NLA_POLICY_MIN(NLA_U32, 1),

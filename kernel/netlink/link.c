@@ -6,8 +6,8 @@
 
 const struct nla_policy hornet_link_policy[HORNET_A_LINK_MAX + 1] = {
 	[HORNET_A_LINK_NODE_ID] = NLA_POLICY_EXACT_LEN(HORNET_NODE_ID_LEN),
-	[HORNET_A_LINK_ENDPOINT] = NLA_POLICY_MIN_LEN(sizeof(struct sockaddr_in)),
-	[HORNET_A_LINK_LOCAL] = NLA_POLICY_MIN_LEN(sizeof(struct sockaddr_in)),
+	[HORNET_A_LINK_ENDPOINT] = HORNET_ENDPOINT_POLICY,
+	[HORNET_A_LINK_LOCAL] = HORNET_ENDPOINT_POLICY,
 	[HORNET_A_LINK_LOCAL_INDEX] = { .type = NLA_U32 },
 	[HORNET_A_LINK_REMOTE_INDEX] = { .type = NLA_U32 },
 	[HORNET_A_LINK_TX_KEY] = NLA_POLICY_EXACT_LEN(HORNET_KEY_LEN),
@@ -18,7 +18,7 @@ const struct nla_policy hornet_link_policy[HORNET_A_LINK_MAX + 1] = {
 };
 
 /* Field by field, so that unused bytes are zero. */
-static int read_sockaddr(struct genl_info *info, int type, union hornet_sockaddr *addr)
+int hornet_nl_read_sockaddr(struct genl_info *info, int type, union hornet_sockaddr *addr)
 {
 	const struct nlattr *attr = info->attrs[type];
 	const union hornet_sockaddr *given = nla_data(attr);
@@ -43,7 +43,7 @@ static int read_sockaddr(struct genl_info *info, int type, union hornet_sockaddr
 	return -EINVAL;
 }
 
-static int put_sockaddr(struct sk_buff *skb, int type, const union hornet_sockaddr *addr)
+int hornet_nl_put_sockaddr(struct sk_buff *skb, int type, const union hornet_sockaddr *addr)
 {
 	if (!addr->family)
 		return 0;
@@ -75,7 +75,7 @@ int hornet_nl_link_set(struct hornet_node *node, struct genl_info *info)
 	if (attrs[HORNET_A_LINK_LIFETIME])
 		params.lifetime = nla_get_u32(attrs[HORNET_A_LINK_LIFETIME]);
 	if (attrs[HORNET_A_LINK_ENDPOINT]) {
-		err = read_sockaddr(info, HORNET_A_LINK_ENDPOINT, &peer);
+		err = hornet_nl_read_sockaddr(info, HORNET_A_LINK_ENDPOINT, &peer);
 		if (err)
 			return err;
 		params.peer = &peer;
@@ -145,7 +145,7 @@ static int fill_link(struct sk_buff *skb, void *object)
 	hornet_link_cells(link, &rx, &tx);
 	if (nla_put_u32(skb, HORNET_A_LINK_ID, link->id) ||
 	    nla_put(skb, HORNET_A_LINK_NODE_ID, HORNET_NODE_ID_LEN, link->node_id) ||
-	    put_sockaddr(skb, HORNET_A_LINK_ENDPOINT, &endpoint.peer) ||
+	    hornet_nl_put_sockaddr(skb, HORNET_A_LINK_ENDPOINT, &endpoint.peer) ||
 	    nla_put_u32(skb, HORNET_A_LINK_STATE, hornet_link_state(link)) || put_mtu(skb, link) ||
 	    nla_put_u64_64bit(skb, HORNET_A_LINK_RX_CELLS, rx, HORNET_A_LINK_PAD) ||
 	    nla_put_u64_64bit(skb, HORNET_A_LINK_TX_CELLS, tx, HORNET_A_LINK_PAD) ||
@@ -228,8 +228,8 @@ static int fill_handshake(struct sk_buff *skb, void *object)
 {
 	const struct handshake_view *view = object;
 
-	return put_sockaddr(skb, HORNET_A_LINK_ENDPOINT, &view->endpoint->peer) ||
-	       put_sockaddr(skb, HORNET_A_LINK_LOCAL, &view->endpoint->local) ||
+	return hornet_nl_put_sockaddr(skb, HORNET_A_LINK_ENDPOINT, &view->endpoint->peer) ||
+	       hornet_nl_put_sockaddr(skb, HORNET_A_LINK_LOCAL, &view->endpoint->local) ||
 	       nla_put(skb, HORNET_A_LINK_HANDSHAKE, HORNET_HANDSHAKE_LEN, view->bytes);
 }
 
@@ -248,9 +248,9 @@ int hornet_nl_handshake_send(struct hornet_node *node, struct genl_info *info)
 	struct hornet_endpoint endpoint = {};
 	int err;
 
-	err = read_sockaddr(info, HORNET_A_LINK_ENDPOINT, &endpoint.peer);
+	err = hornet_nl_read_sockaddr(info, HORNET_A_LINK_ENDPOINT, &endpoint.peer);
 	if (!err && info->attrs[HORNET_A_LINK_LOCAL])
-		err = read_sockaddr(info, HORNET_A_LINK_LOCAL, &endpoint.local);
+		err = hornet_nl_read_sockaddr(info, HORNET_A_LINK_LOCAL, &endpoint.local);
 	if (err)
 		return err;
 	if (endpoint.local.family && endpoint.local.family != endpoint.peer.family)

@@ -56,11 +56,17 @@ hornet_dump_t hornet_nl_counter_dump;
 void hornet_notify_node(struct hornet_node *node);
 
 /* key.c */
+#define KEY(name)	BIT_ULL(HORNET_A_KEY_##name)
+
 extern const struct nla_policy hornet_key_policy[HORNET_A_KEY_MAX + 1];
 hornet_command_t hornet_nl_key_set, hornet_nl_key_del;
 hornet_dump_t hornet_nl_key_dump;
 
 /* link.c */
+#define HORNET_ENDPOINT_POLICY	NLA_POLICY_MIN_LEN(sizeof(struct sockaddr_in))
+
+int hornet_nl_read_sockaddr(struct genl_info *info, int type, union hornet_sockaddr *addr);
+int hornet_nl_put_sockaddr(struct sk_buff *skb, int type, const union hornet_sockaddr *addr);
 extern const struct nla_policy hornet_link_policy[HORNET_A_LINK_MAX + 1];
 hornet_command_t hornet_nl_link_set, hornet_nl_link_del, hornet_nl_link_get;
 hornet_command_t hornet_nl_handshake_send;
@@ -76,7 +82,14 @@ extern const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1];
 hornet_command_t hornet_nl_flow_fail, hornet_nl_reply_expect, hornet_nl_setup_send;
 hornet_command_t hornet_nl_session_new, hornet_nl_session_accept;
 
+/* circuit.c */
+extern const struct nla_policy hornet_peer_policy[HORNET_A_PEER_MAX + 1];
+extern const struct nla_policy hornet_circuit_policy[HORNET_A_CIRCUIT_MAX + 1];
+hornet_command_t hornet_nl_peer_set, hornet_nl_peer_del, hornet_nl_circuit_del;
+hornet_dump_t hornet_nl_peer_dump, hornet_nl_circuit_dump;
+
 /* session_report.c */
+int hornet_nl_put_relays(struct sk_buff *skb, int type, const struct hornet_relays *relays);
 hornet_dump_t hornet_nl_session_dump;
 bool hornet_notify_flow_request(struct hornet_node *node, struct hornet_flow *flow,
 				enum hornet_cause cause);

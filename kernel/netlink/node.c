@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Commands on the node as a whole: its settings, clock and counters. */
+#include "circuit/circuit.h"
 #include "netlink.h"
-#include "relay/relay.h"
 #include "socket/socket.h"
 
 /* The most that skew and advance can add up to: about 30 years each. */
@@ -27,6 +27,13 @@ const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1] = {
 	[HORNET_A_NODE_ADVANCE] = { .type = NLA_U32 },
 	[HORNET_A_NODE_EVENTS] = NLA_POLICY_MASK(NLA_U32, HORNET_EVENTS_HANDSHAKES |
 						 HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES),
+	[HORNET_A_NODE_STREAMS] = NLA_POLICY_MAX(NLA_U8, 1),
+	[HORNET_A_NODE_CIRCUIT_PORT] = { .type = NLA_U16 },
+	[HORNET_A_NODE_MAX_CIRCUITS] = { .type = NLA_U32 },
+	[HORNET_A_NODE_NEIGHBOUR_CIRCUITS] = { .type = NLA_U32 },
+	[HORNET_A_NODE_DEDICATED_CIRCUITS] = { .type = NLA_U32 },
+	[HORNET_A_NODE_CIRCUIT_MEMORY] = { .type = NLA_U32 },
+	[HORNET_A_NODE_NEIGHBOUR_MEMORY] = { .type = NLA_U32 },
 };
 
 struct node_view {
@@ -44,6 +51,13 @@ static int put_settings(struct sk_buff *skb, const struct hornet_settings *s, bo
 	       nla_put_u32(skb, HORNET_A_NODE_SETUP_RATE, s->setup_rate) ||
 	       nla_put_u32(skb, HORNET_A_NODE_MAX_LINKS, s->max_links) ||
 	       nla_put_u8(skb, HORNET_A_NODE_LANES, s->lanes) ||
+	       nla_put_u8(skb, HORNET_A_NODE_STREAMS, s->streams) ||
+	       nla_put_u16(skb, HORNET_A_NODE_CIRCUIT_PORT, s->circuit_port) ||
+	       nla_put_u32(skb, HORNET_A_NODE_MAX_CIRCUITS, s->max_circuits) ||
+	       nla_put_u32(skb, HORNET_A_NODE_NEIGHBOUR_CIRCUITS, s->neighbour_circuits) ||
+	       nla_put_u32(skb, HORNET_A_NODE_DEDICATED_CIRCUITS, s->dedicated_circuits) ||
+	       nla_put_u32(skb, HORNET_A_NODE_CIRCUIT_MEMORY, s->circuit_memory) ||
+	       nla_put_u32(skb, HORNET_A_NODE_NEIGHBOUR_MEMORY, s->neighbour_memory) ||
 	       (s->has_identity &&
 		nla_put(skb, HORNET_A_NODE_IDENTITY, HORNET_ADDR_LEN, s->identity)) ||
 	       (privileged && s->has_node_id &&
@@ -64,12 +78,18 @@ static int put_clock(struct sk_buff *skb, const struct hornet_clock *clock)
 static int put_counts(struct sk_buff *skb, struct hornet_node *node)
 {
 	u64 rows = hornet_bloom_rows(hornet_setting(node, cell_rate));
+	const struct hornet_circuits *circuits = node->circuits;
 
 	return nla_put_u32(skb, HORNET_A_NODE_LINKS, READ_ONCE(node->links->count)) ||
 	       nla_put_u32(skb, HORNET_A_NODE_FLOWS, READ_ONCE(node->flows->count)) ||
 	       nla_put_u32(skb, HORNET_A_NODE_SESSIONS, READ_ONCE(node->flows->session_count)) ||
 	       nla_put_u64_64bit(skb, HORNET_A_NODE_FILTER_BYTES,
-				 rows * sizeof(struct hornet_bloom_row), HORNET_A_NODE_PAD);
+				 rows * sizeof(struct hornet_bloom_row), HORNET_A_NODE_PAD) ||
+	       nla_put_u32(skb, HORNET_A_NODE_CIRCUITS, READ_ONCE(circuits->count)) ||
+	       nla_put_u64_64bit(skb, HORNET_A_NODE_CIRCUIT_BYTES,
+				 max(atomic_long_read(&circuits->memory), 0L), HORNET_A_NODE_PAD) ||
+	       nla_put_u64_64bit(skb, HORNET_A_NODE_CIRCUIT_PEAK, atomic_long_read(&circuits->peak),
+				 HORNET_A_NODE_PAD);
 }
 
 static int fill_node(struct sk_buff *skb, void *object)
@@ -131,6 +151,31 @@ static bool read_servers(struct nlattr **attrs, struct hornet_settings *s)
 	return !(uids && nla_len(uids) % sizeof(u32)) && !(gids && nla_len(gids) % sizeof(u32));
 }
 
+static int read_circuit_settings(struct genl_info *info, struct hornet_settings *s)
+{
+	struct nlattr **attrs = info->attrs;
+
+	if (attrs[HORNET_A_NODE_STREAMS])
+		s->streams = nla_get_u8(attrs[HORNET_A_NODE_STREAMS]);
+	if (attrs[HORNET_A_NODE_CIRCUIT_PORT])
+		s->circuit_port = nla_get_u16(attrs[HORNET_A_NODE_CIRCUIT_PORT]);
+
+	if (s->circuit_port && s->circuit_port == s->listen.port)
+		return hornet_nl_refuse(info, -EINVAL, "circuit-port must differ from port");
+	if (!read_range(attrs[HORNET_A_NODE_MAX_CIRCUITS], 16, 1000000, &s->max_circuits))
+		return hornet_nl_refuse(info, -ERANGE, "max-circuits must be 16 to 1000000");
+	if (!read_range(attrs[HORNET_A_NODE_NEIGHBOUR_CIRCUITS], 1, 1000000, &s->neighbour_circuits))
+		return hornet_nl_refuse(info, -ERANGE, "neighbour-circuits must be 1 to 1000000");
+	if (!read_range(attrs[HORNET_A_NODE_DEDICATED_CIRCUITS], 0, 1000000, &s->dedicated_circuits))
+		return hornet_nl_refuse(info, -ERANGE, "dedicated-circuits must be 0 to 1000000");
+	if (!read_range(attrs[HORNET_A_NODE_CIRCUIT_MEMORY], 4, HORNET_MAX_CIRCUIT_MIB,
+			&s->circuit_memory))
+		return hornet_nl_refuse(info, -ERANGE, "circuit-memory must be 4 to 2047");
+	if (!read_range(attrs[HORNET_A_NODE_NEIGHBOUR_MEMORY], 1, 100, &s->neighbour_memory))
+		return hornet_nl_refuse(info, -ERANGE, "neighbour-memory must be 1 to 100");
+	return 0;
+}
+
 static int read_settings(struct genl_info *info, struct hornet_settings *s)
 {
 	struct nlattr **attrs = info->attrs;
@@ -162,7 +207,7 @@ static int read_settings(struct genl_info *info, struct hornet_settings *s)
 		return hornet_nl_refuse(info, -ERANGE, "setup-rate must be 10 to 20000");
 	if (!read_range(attrs[HORNET_A_NODE_MAX_LINKS], 16, 1000000, &s->max_links))
 		return hornet_nl_refuse(info, -ERANGE, "max-links must be 16 to 1000000");
-	return 0;
+	return read_circuit_settings(info, s);
 }
 
 int hornet_nl_node_set(struct hornet_node *node, struct genl_info *info)

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The commands by which hornetd sets sessions up. */
-#include "keys.h"
+#include "circuit/stream.h"
 #include "netlink.h"
-#include "socket/socket.h"
 
 #define PATH_POLICY	{ .type = NLA_BINARY, .len = HORNET_MAX_RELAYS * HORNET_ADDR_LEN }
 #define LAYERS_POLICY	NLA_POLICY_RANGE(NLA_BINARY, 2 * HORNET_KEY_LEN, \
@@ -40,7 +39,8 @@ static struct hornet_flow *requesting_flow(struct hornet_node *node, struct genl
 {
 	struct hornet_flow *flow = xa_load(&node->flows->by_id, nla_get_u32(ATTR(FLOW)));
 
-	if (flow && flow->source && !flow->local)
+	/* A stream whose circuit is on its way has no request, for now. */
+	if (flow && flow->source && !flow->local && !flow->opening)
 		return flow;
 	return ERR_PTR(hornet_nl_refuse(info, -ENOENT, "the flow has ended"));
 }
@@ -166,16 +166,16 @@ static bool read_path(const struct nlattr *attr, struct hornet_relays *path)
 			  &path->count);
 }
 
-/* Give a refused session its explanation, and free it. */
-static int finish(struct genl_info *info, struct hornet_session *session, int err)
+/* Give a refusal its explanation. Free @session, unless a flow has @kept it. */
+static int finish(struct genl_info *info, struct hornet_session *session, int err, bool kept)
 {
 	if (err == -EEXIST)
 		NL_SET_ERR_MSG(info->extack, "a session has this id already");
 	else if (err == -ENOBUFS)
-		NL_SET_ERR_MSG(info->extack, "the node has too many flows or links");
+		NL_SET_ERR_MSG(info->extack, "the node has too many flows, circuits or links");
 	else if (err == -ECONNREFUSED)
 		NL_SET_ERR_MSG(info->extack, "no socket serves this identity and port");
-	if (err)
+	if (err || !kept)
 		kfree_sensitive(session);
 	return err;
 }
@@ -185,6 +185,7 @@ int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
 	struct hornet_session *session = read_session(node, info, true);
 	struct hornet_source *source;
 	struct hornet_flow *flow;
+	bool stream;
 	int err;
 
 	if (IS_ERR(session))
@@ -197,14 +198,19 @@ int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
 	    !read_path(ATTR(FORWARD_PATH), &source->forward_path) ||
 	    !read_path(ATTR(BACKWARD_PATH), &source->backward_path))
 		return finish(info, session,
-			      hornet_nl_refuse(info, -EINVAL, "a key or an identity is cut short"));
+			      hornet_nl_refuse(info, -EINVAL, "a key or an identity is cut short"),
+			      false);
 
 	mutex_lock(&node->flows->lock);
 	flow = requesting_flow(node, info);
-	err = PTR_ERR_OR_ZERO(flow) ?:
-	      hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), !!ATTR(KNOWN));
+	stream = !IS_ERR(flow) && flow->stream;
+	if (stream)
+		err = hornet_stream_dial(flow, session, nla_data(ATTR(FIRST_HOP)));
+	else
+		err = PTR_ERR_OR_ZERO(flow) ?:
+		      hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), !!ATTR(KNOWN));
 	mutex_unlock(&node->flows->lock);
-	return finish(info, session, err);
+	return finish(info, session, err, !stream);
 }
 
 struct accepted {
@@ -220,34 +226,48 @@ static int fill_accepted(struct sk_buff *skb, void *object)
 	       (accepted->known && nla_put_flag(skb, HORNET_A_SESSION_KNOWN));
 }
 
+/* With hornet_flows.lock held. */
+static int accept_datagrams(struct hornet_node *node, struct genl_info *info,
+			    struct hornet_session *session, struct accepted *accepted)
+{
+	struct hornet_flow *flow;
+
+	flow = hornet_flow_accept(node->flows, nla_data(ATTR(TOKEN)), nla_data(ATTR(IDENTITY)),
+				  nla_get_u16(ATTR(PORT)));
+	if (IS_ERR(flow))
+		return PTR_ERR(flow);
+	/*
+	 * Only a body shows that the source heard of this flow's start. If the
+	 * reply that said so was lost, the next one must say it again.
+	 */
+	spin_lock_bh(&flow->lock);
+	*accepted = (struct accepted) { flow->id, flow->rx_next };
+	spin_unlock_bh(&flow->lock);
+	return hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), accepted->known);
+}
+
 int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 {
+	u8 type = nla_get_u8(ATTR(SOCKET_TYPE));
 	struct hornet_session *session;
 	struct accepted accepted = {};
-	struct hornet_flow *flow;
 	int err;
 
 	if (nla_get_u8(ATTR(PROTOCOL)) != HORNET_PROTO_ONION ||
-	    nla_get_u8(ATTR(SOCKET_TYPE)) != SOCK_DGRAM)
-		return hornet_nl_refuse(info, -EPROTONOSUPPORT, "only datagrams are supported");
+	    (type != SOCK_DGRAM && type != SOCK_STREAM))
+		return hornet_nl_refuse(info, -EPROTONOSUPPORT,
+					"only datagrams and streams are supported");
 	session = read_session(node, info, false);
 	if (IS_ERR(session))
 		return PTR_ERR(session);
 
 	mutex_lock(&node->flows->lock);
-	flow = hornet_flow_accept(node->flows, nla_data(ATTR(TOKEN)), nla_data(ATTR(IDENTITY)),
-				  nla_get_u16(ATTR(PORT)));
-	err = PTR_ERR_OR_ZERO(flow);
-	if (!err) {
-		/*
-		 * Only a body shows that the source heard of this flow's start. If the
-		 * reply that said so was lost, the next one must say it again.
-		 */
-		spin_lock_bh(&flow->lock);
-		accepted = (struct accepted) { flow->id, flow->rx_next };
-		spin_unlock_bh(&flow->lock);
-		err = hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), accepted.known);
-	}
+	if (type == SOCK_STREAM)
+		err = hornet_stream_expect(node, session, nla_data(ATTR(IDENTITY)),
+					   nla_get_u16(ATTR(PORT)));
+	else
+		err = accept_datagrams(node, info, session, &accepted);
 	mutex_unlock(&node->flows->lock);
-	return finish(info, session, err) ?: hornet_nl_reply(info, fill_accepted, &accepted);
+	return finish(info, session, err, type == SOCK_DGRAM) ?:
+	       hornet_nl_reply(info, fill_accepted, &accepted);
 }

@@ -2,7 +2,7 @@
 /* Dumps and events on flows, sessions and setups. */
 #include "netlink.h"
 
-static int put_relays(struct sk_buff *skb, int type, const struct hornet_relays *relays)
+int hornet_nl_put_relays(struct sk_buff *skb, int type, const struct hornet_relays *relays)
 {
 	if (!relays->count)
 		return 0;
@@ -26,8 +26,8 @@ static int put_health(struct sk_buff *skb, const struct hornet_session *session)
 			min_t(u64, (u64)session->damaged + session->far_damaged, U32_MAX)))
 		return -EMSGSIZE;
 	return session->flow->source &&
-	       (put_relays(skb, HORNET_A_SESSION_FORWARD_PATH, &source->forward_path) ||
-		put_relays(skb, HORNET_A_SESSION_BACKWARD_PATH, &source->backward_path));
+	       (hornet_nl_put_relays(skb, HORNET_A_SESSION_FORWARD_PATH, &source->forward_path) ||
+		hornet_nl_put_relays(skb, HORNET_A_SESSION_BACKWARD_PATH, &source->backward_path));
 }
 
 static int fill_session(struct sk_buff *skb, void *object)
@@ -93,9 +93,11 @@ static int fill_request(struct sk_buff *skb, void *object)
 	full = put_flow(skb, flow) ||
 	       nla_put(skb, HORNET_A_SESSION_TOKEN, HORNET_TOKEN_LEN, flow->token) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL, HORNET_PROTO_ONION) ||
-	       nla_put_u8(skb, HORNET_A_SESSION_SOCKET_TYPE, SOCK_DGRAM) ||
+	       nla_put_u8(skb, HORNET_A_SESSION_SOCKET_TYPE,
+			  flow->stream ? SOCK_STREAM : SOCK_DGRAM) ||
 	       (length && nla_put_u8(skb, HORNET_A_SESSION_PATH_LENGTH, length)) ||
-	       put_relays(skb, HORNET_A_SESSION_PATH, &flow->wishes.path) ||
+	       hornet_nl_put_relays(skb, HORNET_A_SESSION_PATH, &flow->wishes.path) ||
+	       hornet_nl_put_relays(skb, HORNET_A_SESSION_FORWARD_PATH, &flow->tried) ||
 	       nla_put_u32(skb, HORNET_A_SESSION_CAUSE, view->why) ||
 	       (flow->active && put_health(skb, flow->active));
 	spin_unlock_bh(&flow->lock);

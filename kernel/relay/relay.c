@@ -66,7 +66,7 @@ int hornet_relay_create(struct hornet_node *node, const struct hornet_relay_ops 
 	if (!relay)
 		return -ENOMEM;
 	filter = hornet_filter_create(&node->clock, rate);
-	err = filter ? hornet_seen_init(&relay->seen) : -ENOMEM;
+	err = filter ? hornet_seen_init(&relay->seen, hornet_onion_raise_floor) : -ENOMEM;
 	if (err) {
 		hornet_filter_destroy(filter);
 		kfree(relay);

@@ -34,8 +34,12 @@ struct hornet_filter {
 	} ____cacheline_aligned_in_smp stripes[HORNET_FILTER_LOCKS];
 };
 
-/* Which setups were seen. Protected by hornet_keys.lock. */
+/* Have key @id refuse every expiry up to this one, if it still exists. */
+typedef void hornet_raise_floor_t(struct hornet_keys *keys, u32 id, u32 expiry);
+
+/* Which setups, or which openings, were seen. Protected by hornet_keys.lock. */
 struct hornet_seen {
+	hornet_raise_floor_t *raise_floor;
 	struct rhashtable tags;
 	struct list_head by_age;
 	unsigned int count;
@@ -80,11 +84,11 @@ void hornet_filter_prefetch(const struct hornet_filter *filter, const u64 *hashe
 bool hornet_filter_add(struct hornet_filter *filter, u64 hash, struct hornet_sv *sv, u32 expiry);
 
 /* seen.c */
-int hornet_seen_init(struct hornet_seen *seen);
+int hornet_seen_init(struct hornet_seen *seen, hornet_raise_floor_t *raise_floor);
 void hornet_seen_destroy(struct hornet_seen *seen);
 void hornet_seen_age(struct hornet_seen *seen, struct hornet_keys *keys, time64_t uptime);
 /* -EEXIST for a replay, -ENOSPC if @rate does not explain so many. */
-int hornet_seen_add(struct hornet_seen *seen, const struct hornet_setup_step *step, u32 key_id,
-		    u32 rate, time64_t uptime);
+int hornet_seen_add(struct hornet_seen *seen, const u8 *tag, u32 key_id, u32 expiry, u32 rate,
+		    time64_t uptime);
 
 #endif

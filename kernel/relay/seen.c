@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The exact set of setups seen. A replayed setup would reuse a key stream. */
+/* An exact set of the setups or openings seen. A replayed one would reuse a key stream. */
 #include <linux/rhashtable.h>
 
 #include "relay.h"
@@ -22,8 +22,9 @@ static const struct rhashtable_params tag_params = {
 	.automatic_shrinking = true,
 };
 
-int hornet_seen_init(struct hornet_seen *seen)
+int hornet_seen_init(struct hornet_seen *seen, hornet_raise_floor_t *raise_floor)
 {
+	seen->raise_floor = raise_floor;
 	INIT_LIST_HEAD(&seen->by_age);
 	return rhashtable_init(&seen->tags, &tag_params);
 }
@@ -43,14 +44,10 @@ void hornet_seen_age(struct hornet_seen *seen, struct hornet_keys *keys, time64_
 	struct seen_setup *setup, *next;
 
 	list_for_each_entry_safe(setup, next, &seen->by_age, by_age) {
-		struct hornet_onion *onion;
-
 		if (uptime < setup->ends)
 			break;
 		/* It has expired by now, unless the clock steps back. */
-		onion = hornet_onion_find(keys, setup->key_id);
-		if (onion)
-			onion->floor = max(onion->floor, setup->expiry);
+		seen->raise_floor(keys, setup->key_id, setup->expiry);
 
 		rhashtable_remove_fast(&seen->tags, &setup->by_tag, tag_params);
 		list_del(&setup->by_age);
@@ -60,8 +57,8 @@ void hornet_seen_age(struct hornet_seen *seen, struct hornet_keys *keys, time64_
 	}
 }
 
-int hornet_seen_add(struct hornet_seen *seen, const struct hornet_setup_step *step, u32 key_id,
-		    u32 rate, time64_t uptime)
+int hornet_seen_add(struct hornet_seen *seen, const u8 *tag, u32 key_id, u32 expiry, u32 rate,
+		    time64_t uptime)
 {
 	struct seen_setup *setup;
 	int err;
@@ -72,9 +69,9 @@ int hornet_seen_add(struct hornet_seen *seen, const struct hornet_setup_step *st
 	setup = kmalloc(sizeof(*setup), GFP_KERNEL);
 	if (!setup)
 		return -ENOMEM;
-	memcpy(setup->tag, step->keys.tag, HORNET_TAG_LEN);
+	memcpy(setup->tag, tag, HORNET_TAG_LEN);
 	setup->key_id = key_id;
-	setup->expiry = be32_to_cpu(step->slot.expiry);
+	setup->expiry = expiry;
 	setup->ends = uptime + KEEP_SECONDS;
 
 	err = rhashtable_lookup_insert_fast(&seen->tags, &setup->by_tag, tag_params);

@@ -69,8 +69,8 @@ static enum hornet_stat setup_check(struct hornet_relay *relay, struct hornet_se
 	if (!(relayed ? hornet_setting(node, relay) : hornet_setting(node, server)))
 		return HORNET_STAT_drop_role;
 
-	switch (hornet_seen_add(&relay->seen, step, onion->id, hornet_setting(node, setup_rate),
-				hornet_uptime(&node->clock))) {
+	switch (hornet_seen_add(&relay->seen, step->keys.tag, onion->id, expiry,
+				hornet_setting(node, setup_rate), hornet_uptime(&node->clock))) {
 	case 0:
 		return relayed ? HORNET_STAT_setups_relayed : HORNET_STAT_setups_delivered;
 	case -EEXIST:

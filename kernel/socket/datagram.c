@@ -52,30 +52,6 @@ void hornet_datagram_detach(struct hornet_sock *hsk, struct hornet_flow *keep)
 	}
 }
 
-static int import_peer(struct hornet_sock *hsk, const void *addr, int len,
-		       struct sockaddr_hornet *peer)
-{
-	int err = hornet_addr_import(addr, len, peer);
-
-	if (err || peer->shn_kind == HORNET_ADDR_PEER)
-		return err;
-	if (!peer->shn_port && !READ_ONCE(hsk->ping))
-		return -EINVAL;
-
-	/* As 0.0.0.0 means this host. */
-	if (peer->shn_kind == HORNET_ADDR_ANY) {
-		const struct hornet_settings *settings;
-
-		rcu_read_lock();
-		settings = rcu_dereference(hsk->node->settings);
-		err = settings->has_identity ? 0 : -EADDRNOTAVAIL;
-		memcpy(peer->shn_addr, settings->identity, HORNET_ADDR_LEN);
-		rcu_read_unlock();
-		peer->shn_kind = HORNET_ADDR_IDENTITY;
-	}
-	return err;
-}
-
 /* Under RCU or hornet_flows.lock. A handle is good in every socket that shares its port. */
 static struct hornet_flow *find_flow(struct hornet_sock *hsk, const struct sockaddr_hornet *peer)
 {
@@ -135,7 +111,7 @@ int hornet_datagram_connect(struct socket *sock, hornet_sockaddr_t *addr, int le
 		mutex_unlock(&flows->lock);
 		return 0;
 	}
-	err = import_peer(hsk, addr, len, &peer);
+	err = hornet_peer_import(hsk, addr, len, &peer);
 	if (err)
 		return err;
 
@@ -158,23 +134,12 @@ static int destination(struct hornet_sock *hsk, const struct msghdr *msg,
 	bool connected;
 
 	if (msg->msg_name)
-		return import_peer(hsk, msg->msg_name, msg->msg_namelen, peer);
+		return hornet_peer_import(hsk, msg->msg_name, msg->msg_namelen, peer);
 	spin_lock(&hsk->name_lock);
 	connected = hsk->connected;
 	*peer = hsk->peer;
 	spin_unlock(&hsk->name_lock);
 	return connected ? 0 : -EDESTADDRREQ;
-}
-
-/* None are defined yet, and one that is ignored could never be given a meaning. */
-static int check_control(struct msghdr *msg)
-{
-	struct cmsghdr *cmsg;
-
-	for_each_cmsghdr(cmsg, msg)
-		if (!CMSG_OK(msg, cmsg) || cmsg->cmsg_level == SOL_HORNET)
-			return -EINVAL;
-	return 0;
 }
 
 static struct sk_buff *copy_message(struct sock *sk, struct msghdr *msg, size_t len)
@@ -247,7 +212,7 @@ int hornet_datagram_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		return -EMSGSIZE;
 	if (msg->msg_flags & (MSG_OOB | MSG_MORE))
 		return -EOPNOTSUPP;
-	err = check_control(msg) ?: destination(hsk, msg, &peer);
+	err = hornet_check_control(msg) ?: destination(hsk, msg, &peer);
 	if (err)
 		return err;
 

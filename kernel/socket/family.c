@@ -5,6 +5,7 @@
 #include "socket.h"
 
 static int family_number __read_mostly;
+static const struct hornet_socket_type *socket_types[2] __ro_after_init;
 
 static const int reason_errnos[] = {
 	[HORNET_REASON_NO_NODE] = ENETDOWN,
@@ -83,7 +84,42 @@ int hornet_addr_export(const struct sockaddr_hornet *addr, void *result)
 	return sizeof(*out);
 }
 
-static int hornet_bind(struct socket *sock, hornet_sockaddr_t *addr, int len)
+int hornet_peer_import(struct hornet_sock *hsk, const void *addr, int len,
+		       struct sockaddr_hornet *peer)
+{
+	int err = hornet_addr_import(addr, len, peer);
+
+	if (err || peer->shn_kind == HORNET_ADDR_PEER)
+		return err;
+	if (!peer->shn_port && !READ_ONCE(hsk->ping))
+		return -EINVAL;
+
+	/* As 0.0.0.0 means this host. */
+	if (peer->shn_kind == HORNET_ADDR_ANY) {
+		const struct hornet_settings *settings;
+
+		rcu_read_lock();
+		settings = rcu_dereference(hsk->node->settings);
+		err = settings->has_identity ? 0 : -EADDRNOTAVAIL;
+		memcpy(peer->shn_addr, settings->identity, HORNET_ADDR_LEN);
+		rcu_read_unlock();
+		peer->shn_kind = HORNET_ADDR_IDENTITY;
+	}
+	return err;
+}
+
+/* None are defined yet, and one that is ignored could never be given a meaning. */
+int hornet_check_control(struct msghdr *msg)
+{
+	struct cmsghdr *cmsg;
+
+	for_each_cmsghdr(cmsg, msg)
+		if (!CMSG_OK(msg, cmsg) || cmsg->cmsg_level == SOL_HORNET)
+			return -EINVAL;
+	return 0;
+}
+
+int hornet_bind(struct socket *sock, hornet_sockaddr_t *addr, int len)
 {
 	struct hornet_sock *hsk = hornet_sk(sock->sk);
 	struct hornet_flows *flows = hsk->node->flows;
@@ -97,21 +133,15 @@ static int hornet_bind(struct socket *sock, hornet_sockaddr_t *addr, int len)
 	mutex_lock(&flows->lock);
 	if (READ_ONCE(hsk->node->stopped))
 		err = hornet_sock_reason(hsk, HORNET_REASON_NO_NODE);
-	else if (hsk->bound || hsk->connected)
+	else if (hsk->bound || hsk->connected || sock->state != SS_UNCONNECTED)
 		err = -EINVAL;
 	else
 		err = hornet_port_bind(hsk, &name);
-	if (!err) {
-		hsk->bound = true;
-		spin_lock(&hsk->name_lock);
-		hsk->name = name;
-		spin_unlock(&hsk->name_lock);
-	}
 	mutex_unlock(&flows->lock);
 	return err;
 }
 
-static int hornet_getname(struct socket *sock, struct sockaddr *addr, int peer)
+int hornet_getname(struct socket *sock, struct sockaddr *addr, int peer)
 {
 	struct hornet_sock *hsk = hornet_sk(sock->sk);
 	int result = -ENOTCONN;
@@ -123,26 +153,36 @@ static int hornet_getname(struct socket *sock, struct sockaddr *addr, int peer)
 	return result;
 }
 
-static int hornet_release(struct socket *sock)
+void hornet_sock_unlist(struct hornet_sock *hsk)
 {
-	struct sock *sk = sock->sk;
-	struct hornet_sock *hsk;
-
-	if (!sk)
-		return 0;
-	hsk = hornet_sk(sk);
-
-	mutex_lock(&hsk->node->flows->lock);
 	list_del(&hsk->of_node);
 	hlist_del_init(&hsk->of_port);
-	hornet_datagram_detach(hsk, NULL);
-	mutex_unlock(&hsk->node->flows->lock);
-	hornet_node_put(hsk->node);
+}
 
+void hornet_sock_destroy(struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+
+	hornet_node_put(hornet_sk(sk)->node);
 	sock_orphan(sk);
 	sock->sk = NULL;
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sock_put(sk);
+}
+
+static int datagram_release(struct socket *sock)
+{
+	struct hornet_sock *hsk;
+
+	if (!sock->sk)
+		return 0;
+	hsk = hornet_sk(sock->sk);
+
+	mutex_lock(&hsk->node->flows->lock);
+	hornet_sock_unlist(hsk);
+	hornet_datagram_detach(hsk, NULL);
+	mutex_unlock(&hsk->node->flows->lock);
+	hornet_sock_destroy(sock);
 	return 0;
 }
 
@@ -162,7 +202,7 @@ static struct proto hornet_proto = {
 static const struct proto_ops hornet_datagram_ops = {
 	.family = PF_HORNET,
 	.owner = THIS_MODULE,
-	.release = hornet_release,
+	.release = datagram_release,
 	.bind = hornet_bind,
 	.connect = hornet_datagram_connect,
 	.socketpair = sock_no_socketpair,
@@ -180,42 +220,67 @@ static const struct proto_ops hornet_datagram_ops = {
 	.mmap = sock_no_mmap,
 };
 
-static int hornet_create(struct net *net, struct socket *sock, int protocol, int kern)
+static const struct hornet_socket_type datagram_type = {
+	.type = SOCK_DGRAM,
+	.ip_protocol = IPPROTO_UDP,
+	.proto = &hornet_proto,
+	.ops = &hornet_datagram_ops,
+	.sink_ops = &hornet_datagram_sink_ops,
+};
+
+int hornet_sock_create(struct hornet_node *node, struct socket *sock,
+		       const struct hornet_socket_type *type, bool kern)
 {
-	struct hornet_node *node;
+	struct sock *sk = sk_alloc(node->net, family_number, GFP_KERNEL, type->proto, kern);
 	struct hornet_sock *hsk;
-	struct sock *sk;
+	int err;
 
-	if (sock->type != SOCK_DGRAM)
-		return -ESOCKTNOSUPPORT;
-	if (protocol != HORNET_PROTO_ONION && protocol != IPPROTO_UDP)
-		return -EPROTONOSUPPORT;
-	node = hornet_node_get(net);
-	if (!node)
-		return -ENETDOWN;
-	sk = sk_alloc(net, family_number, GFP_KERNEL, &hornet_proto, kern);
-	if (!sk) {
-		hornet_node_put(node);
+	if (!sk)
 		return -ENOMEM;
-	}
-
-	sock->ops = &hornet_datagram_ops;
+	sock->ops = type->ops;
 	sock->state = SS_UNCONNECTED;
 	hornet_claim_sol_socket(sock);
 	sock_init_data(sock, sk);
 	sock_set_flag(sk, SOCK_RCU_FREE);
 	sk->sk_protocol = HORNET_PROTO_ONION;
 	sk->sk_destruct = hornet_destruct;
-	sock_prot_inuse_add(net, sk->sk_prot, 1);
+	sock_prot_inuse_add(node->net, sk->sk_prot, 1);
 
 	hsk = hornet_sk(sk);
+	kref_get(&node->ref);
 	hsk->node = node;
 	spin_lock_init(&hsk->name_lock);
-	hornet_sink_init(node->flows, &hsk->sink, &hornet_datagram_sink_ops);
+	hornet_sink_init(node->flows, &hsk->sink, type->sink_ops);
+	err = type->proto->init ? type->proto->init(sk) : 0;
+	if (err) {
+		hornet_sock_destroy(sock);
+		return err;
+	}
 	mutex_lock(&node->flows->lock);
 	list_add(&hsk->of_node, &node->ports->sockets);
 	mutex_unlock(&node->flows->lock);
 	return 0;
+}
+
+static int hornet_create(struct net *net, struct socket *sock, int protocol, int kern)
+{
+	const struct hornet_socket_type *type = NULL;
+	struct hornet_node *node;
+	int err;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(socket_types); i++)
+		if (socket_types[i]->type == sock->type)
+			type = socket_types[i];
+	if (!type)
+		return -ESOCKTNOSUPPORT;
+	if (protocol != HORNET_PROTO_ONION && protocol != type->ip_protocol)
+		return -EPROTONOSUPPORT;
+	node = hornet_node_get(net);
+	if (!node)
+		return -ENETDOWN;
+	err = hornet_sock_create(node, sock, type, kern);
+	hornet_node_put(node);
+	return err;
 }
 
 static struct net_proto_family hornet_family_ops __ro_after_init = {
@@ -223,7 +288,7 @@ static struct net_proto_family hornet_family_ops __ro_after_init = {
 	.owner = THIS_MODULE,
 };
 
-int __init hornet_family_register(int number)
+int __init hornet_family_register(int number, const struct hornet_socket_type *stream_type)
 {
 	int err;
 
@@ -235,19 +300,29 @@ int __init hornet_family_register(int number)
 		return -EINVAL;
 	family_number = number;
 	hornet_family_ops.family = number;
+	socket_types[0] = &datagram_type;
+	socket_types[1] = stream_type;
 
 	/* No slab cache: SLUB leaks its name if memory runs out while it is being made. */
 	err = proto_register(&hornet_proto, 0);
 	if (err)
 		return err;
-	err = sock_register(&hornet_family_ops);
+	err = proto_register(stream_type->proto, 0);
 	if (err)
-		proto_unregister(&hornet_proto);
+		goto unregister_datagrams;
+	err = sock_register(&hornet_family_ops);
+	if (!err)
+		return 0;
+
+	proto_unregister(stream_type->proto);
+unregister_datagrams:
+	proto_unregister(&hornet_proto);
 	return err;
 }
 
 void hornet_family_unregister(void)
 {
 	sock_unregister(family_number);
-	proto_unregister(&hornet_proto);
+	for (unsigned int i = 0; i < ARRAY_SIZE(socket_types); i++)
+		proto_unregister(socket_types[i]->proto);
 }

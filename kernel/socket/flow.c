@@ -215,6 +215,7 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 
 	flow->flows = flows;
 	flow->source = source;
+	flow->stream = sink->ops->stream;
 	flow->uid = sink->uid;
 	flow->payer = sink->payer;
 	flow->used = jiffies;
@@ -268,7 +269,7 @@ free:
 	return err;
 }
 
-static bool is_own(struct hornet_node *node, const u8 *identity)
+bool hornet_is_own(struct hornet_node *node, const u8 *identity)
 {
 	const struct hornet_settings *settings;
 	bool own;
@@ -288,7 +289,7 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *tok
 	struct hornet_flow *flow;
 	int err;
 
-	if (!is_own(flows->node, identity))
+	if (!hornet_is_own(flows->node, identity))
 		return ERR_PTR(-ECONNREFUSED);
 
 	/* The source chooses the token, and must not get to choose the handle. */
@@ -356,7 +357,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 	memcpy(flow->identity, peer->shn_addr, HORNET_ADDR_LEN);
 	get_random_bytes(flow->token, sizeof(flow->token));
 	flow->wishes = *wishes;
-	flow->local = is_own(flows->node, flow->identity);
+	flow->local = hornet_is_own(flows->node, flow->identity);
 	err = flow_publish(flow);
 	if (err)
 		return ERR_PTR(err);

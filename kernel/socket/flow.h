@@ -14,9 +14,11 @@ struct hornet_flow;
 struct hornet_sink;
 
 struct hornet_sink_ops {
+	/* Its flows get circuits, and no sessions or messages. */
+	bool stream;
 	/* A whole message. With softirqs off and under RCU; it takes the skb. */
 	void (*deliver)(struct hornet_sink *sink, struct hornet_flow *flow, struct sk_buff *skb);
-	/* One of its outgoing flows has failed. With hornet_flows.lock held. */
+	/* One of its outgoing flows has failed, or the node has stopped. With hornet_flows.lock held. */
 	void (*fail)(struct hornet_sink *sink, enum hornet_reason reason);
 };
 
@@ -84,7 +86,7 @@ struct hornet_flow {
 	struct rhash_head by_key;
 	struct hornet_flow_key key;
 	u32 id;
-	bool source;
+	bool source, stream;
 	bool local;		/* it never leaves this node, and has a twin instead of sessions */
 	kuid_t uid, payer;
 	u16 port;
@@ -101,6 +103,8 @@ struct hornet_flow {
 	unsigned int session_count;
 	bool pinned;			/* its socket is connected, so it is never idle */
 	bool stalled;
+	bool opening;			/* a stream's circuit is on its way */
+	struct hornet_relays tried;	/* by the last such */
 	unsigned long stalled_at, daemon_seen, ask_after, used_seen;
 	time64_t needed;		/* the uptime at which it was last in use */
 
@@ -190,6 +194,7 @@ static inline bool hornet_charge(atomic_t *bytes, const struct sk_buff *skb, int
 int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *ops);
 void hornet_flows_stop(struct hornet_node *node);
 void hornet_flows_destroy(struct hornet_node *node);
+bool hornet_is_own(struct hornet_node *node, const u8 *identity);
 /* For the calling user. */
 void hornet_sink_init(struct hornet_flows *flows, struct hornet_sink *sink,
 		      const struct hornet_sink_ops *ops);

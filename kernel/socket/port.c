@@ -2,6 +2,7 @@
 /* Which socket serves which port. */
 #include <linux/cred.h>
 #include <linux/jhash.h>
+#include <net/tcp_states.h>
 
 #include "socket.h"
 
@@ -14,13 +15,20 @@ static struct hlist_head *bucket(struct hornet_node *node, u16 port)
 	return &node->ports->bound[port % HORNET_PORT_BUCKETS];
 }
 
+/* Datagrams and streams have ports of their own. */
+static bool has_port(const struct hornet_sock *hsk, int type, u16 port)
+{
+	return hsk->name.shn_port == htons(port) && hsk->inet.sk.sk_type == type;
+}
+
 /* Only one user's sockets share a port, or one user would get another's peers. */
 static bool can_share(const struct hornet_sock *a, const struct hornet_sock *b)
 {
 	const struct sock *x = &a->inet.sk, *y = &b->inet.sk;
 
 	return uid_eq(a->sink.uid, b->sink.uid) &&
-	       ((x->sk_reuse && y->sk_reuse) || (x->sk_reuseport && y->sk_reuseport));
+	       ((x->sk_reuse && y->sk_reuse && x->sk_type == SOCK_DGRAM) ||
+		(x->sk_reuseport && y->sk_reuseport));
 }
 
 static bool port_free(struct hornet_sock *hsk, u16 port, bool share)
@@ -28,7 +36,7 @@ static bool port_free(struct hornet_sock *hsk, u16 port, bool share)
 	struct hornet_sock *other;
 
 	hlist_for_each_entry(other, bucket(hsk->node, port), of_port)
-		if (other->name.shn_port == htons(port) && !(share && can_share(hsk, other)))
+		if (has_port(other, hsk->inet.sk.sk_type, port) && !(share && can_share(hsk, other)))
 			return false;
 	return true;
 }
@@ -61,13 +69,19 @@ static int may_serve(const struct hornet_settings *settings, const struct sockad
 	return -EACCES;
 }
 
-int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name)
+static void set_name(struct hornet_sock *hsk, const struct sockaddr_hornet *name)
+{
+	hsk->bound = true;
+	spin_lock(&hsk->name_lock);
+	hsk->name = *name;
+	spin_unlock(&hsk->name_lock);
+}
+
+static int serve(struct hornet_sock *hsk, struct sockaddr_hornet *name)
 {
 	u16 port = ntohs(name->shn_port);
 	int err;
 
-	if (name->shn_kind == HORNET_ADDR_ANY && !port)
-		return 0;
 	rcu_read_lock();
 	err = may_serve(rcu_dereference(hsk->node->settings), name);
 	rcu_read_unlock();
@@ -79,26 +93,45 @@ int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name)
 		return -EADDRINUSE;
 	name->shn_port = htons(port);
 	hlist_add_head(&hsk->of_port, bucket(hsk->node, port));
+	set_name(hsk, name);
 	return 0;
 }
 
-static bool listens(const struct hornet_sock *hsk, u16 port)
+int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name)
 {
-	return hsk->name.shn_port == htons(port) && !hsk->connected;
+	if (name->shn_kind != HORNET_ADDR_ANY || name->shn_port)
+		return serve(hsk, name);
+	/* Clients do this. So do stream servers, which then ask for their port. */
+	if (hsk->inet.sk.sk_type != SOCK_STREAM || serve(hsk, name))
+		set_name(hsk, name);
+	return 0;
+}
+
+int hornet_port_ensure(struct hornet_sock *hsk)
+{
+	struct sockaddr_hornet any = {};
+
+	return hsk->name.shn_port ? 0 : serve(hsk, &any);
+}
+
+static bool listens(const struct hornet_sock *hsk, int type, u16 port)
+{
+	return has_port(hsk, type, port) &&
+	       (type == SOCK_STREAM ? READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN : !hsk->connected);
 }
 
 /* The newest socket or, if it has SO_REUSEPORT, any that has. */
-struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash)
+struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, u16 port, u32 hash)
 {
 	struct hornet_sock *hsk, *choice = NULL;
 	u32 count = 0;
 
 	hlist_for_each_entry(hsk, bucket(node, port), of_port) {
-		if (!listens(hsk, port))
+		if (!listens(hsk, type, port))
 			continue;
 		if (!hsk->inet.sk.sk_reuseport) {
 			if (!choice)
-				return &hsk->sink;
+				return hsk;
 			continue;
 		}
 		/* The nth takes over with a chance of 1 in n, which leaves all equally likely. */
@@ -106,7 +139,14 @@ struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32
 			choice = hsk;
 		hash = jhash_1word(hash, count);
 	}
-	return choice ? &choice->sink : NULL;
+	return choice;
+}
+
+struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash)
+{
+	struct hornet_sock *hsk = hornet_port_find(node, SOCK_DGRAM, port, hash);
+
+	return hsk ? &hsk->sink : NULL;
 }
 
 int hornet_ports_create(struct hornet_node *node)
@@ -125,7 +165,7 @@ void hornet_ports_stop(struct hornet_node *node)
 	mutex_lock(&node->flows->lock);
 	list_for_each_entry(hsk, &node->ports->sockets, of_node) {
 		/* One thread takes the error. The shutdown wakes the others. */
-		hornet_sock_fail(hsk, HORNET_REASON_NO_NODE);
+		hsk->sink.ops->fail(&hsk->sink, HORNET_REASON_NO_NODE);
 		WRITE_ONCE(hsk->inet.sk.sk_shutdown, SHUTDOWN_MASK);
 		hsk->inet.sk.sk_state_change(&hsk->inet.sk);
 	}

@@ -38,18 +38,37 @@ struct hornet_ports {
 	struct hlist_head bound[HORNET_PORT_BUCKETS];	/* newest first */
 };
 
+struct hornet_socket_type {
+	int type;
+	int ip_protocol;	/* which a ported program may still give */
+	struct proto *proto;
+	const struct proto_ops *ops;
+	const struct hornet_sink_ops *sink_ops;
+};
+
 static inline struct hornet_sock *hornet_sk(const struct sock *sk)
 {
 	return container_of(sk, struct hornet_sock, inet.sk);
 }
 
 /* family.c */
-int hornet_family_register(int number);
+int hornet_family_register(int number, const struct hornet_socket_type *stream_type);
 void hornet_family_unregister(void);
 int hornet_family(void);
 /* Check an address from user space, and make its inside form. */
 int hornet_addr_import(const void *addr, int len, struct sockaddr_hornet *result);
 int hornet_addr_export(const struct sockaddr_hornet *addr, void *result);
+/* Likewise, for an address to send or connect to. */
+int hornet_peer_import(struct hornet_sock *hsk, const void *addr, int len,
+		       struct sockaddr_hornet *peer);
+int hornet_check_control(struct msghdr *msg);
+int hornet_bind(struct socket *sock, hornet_sockaddr_t *addr, int len);
+int hornet_getname(struct socket *sock, struct sockaddr *addr, int peer);
+int hornet_sock_create(struct hornet_node *node, struct socket *sock,
+		       const struct hornet_socket_type *type, bool kern);
+/* The two halves of a release. The first needs hornet_flows.lock. */
+void hornet_sock_unlist(struct hornet_sock *hsk);
+void hornet_sock_destroy(struct socket *sock);
 /* Record why a call fails, and return the error for it. */
 int hornet_sock_reason(struct hornet_sock *hsk, enum hornet_reason reason);
 /* Zero if there is no such reason. */
@@ -63,6 +82,10 @@ void hornet_ports_stop(struct hornet_node *node);
 void hornet_ports_destroy(struct hornet_node *node);
 /* With hornet_flows.lock held. */
 int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name);
+/* Give @hsk a port to serve, unless it has one. */
+int hornet_port_ensure(struct hornet_sock *hsk);
+/* The socket of this type that serves @port, or NULL. @hash chooses among equals. */
+struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, u16 port, u32 hash);
 struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash);
 
 /* datagram.c */

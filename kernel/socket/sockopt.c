@@ -23,7 +23,7 @@ static int wish(struct hornet_sock *hsk, int length, const struct hornet_relays 
 	int err = 0;
 
 	mutex_lock(&hsk->node->flows->lock);
-	if (hsk->sink.outgoing)
+	if (hsk->sink.outgoing || (hsk->sink.ops->stream && hsk->connected))
 		err = -EISCONN;
 	else if (path)
 		hsk->wishes.path = *path;
@@ -49,6 +49,8 @@ int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 
 	if (name == HORNET_PATH)
 		return copy_path(&path, value, len) ?: wish(hsk, 0, &path);
+	if (name == HORNET_PING && sock->type != SOCK_DGRAM)
+		return -ENOPROTOOPT;
 	if (name != HORNET_PATH_LENGTH && name != HORNET_PING && name != HORNET_REUSEPORT)
 		return -ENOPROTOOPT;
 	if (len < sizeof(number))

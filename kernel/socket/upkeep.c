@@ -117,13 +117,18 @@ static void source_tick(struct hornet_flow *flow, u32 now)
 		hornet_flow_fail(flow, HORNET_REASON_NO_ANSWER);
 		return;
 	}
-	if (session)
+	if (session || flow->opening)
 		flow->daemon_seen = jiffies;
+	if (flow->opening)
+		return;
 	if (usable && (session->expiry - now > RENEW_SECONDS ||
 		       time_before(jiffies, flow->ask_after)))
 		return;
 
-	cause = !session ? HORNET_CAUSE_NEW : usable ? HORNET_CAUSE_RENEW : HORNET_CAUSE_SILENT;
+	if (usable)
+		cause = HORNET_CAUSE_RENEW;
+	else
+		cause = session || flow->tried.count ? HORNET_CAUSE_SILENT : HORNET_CAUSE_NEW;
 	if (flows->ops->request(flows->node, flow, cause))
 		flow->daemon_seen = jiffies;
 	else if (time_after(jiffies, flow->daemon_seen + DAEMON_TIME))

@@ -27,9 +27,6 @@ enum hornet_frame_kind {
 #define HORNET_FLAG_ANSWER	0x01	/* in a hello */
 #define HORNET_FLAG_ABORT	0x01	/* in a close */
 
-#define HORNET_FIRST_TCP_LANE	8
-#define HORNET_ALL_LANES	256
-
 /* In the number of a circuit that was opened by the end that took the call. */
 #define HORNET_NUMBER_CALLED	0x80000000
 

@@ -66,6 +66,10 @@ enum hornet_body_type {
 /* In an action: the FS is for an opening, and not for data cells. */
 #define HORNET_FLAG_CIRCUIT	0x01
 
+/* The lanes after UDP's are for shared connections. */
+#define HORNET_FIRST_TCP_LANE	8
+#define HORNET_TCP_LANES	248
+
 /* In a handshake or a probe: sent in fragments, and to be answered likewise. */
 #define HORNET_FLAG_SMALL	0x01
 

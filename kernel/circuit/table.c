@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A node's circuits as a whole: their number, the tick, starting and stopping. */
+#include <linux/wait_bit.h>
+
+#include "circuit.h"
+
+/* The last quarter of a node's circuits is kept for neighbours that have fewer than this. */
+#define FEW_CIRCUITS	16
+
+struct workqueue_struct *hornet_circuit_wq __ro_after_init;
+mempool_t *hornet_scratch __ro_after_init;
+
+static bool has_room(struct hornet_circuits *circuits, struct hornet_neighbour *previous,
+		     struct hornet_neighbour *next)
+{
+	u32 each = hornet_setting(circuits->node, neighbour_circuits);
+	u32 all = hornet_setting(circuits->node, max_circuits);
+
+	if (previous && previous->circuit_count >= FEW_CIRCUITS)
+		all -= all / 4;
+	return circuits->count < all && (!previous || previous->circuit_count < each) &&
+	       (!next || next->circuit_count < each);
+}
+
+static int publish(struct hornet_circuit *circuit, struct hornet_neighbour *previous,
+		   struct hornet_neighbour *next)
+{
+	struct hornet_circuits *circuits = circuit->circuits;
+	int err;
+
+	if (circuits->stopped)
+		return -ENETDOWN;
+	if (!has_room(circuits, previous, next)) {
+		hornet_count(circuits->node, HORNET_STAT_drop_circuit_limit);
+		return -ENOBUFS;
+	}
+	err = xa_alloc_cyclic(&circuits->by_id, &circuit->id, circuit, xa_limit_31b,
+			      &circuits->next_id, GFP_KERNEL);
+	if (err < 0)
+		return err;
+
+	circuit->sides[HORNET_FORWARD].neighbour = previous;
+	circuit->sides[HORNET_BACKWARD].neighbour = next;
+	for (unsigned int i = 0; i < ARRAY_SIZE(circuit->sides); i++) {
+		struct hornet_side *side = &circuit->sides[i];
+
+		side->progress = circuit->born;
+		if (side->neighbour) {
+			atomic_inc(&side->neighbour->users);
+			side->neighbour->circuit_count++;
+		}
+	}
+	list_add_tail(&circuit->list, &circuits->list);
+	WRITE_ONCE(circuits->count, circuits->count + 1);
+	return 0;
+}
+
+struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
+					     struct hornet_neighbour *previous,
+					     struct hornet_neighbour *next,
+					     const struct hornet_layers *layers)
+{
+	struct hornet_circuit *circuit;
+	int err;
+
+	circuit = kzalloc(struct_size(circuit, layers, layers->count), GFP_KERNEL);
+	if (!circuit) {
+		hornet_count(circuits->node, HORNET_STAT_drop_no_memory);
+		return ERR_PTR(-ENOMEM);
+	}
+	circuit->circuits = circuits;
+	circuit->born = hornet_uptime(&circuits->node->clock);
+	circuit->oldest = jiffies;
+	circuit->source = !previous;
+	circuit->layer_count = layers->count;
+	for (unsigned int i = 0; i < layers->count; i++)
+		hornet_hctr2_setkey(&circuit->layers[i], layers->keys[i], HORNET_KEY_LEN);
+	mutex_init(&circuit->lock);
+	INIT_WORK(&circuit->work, hornet_circuit_work);
+
+	mutex_lock(&circuits->lock);
+	err = publish(circuit, previous, next);
+	mutex_unlock(&circuits->lock);
+	if (!err)
+		return circuit;
+	kfree_sensitive(circuit);
+	return ERR_PTR(err);
+}
+
+/* From its own work, once it has no legs. */
+void hornet_circuit_destroy(struct hornet_circuit *circuit)
+{
+	struct hornet_circuits *circuits = circuit->circuits;
+
+	mutex_lock(&circuits->lock);
+	xa_erase(&circuits->by_id, circuit->id);
+	list_del(&circuit->list);
+	for (unsigned int i = 0; i < ARRAY_SIZE(circuit->sides); i++) {
+		struct hornet_neighbour *neighbour = circuit->sides[i].neighbour;
+
+		if (neighbour) {
+			neighbour->circuit_count--;
+			hornet_neighbour_put(neighbour);
+		}
+	}
+	WRITE_ONCE(circuits->count, circuits->count - 1);
+	mutex_unlock(&circuits->lock);
+	smp_mb(); /* as wake_up_var() asks */
+	wake_up_var(circuits);
+
+	/* Nothing can find it now, but it may have been kicked while it ran. */
+	cancel_work(&circuit->work);
+	kfree_sensitive(circuit->ending);
+	kfree_sensitive(circuit);
+}
+
+void hornet_circuits_kick(struct hornet_circuits *circuits)
+{
+	struct hornet_circuit *circuit;
+
+	lockdep_assert_held(&circuits->lock);
+	list_for_each_entry(circuit, &circuits->list, list)
+		hornet_circuit_kick(circuit);
+}
+
+/* A source can make many openings from one setup, and setups may come in bursts. */
+static u32 opening_rate(const struct hornet_node *node)
+{
+	return 2 * hornet_setting(node, setup_rate);
+}
+
+void hornet_circuits_tick(struct hornet_node *node)
+{
+	struct hornet_circuits *circuits = node->circuits;
+	struct hornet_circuit *circuit;
+
+	if (circuits->openings.rate != opening_rate(node))
+		hornet_budget_set_rate(&circuits->openings, opening_rate(node));
+	mutex_lock(&node->keys->lock);
+	hornet_seen_age(&circuits->seen, node->keys, hornet_uptime(&node->clock));
+	mutex_unlock(&node->keys->lock);
+
+	mutex_lock(&circuits->lock);
+	hornet_tickets_expire(circuits);
+	hornet_neighbours_tick(circuits);
+	list_for_each_entry(circuit, &circuits->list, list) {
+		if (!hornet_circuit_started(circuit) || !mutex_trylock(&circuit->lock))
+			continue;
+		hornet_circuit_measure(circuit);
+		mutex_unlock(&circuit->lock);
+		/* For its deadlines, and since TCP tells nobody when it has memory again. */
+		if (hornet_circuit_memory(circuit))
+			hornet_circuit_kick(circuit);
+		cond_resched();
+	}
+	mutex_unlock(&circuits->lock);
+}
+
+int hornet_circuits_create(struct hornet_node *node)
+{
+	struct hornet_circuits *circuits = kzalloc(sizeof(*circuits), GFP_KERNEL);
+	int err;
+
+	if (!circuits)
+		return -ENOMEM;
+	circuits->node = node;
+	hornet_budget_init(&circuits->openings, opening_rate(node));
+	INIT_WORK(&circuits->evict, hornet_evict_work);
+	mutex_init(&circuits->lock);
+	xa_init_flags(&circuits->by_id, XA_FLAGS_ALLOC1);
+	xa_init(&circuits->neighbours);
+	xa_init(&circuits->tickets);
+	INIT_LIST_HEAD(&circuits->list);
+	INIT_LIST_HEAD(&circuits->ticket_list);
+
+	err = hornet_seen_init(&circuits->seen, hornet_sv_raise_floor);
+	if (err)
+		goto free;
+	err = hornet_peers_init(&circuits->peers);
+	if (err)
+		goto free_seen;
+	node->circuits = circuits;
+	return 0;
+
+free_seen:
+	hornet_seen_destroy(&circuits->seen);
+free:
+	kfree(circuits);
+	return err;
+}
+
+void hornet_circuits_stop(struct hornet_node *node)
+{
+	struct hornet_circuits *circuits = node->circuits;
+	struct hornet_neighbour *neighbour;
+	unsigned long id;
+
+	mutex_lock(&circuits->lock);
+	WRITE_ONCE(circuits->stopped, true);
+	hornet_circuits_kick(circuits);
+	xa_for_each(&circuits->neighbours, id, neighbour)
+		hornet_shared_kick_all(neighbour);
+	mutex_unlock(&circuits->lock);
+	wait_var_event(circuits,
+		       !READ_ONCE(circuits->count) && !READ_ONCE(circuits->connection_count));
+
+	/* Only now, since the guard must see the last packets out. */
+	hornet_listeners_set(node, NULL, NULL);
+	flush_workqueue(hornet_circuit_wq);
+	cancel_work_sync(&circuits->evict);
+
+	mutex_lock(&circuits->lock);
+	hornet_tickets_expire(circuits);
+	mutex_unlock(&circuits->lock);
+}
+
+void hornet_circuits_destroy(struct hornet_node *node)
+{
+	struct hornet_circuits *circuits = node->circuits;
+	struct hornet_neighbour *neighbour;
+	unsigned long id;
+
+	WARN_ON(circuits->count || atomic_long_read(&circuits->memory));
+	xa_for_each(&circuits->neighbours, id, neighbour) {
+		WARN_ON(atomic_read(&neighbour->users));
+		kfree(neighbour);
+	}
+	xa_destroy(&circuits->neighbours);
+	xa_destroy(&circuits->by_id);
+	hornet_peers_destroy(&circuits->peers);
+	hornet_seen_destroy(&circuits->seen);
+	kfree(circuits);
+}
+
+int __init hornet_circuits_init(void)
+{
+	/* Bound, so that a circuit runs where its packets came in, and many run in one wake-up. */
+	hornet_circuit_wq = alloc_workqueue("hornet_circuit", HORNET_WQ_PERCPU, 0);
+	if (!hornet_circuit_wq)
+		return -ENOMEM;
+	hornet_scratch = mempool_create_kmalloc_pool(4, HORNET_SCRATCH_LEN);
+	if (hornet_scratch)
+		return 0;
+	destroy_workqueue(hornet_circuit_wq);
+	return -ENOMEM;
+}
+
+void hornet_circuits_exit(void)
+{
+	destroy_workqueue(hornet_circuit_wq);
+	mempool_destroy(hornet_scratch);
+}
