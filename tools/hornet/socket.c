@@ -141,7 +141,8 @@ int socket_listen(u16 port)
 	socket_bind(fd, port);
 	if (nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER) &&
 	    !nl_number(&cli.nl.reply, HORNET_A_NODE_STREAMS))
-		fprintf(stderr, "hornet: only this node can connect here: %s turns streams off\n",
+		fprintf(stderr,
+			"hornet: only this node can connect here; see \"streams\" in %s, and \"hornet status\"\n",
 			cli.layout.config);
 	if (listen(fd, SOMAXCONN) || fcntl(fd, F_SETFL, O_NONBLOCK))
 		die("port %u: %s", port, strerror(errno));
@@ -168,7 +169,7 @@ static const char *const advice[] = {
 	[HORNET_REASON_NO_ANSWER] = "check \"hornet status\" on the relays and the destination",
 	[HORNET_REASON_REFUSED] = "check the port, and that the destination has the role server",
 	[HORNET_REASON_BUSY] = "try again later",
-	[HORNET_REASON_NO_STREAMS] = "it must turn them on, and you need its new descriptor",
+	[HORNET_REASON_NO_STREAMS] = "it needs \"streams = yes\", and you its new descriptor",
 };
 
 struct error failure_text(int code, int reason)
