@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 #   make, make install	the module and the tools, for this machine
-#   make demo		a message through three relays, in a VM
+#   make demo		messages and a web page through three relays, in a VM
 #   make test		the tests, on Linux 6.1 and on Debian's newest kernel
 #   make test-debug	the tests, under KASAN, UBSAN, lockdep and kmemleak
 #   make test-long	the slow proofs
