@@ -45,4 +45,14 @@ def test_clients_explain_a_refusal(net):
         assert "Connection refused: nothing serves that port" in result.stderr, result.stderr
 
 
+def test_c_streams(net):
+    refused = ask(net, "stream_client", 10)
+    assert refused.returncode == 1 and "nothing serves that port" in refused.stderr, refused
+    process = ktap.use(net["server"].spawn(f"{EXAMPLES}/stream_server", 10))
+    ktap.equal(process.stdout.readline(), "Serving port 10\n")
+    for _ in range(2):
+        result = ask(net, "stream_client", 10)
+        ktap.equal((result.returncode, result.stdout, result.stderr), (0, "is anyone there?\n", ""))
+
+
 ktap.main()
