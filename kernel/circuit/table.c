@@ -140,6 +140,10 @@ void hornet_circuits_tick(struct hornet_node *node)
 	hornet_seen_age(&circuits->seen, node->keys, hornet_uptime(&node->clock));
 	mutex_unlock(&node->keys->lock);
 
+	/* Growth starts an eviction, but nothing grows once a lower limit has made memory full. */
+	if (hornet_memory_full(circuits))
+		queue_work(system_highpri_wq, &circuits->evict);
+
 	mutex_lock(&circuits->lock);
 	hornet_tickets_expire(circuits);
 	hornet_neighbours_tick(circuits);
