@@ -3,16 +3,18 @@
 """Each drop counter rises for its own cause, and the node sends nothing in answer."""
 
 import os
+import re
 import socket
 import struct
 import time
+from pathlib import Path
 
 from lab import bare, ends
 from lab.bare import flip, start
 from lab.ends import ModelSource
 from lib import ktap
 from lib.ktap import equal
-from model.layers import PADDING_CELL, BodyType, CellType, Role, chdr, probe
+from model.layers import FLAG_CIRCUIT, PADDING_CELL, BodyType, CellType, Role, chdr, probe
 from model.link import Initiator
 from model.primitives import dh
 
@@ -20,6 +22,8 @@ UDP_SEGMENT = 103
 HANDSHAKE_RATE = 10_000
 # No neighbour can cause these.
 LOCAL_CAUSES = {"drop_unsent", "drop_no_memory"}
+# These have the cases of the counters that only circuits raise.
+CIRCUIT_TESTS = "openings_test.py", "frames_test.py", "dedicated_test.py"
 
 ktap.fixture(bare.net)
 
@@ -47,8 +51,8 @@ def test_drop_length(net):
 def test_drop_packet_header(net):
     node, a, _ = start(net)
     packet = a.keys.seal(PADDING_CELL)
-    with node.dropping("packet_header", 5):
-        for wrong in (b"\0" + packet[1:], b"\5" + packet[1:], flip(packet, 2), flip(packet, 3)):
+    with node.dropping("packet_header", 6):
+        for wrong in (*(bytes([kind]) + packet[1:] for kind in (0, 5, 6)), flip(packet, 2), flip(packet, 3)):
             a.send_packet(wrong)
         a.send(PADDING_CELL, 8, 0)
 
@@ -133,8 +137,8 @@ def test_drop_fs(net):
 
 def test_drop_action(net):
     node, a, b = start(net)
-    actions = {"flags": 1}, {"flags": 0x80}, {"role": 0}, {"role": Role.RENDEZVOUS}
-    a.refused("action", *(node.route(b, **action).cell() for action in actions))
+    actions = {"flags": 2}, {"flags": 3}, {"flags": 0x80}, {"role": 0}, {"role": Role.RENDEZVOUS}
+    a.refused("action", *(node.route(b, **action).cell() for action in (*actions, {"flags": FLAG_CIRCUIT})))
     a.refused("action", *(node.setup(b.node_id, **action) for action in (*actions, {"zero": b"\0\0\0\0\0\1"})))
 
 
@@ -304,6 +308,7 @@ def test_drop_body(net):
         source.body(data=full, count=68), source.body(data=full, index=66, count=67),
         source.body(BodyType.PADDING), source.body(BodyType.PATH, bytes(335), 0, 0),
         source.body(BodyType.ACK, bytes(4), 0, 0), source.body(BodyType.CLOSE, bytes(8), 0, 0),
+        source.body(BodyType.STREAM, b"x", 0, 0), source.body(BodyType.END, b"", 0, 0), source.body(12, b"", 0, 0),
     ]
     for body in bodies:
         source.entry.refused("body", source.flow.session.cell(body))
@@ -337,7 +342,8 @@ def test_drop_socket(net):
 
 def test_every_drop_counter_has_a_case(net):
     names = {name for name in start(net)[0].nl.counters() if name.startswith("drop_")}
-    equal({name for name in names if "test_" + name not in globals()}, LOCAL_CAUSES)
+    texts = [Path(__file__).with_name(name).read_text() for name in ("drops_test.py", *CIRCUIT_TESTS)]
+    equal(names - set(re.findall(r"^def test_(\w+)\(", "".join(texts), re.MULTILINE)), LOCAL_CAUSES)
 
 
 def test_rule_11_never_answered(net):

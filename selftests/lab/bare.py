@@ -45,6 +45,15 @@ def udp_socket(host: Node, port: int = 0) -> socket.socket:
     return sock
 
 
+def tcp_socket(host: Node) -> socket.socket:
+    with host.enter():
+        sock = socket.socket()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sock.settimeout(ktap.PATIENCE)
+    return sock
+
+
 @contextmanager
 def network(*hosts: str) -> Iterator[Lab]:
     """A lab with "peers" in it. The caller stays on one CPU meanwhile, so that its packets stay in order."""

@@ -135,7 +135,7 @@ static void vector_frames(void)
 }
 
 /* Each header is well made for its cell, so that only the flag can be the reason. */
-static void flag_matches_the_transport(void)
+static void rule_7_flag_matches_the_transport(void)
 {
 	const json_t *hop = json_array_get(member(member(vectors, "circuit"), "hops"), 0);
 	struct hornet_hop_keys keys = {};
@@ -160,7 +160,7 @@ static void flag_matches_the_transport(void)
 	}
 }
 
-static void equal_bodies_leave_unequal(void)
+static void rule_7_equal_bodies_leave_unequal(void)
 {
 	const json_t *hop = member(member(vectors, "circuit"), "late");
 	struct hornet_body bodies[5] = {};
@@ -177,7 +177,7 @@ const struct test_case circuit_cases[] = {
 	CASE(vector_opening),
 	CASE(vector_stream_bodies),
 	CASE(vector_frames),
-	CASE(flag_matches_the_transport),
-	CASE(equal_bodies_leave_unequal),
+	CASE(rule_7_flag_matches_the_transport),
+	CASE(rule_7_equal_bodies_leave_unequal),
 	{}
 };
