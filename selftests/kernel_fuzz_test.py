@@ -5,6 +5,8 @@
 Each case has an oracle. The debug kernel adds its own.
 """
 
+import copy
+import ctypes
 import errno
 import os
 import random
@@ -14,18 +16,33 @@ from contextlib import suppress
 
 import hornet
 from hornet._native import libc
-from lab import bare, ends
+from lab import bare, ends, far_end, sides
 from lab.bare import Bare
+from lab.dedicated import CIRCUIT_PORT
 from lab.ends import ModelSource, unread
+from lab.sides import through
 from lib import ktap
 from lib.ktap import equal
 from lib.netlink import NetlinkError, pack_attribute, pack_endpoint
-from model.body import Reassembly, make_body, open_body
-from model.layers import CELL_SIZE, DATA_SIZE, BodyType
-from model.primitives import Refused, encipher
+from model.body import Reassembly, content, make_body, open_body
+from model.circuit import FORWARD, Layer
+from model.frame import Content, Writer
+from model.layers import CELL_SIZE, DATA_SIZE, FRAME_SIZE, BodyType, Kind
+from model.link import LinkKeys
+from model.names import identity_text
+from model.primitives import Refused, encipher, require
+from model.shared import Connection
 
 SEED = int(os.environ.get("HORNET_FUZZ_SEED", 1))
 ROUNDS = int(os.environ.get("HORNET_FUZZ_ROUNDS", 400))
+LAST_NUMBER = (1 << 31) - 1
+# The errors of a connect that found nothing wrong with its address.
+TAKEN = {socket.SOCK_DGRAM: (), socket.SOCK_STREAM: (errno.EINPROGRESS, errno.ECONNREFUSED)}
+STREAM_OPTIONS = [
+    *((socket.SOL_SOCKET, getattr(socket, "SO_" + name)) for name in ("SNDBUF", "RCVBUF", "RCVLOWAT", "KEEPALIVE")),
+    *((socket.IPPROTO_TCP, getattr(socket, "TCP_" + name)) for name in ("NODELAY", "CORK", "KEEPIDLE", "KEEPCNT")),
+]
+STREAM_ERRORS = errno.EAGAIN, errno.EPIPE, errno.ECONNRESET, errno.ENOTCONN, errno.EINVAL, errno.EBADF
 
 
 @ktap.fixture
@@ -87,7 +104,7 @@ def test_bodies(net):
             body = make_body(first + index, BodyType.DATA, rng.randbytes(size), index, count)
             if rng.random() < 0.3:
                 field, values = rng.choice((
-                    ("type", (0, 1, 4, 5, 6, 255)), ("flags", (1, 128)), ("len", (0, 991, 993, 65535)),
+                    ("type", (0, 1, 4, 5, 6, 7, 11, 12, 255)), ("flags", (1, 128)), ("len", (0, 991, 993, 65535)),
                     ("frag_index", (4, 66, 67, 65535)), ("frag_count", (0, 68, 65535)),
                 ))
                 setattr(body, field, rng.choice(values))
@@ -102,6 +119,110 @@ def test_bodies(net):
     assert ROUNDS // 20 < total < ROUNDS // 4, "the input was all good or all bad"
 
 
+def random_frame(rng, wire, keys):
+    """Mostly what is in order, so that a connection lasts for a few."""
+    kind = rng.choice((*[Kind.DATA] * 8, *[Kind.CREDIT] * 4, *Kind, 0, 7, 255))
+    number = rng.choice((1, 1, 1, 2, 2, 3, 9, 0, 1 << 31, 1 << 31 | 1))
+    value, payload = rng.choice((0, 1, 1, 1, 900, 1920, 1921, (1 << 32) - 1)), rng.randbytes(1024)
+    if kind == Kind.REKEY and rng.random() < 0.7:
+        value, payload = keys.remote_index, bytes([rng.choice((0, 7, 8, 9, 9, 10, 255))]) + payload[1:]
+    plain = bytes(Content(kind, rng.randrange(2), number, value, payload))
+    frame = wire.writer.seal(mutated(rng, plain, 16) if rng.random() < 0.05 else plain)
+    if kind == Kind.REKEY:
+        wire.writer = Writer(keys, payload[0])
+    return mutated(rng, frame, rng.choice((16, FRAME_SIZE))) if rng.random() < 0.02 else frame
+
+
+def test_frames(net):
+    """The connection ends where the model's would, and otherwise its circuits carry what the model finds."""
+    rng, (node, a, b), ended = random.Random(SEED), sides.start(net), 0
+    for _ in range(rounds := ROUNDS // 8):
+        keys = a.neighbour.keys = a.neighbour.rekey()
+        twin = LinkKeys(keys.rx_key, keys.tx_key, keys.remote_index, keys.local_index)
+
+        def find(index, twin=twin):
+            require(index == twin.local_index, "unknown receiver")
+            return a, twin
+
+        wire, mirror, before = a.call(), Connection(lambda _: None, find), node.nl.counters()
+        circuits = [through(a, b), through(a, b)]
+        list(mirror.receive(bytes(wire.sent)))
+        data = b"".join(random_frame(rng, wire, keys) for _ in range(rng.randrange(1, 12)))
+        # The close that answers this shows that the node has read all the rest.
+        data += wire.writer.seal(Content(Kind.OPEN, 0, LAST_NUMBER))
+        wire.write(data)
+        try:
+            for frame in mirror.receive(data):
+                if frame.kind == Kind.OPEN:
+                    mirror.opened[-1].abort()
+        except Refused:
+            wire.await_end()
+            ended += 1
+        else:
+            wire.until(lambda wire=wire: any(frame.circuit == LAST_NUMBER for frame in wire.frames), "the last close")
+            for circuit, channel in zip(circuits, mirror.opened, strict=False):
+                for body in () if channel.aborted else channel.inbox:
+                    equal(circuit.next.receive(), circuit.layer.apply(FORWARD, body))
+        equal(node.drops(before).get("frame", 0), wire.over)
+        wire.hang_up()
+        for circuit in circuits:
+            circuit.next.rest()
+    assert rounds // 10 < ended < rounds * 9 // 10, "the input was all good or all bad"
+    ktap.wait_for(lambda: not node.nl.do("node-get")["circuits"], "the circuits to go")
+
+
+def test_openings(net):
+    """Each changed opening is counted once and closed, and nothing goes on."""
+    rng, (node, a, b) = random.Random(SEED), sides.start(net)
+    opening, before = sides.opening_to(b), node.nl.counters()
+    changed = {mutated(rng, opening, rng.choice((8, 56, 344))) for _ in range(ROUNDS)} - {opening}
+    for leg in [a.open(item) for item in sorted(changed)]:
+        equal(leg.rest(), [])
+    equal(sum(node.drops(before).values()), len(changed))
+    through(a, b, opening).carries()
+
+
+def random_stream_body(rng, end):
+    kind = rng.choice((*[BodyType.STREAM] * 4, BodyType.PADDING, BodyType.PING, BodyType.PONG, BodyType.BUSY))
+    size = {BodyType.STREAM: rng.choice((1, 500, DATA_SIZE)), BodyType.PONG: 8}.get(kind, 0)
+    body = end.body(kind, rng.randbytes(size))
+    if rng.random() < 0.15:
+        field, values = rng.choice((
+            ("type", (*range(13), 255)), ("flags", (1, 128)), ("len", (0, 8, 992, 993, 65535)),
+            ("seq", (0, 1, 1 << 63)), ("frag_index", (1, 65535)), ("frag_count", (1, 65535)), ("zero", (b"\1" * 16,)),
+        ))
+        setattr(body, field, rng.choice(values))
+    return body
+
+
+def test_stream_bodies(net):
+    """The socket reads what the model finds in the same bodies, and then an end or a reset as the model does."""
+    rng, (node, a, _), resets = random.Random(SEED), sides.start(net), 0
+    listener = far_end.listen(node)
+    for _ in range(rounds := ROUNDS // 8):
+        sock, far = far_end.incoming(a, listener)
+        mirror, expected = copy.copy(far.end), b""
+        mirror.source, mirror.rx_key, mirror.received = False, far.end.tx_key, 0
+        mirror.layers = [Layer(far.end.layers[0].key)]
+        bodies = [far.seal(random_stream_body(rng, far.end)) for _ in range(rng.randrange(8))]
+        bodies.append(far.make(BodyType.END))
+        with suppress(Refused):
+            while not mirror.ended:
+                far.leg.send(bodies[0])
+                body = mirror.open(bodies.pop(0))
+                expected += content(body) if body.type == BodyType.STREAM else b""
+        got, reset = b"", False
+        try:
+            while piece := sock.recv(1 << 16):
+                got += piece
+        except ConnectionResetError:
+            reset = True
+        equal((got, reset), (expected, not mirror.ended))
+        resets += reset
+        sock.close()
+    assert rounds // 10 < resets < rounds * 9 // 10, "the input was all good or all bad"
+
+
 def random_value(rng, attribute):
     sizes = {"u8": 1, "u16": 2, "u32": 4, "s32": 4, "u64": 8, "s64": 8, "flag": 0, "pad": 0}
     if attribute["name"] in ("endpoint", "local") and rng.random() < 0.7:
@@ -114,7 +235,7 @@ def random_value(rng, attribute):
 
 def test_netlink(net):
     """Each request is carried out or refused with an explanation."""
-    rng, node = random.Random(SEED), ktap.use(Bare(net))
+    rng, node = random.Random(SEED), ktap.use(Bare(net, streams=1, circuit_port=CIRCUIT_PORT))
     spec, outcomes = node.nl.spec, set()
     requests = [item for item in spec.operations.values() if "request" in item.get("do", {})]
     for _ in range(ROUNDS * 3):
@@ -132,15 +253,15 @@ def test_netlink(net):
             assert error.extack, f"{operation['name']} gave {error} and no reason"
             outcomes.add(error.errno)
     assert {0, errno.EINVAL, errno.ERANGE} <= outcomes, outcomes
-    for name in ("key-get", "link-get", "session-get", "counter-get"):
+    for name in ("key-get", "link-get", "session-get", "counter-get", "peer-get", "circuit-get"):
         node.nl.dump(name)
 
 
-def test_socket_addresses_and_options(net):
+def check_addresses_and_options(node, make_socket):
     """Only a well-formed address is taken, and an option reads back as it was set."""
-    rng, node, taken = random.Random(SEED), ktap.use(Bare(net)), 0
+    rng, taken = random.Random(SEED), 0
     for _ in range(ROUNDS):
-        with node.host.socket() as sock:
+        with make_socket() as sock:
             kind, port = rng.choice((0, 1, 1, 2, 3, 255)), rng.choice((0, 7))
             key = rng.choice((bytes(32), node.identity, rng.randbytes(32)))
             zero, size = rng.choice((b"\0\0\0",) * 5 + (b"\0\0\1",)), rng.choice((40, 40, 40, 128, 0, 2, 39))
@@ -150,7 +271,8 @@ def test_socket_addresses_and_options(net):
                 worked = not libc.bind(sock.fileno(), address, size)
                 good = formed and (kind == 0 or key == node.identity)
             else:
-                worked, good = not libc.connect(sock.fileno(), address, size), formed and port != 0
+                worked = not libc.connect(sock.fileno(), address, size) or ctypes.get_errno() in TAKEN[sock.type]
+                good = formed and port != 0
             equal(worked, good)
             taken += worked
 
@@ -163,6 +285,67 @@ def test_socket_addresses_and_options(net):
                 else:
                     equal(any(back), any(value[:4]))
     assert taken
+
+
+def test_socket_addresses_and_options(net):
+    node = ktap.use(Bare(net))
+    check_addresses_and_options(node, node.host.socket)
+
+
+def test_stream_addresses_and_options(net):
+    node = ktap.use(Bare(net, streams=1))
+    node.netlink("requests")
+    check_addresses_and_options(node, lambda: far_end.stream_socket(node))
+
+
+class Talker:
+    """One end of a stream within the node, and what it has written and read."""
+
+    def __init__(self, sock):
+        self.sock, self.written, self.read, self.finished = sock, b"", b"", False
+        sock.setblocking(False)
+
+    def act(self, rng, other):
+        choice, size = rng.randrange(20), rng.choice((0, 1, 991, 993, 70_000))
+        if choice < 7:
+            data = rng.randbytes(size)
+            self.written += data[: self.sock.send(data, rng.choice((0, socket.MSG_MORE)) | socket.MSG_NOSIGNAL)]
+        elif choice < 14:
+            flags = rng.choice((0, 0, socket.MSG_PEEK, socket.MSG_WAITALL))
+            data = self.sock.recv(size or 1, flags)
+            assert other.written.startswith(self.read + data), "it read what was not written"
+            assert data or (other.finished and self.read == other.written), "a false end"
+            self.read += b"" if flags == socket.MSG_PEEK else data
+        elif choice < 18:
+            level, name = rng.choice(STREAM_OPTIONS)
+            self.sock.setsockopt(level, name, rng.choice((0, 1, 1, 4096, -1, (1 << 31) - 1)))
+        elif choice == 18 and rng.random() < 0.5:
+            self.sock.shutdown(socket.SHUT_WR)
+            self.finished = True
+        elif rng.random() < 0.3:
+            self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", abort := rng.randrange(2), 0))
+            self.sock.close()
+            self.finished |= not abort
+
+
+def test_stream_calls(net):
+    """In any order: what is read was written, an end is a true one, and nothing is left over."""
+    rng, node, moved = random.Random(SEED), ktap.use(Bare(net, streams=1)), 0
+    listener = far_end.listen(node)
+    for _ in range(ROUNDS // 20):
+        (sock := far_end.stream_socket(node)).connect((identity_text(node.identity), far_end.PORT))
+        pair = [Talker(sock), Talker(ktap.use(listener.accept()[0]))]
+        for _ in range(100):
+            rng.shuffle(pair)
+            try:
+                pair[0].act(rng, pair[1])
+            except OSError as error:
+                assert error.errno in STREAM_ERRORS, error
+        for talker in pair:
+            talker.sock.close()
+            moved += len(talker.read)
+    assert moved
+    ktap.wait_for(lambda: not any(map(node.nl.do("node-get").get, ("circuits", "circuit_bytes"))), "the circuits to go")
 
 
 ktap.main()

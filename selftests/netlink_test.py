@@ -8,8 +8,10 @@ import socket
 import sys
 from contextlib import contextmanager
 
-from lab import bare, ends
+from lab import bare, ends, far_end
 from lab.bare import Bare
+from lab.dedicated import CIRCUIT_PORT
+from lab.sides import Side, through
 from lib import ktap
 from lib.ktap import equal, raises, wait_for
 from lib.netlink import (
@@ -22,6 +24,7 @@ from lib.netlink import (
     spec,
     unpack_attributes,
 )
+from model.circuit import FORWARD
 from model.names import identity_text
 
 NOBODY = 65534
@@ -62,6 +65,21 @@ def link(node, number, **changes):
             "rx_key": bytes(16), "endpoint": pack_endpoint(node.peers.ipv4, 9), **changes}
 
 
+def peer(number, **changes):
+    return {"node_id": number.to_bytes(16), "endpoint": pack_endpoint(f"fd99::{number:x}", 9), **changes}
+
+
+def add_circuits(node):
+    """A peer, and circuits that pass, end and start at the node. Returns their keys."""
+    node.nl.do("node-set", streams=1, circuit_port=CIRCUIT_PORT)
+    node.nl.do("peer-set", **peer(1))
+    side = Side(node)
+    with node.netlink("requests") as events:
+        far_ends = far_end.incoming(side, far_end.listen(node))[1], far_end.Dialer(side, events).connect()[1]
+    keys = [key for far in far_ends for key in (far.end.tx_key, far.end.rx_key, far.end.layers[0].key)]
+    return [*keys, through(side, side).layer.key]
+
+
 @contextmanager
 def unprivileged():
     os.seteuid(NOBODY)
@@ -87,7 +105,8 @@ def check_closed(nl):
     for name, mode in REQUESTS:
         if name != "node-get":
             equal((name, refused(nl, name, mode).errno), (name, errno.EPERM))
-    assert not nl.do("node-get").keys() & {"node_id", "links", "flows", "sessions"}
+    assert not nl.do("node-get").keys() & {"node_id", "links", "flows", "sessions", "circuits", "circuit_bytes",
+                                           "circuit_peak"}
 
 
 def test_opener_needs_privilege(net):
@@ -130,7 +149,9 @@ def test_inherited_socket_works_without_privilege(net):
 
 def test_secrets_are_never_read(net):
     node = start(net)
-    events, a = node.netlink("notices", "requests", "handshakes"), node.neighbour()
+    events = node.netlink("notices", "handshakes")
+    circuit_keys, a = add_circuits(node), node.neighbour()
+    events.do("subscribe", events=["notices", "requests", "handshakes"])
     ktap.use(ends.serve(node))
     session = ends.ModelSource(node, a).add_session()
     node.nl.do("node-set", lanes=2)
@@ -146,7 +167,8 @@ def test_secrets_are_never_read(net):
     with raises(BlockingIOError):
         while True:
             seen += events.receive().payload
-    for secret in (node.sv, node.onion_secret[1:31], a.keys.tx_key, a.keys.rx_key, session.tx_key, session.rx_key):
+    for secret in (node.sv, node.onion_secret[1:31], a.keys.tx_key, a.keys.rx_key, session.tx_key, session.rx_key,
+                   *circuit_keys):
         assert secret[:8] not in seen
     assert node.hop.onion_key in seen and a.node_id in seen
 
@@ -161,6 +183,7 @@ def test_refusals_without_a_node(net):
     for name, values in (
         ("clock-set", {"step": 1}), ("subscribe", {"events": ["notices"]}), ("key-set", {"type": "sv"}),
         ("link-del", {"node_id": bytes(16)}), ("flow-fail", {"flow": 1, "reason": 3}),
+        ("peer-set", peer(1)), ("peer-del", {"node_id": bytes(16)}), ("circuit-del", {"id": 1}),
     ):
         equal((name, refused(nl, name, **values).errno), (name, errno.ENETDOWN))
 
@@ -173,7 +196,11 @@ def test_every_missing_attribute_is_explained(net):
 
 
 def test_refusals_are_explained(net):
-    node = start(net, max_links=16)
+    node = start(net, max_links=16, streams=1, circuit_port=CIRCUIT_PORT)
+    node.nl.do("peer-set", **peer(1))
+    taken = ktap.use(bare.tcp_socket(net["node"]))
+    taken.bind(("", 998))
+    taken.listen()
     node.netlink("requests")
     node.nl.do("link-set", **link(node, 1))
     ktap.use(bare.udp_socket(net["node"], 999))
@@ -193,6 +220,19 @@ def test_refusals_are_explained(net):
         (bad_value, "node-set", {"serve_uids": range(65)}),
         (bad_value, "node-set", {"serve_gids": bytes(5)}),
         ([errno.EADDRINUSE], "node-set", {"port": 999, "lanes": 2, "relay": 0}),
+        (bad_value, "node-set", {"streams": 2}),
+        (bad_value, "node-set", {"max_circuits": 15}),
+        (bad_value, "node-set", {"max_circuits": 1_000_001}),
+        (bad_value, "node-set", {"neighbour_circuits": 0}),
+        (bad_value, "node-set", {"neighbour_circuits": 1_000_001}),
+        (bad_value, "node-set", {"dedicated_circuits": 1_000_001}),
+        (bad_value, "node-set", {"circuit_memory": 3}),
+        (bad_value, "node-set", {"circuit_memory": 2048}),
+        (bad_value, "node-set", {"neighbour_memory": 0}),
+        (bad_value, "node-set", {"neighbour_memory": 101}),
+        ([errno.EADDRINUSE], "node-set", {"port": 998, "max_circuits": 16}),
+        ([errno.EADDRINUSE], "node-set", {"circuit_port": 998, "streams": 0}),
+        ([errno.EADDRINUSE, errno.EINVAL], "node-set", {"circuit_port": node.endpoint[1]}),
         (bad_value, "subscribe", {"events": 8}),
         ([errno.EBUSY], "subscribe", {"events": ["requests"]}),
         (bad_value, "key-set", {"type": 2}),
@@ -210,16 +250,27 @@ def test_refusals_are_explained(net):
         ([errno.ENOENT], "flow-fail", {"flow": 99, "reason": 3}),
         ([errno.ECONNREFUSED], "session-accept", accept),
         ([errno.EPROTONOSUPPORT], "session-accept", accept | {"protocol": 9}),
+        ([errno.ECONNREFUSED], "session-accept", accept | {"socket_type": socket.SOCK_STREAM}),
+        ([errno.EPROTONOSUPPORT], "session-accept", accept | {"socket_type": socket.SOCK_SEQPACKET}),
+        (bad_value, "peer-set", peer(2, endpoint=bytes(16))),
+        (bad_value, "peer-set", peer(2, endpoint=pack_endpoint("fd99::2", 9)[:20])),
+        (bad_value, "peer-set", peer(2, endpoint=pack_endpoint("fd99::2", 0))),
+        ([errno.EEXIST], "peer-set", peer(2, endpoint=pack_endpoint("fd99::1", 10))),
+        ([errno.ENOENT], "peer-del", {"node_id": os.urandom(16)}),
+        ([errno.ENOENT], "circuit-del", {"id": 99}),
     ):
         got = refused(node.nl, name, **values).errno
         assert got in expected, f"{name} {values} gave {errno.errorcode[got]}"
     after = node.nl.do("node-get")
     assert {name for name in before if before[name] != after[name]} <= {"time", "uptime"}, "a refusal changed the node"
+    equal(node.nl.dump("peer-get"), [peer(1)])
+    through(side := Side(node), side).carries()
+    node.nl.do("link-del", node_id=side.neighbour.node_id)
 
     for number in range(7):
         node.nl.do("key-set", **onion | {"id": onion["id"] + number + 1})
     refused(node.nl, "key-set", **onion)
-    for number in range(15):
+    for number in range(14):
         node.nl.do("link-set", **link(node, number + 2))
     refused(node.nl, "link-set", **link(node, 99))
 
@@ -267,6 +318,47 @@ def test_large_session_dumps_finish(net):
         ends.ModelSource(node, a).add_session()
     sessions = node.nl.dump("session-get")
     equal((len(sessions), len({item["id"] for item in sessions})), (count, count))
+
+
+def test_large_peer_dumps_finish(net):
+    node, count = start(net, circuit_port=CIRCUIT_PORT), 1000
+    for number in range(1, count + 1):
+        node.nl.do("peer-set", **peer(number))
+    other, seen = node.netlink(), []
+    for item in node.nl.replies("peer-get", {}, dump=True):
+        seen.append(item)
+        if len(seen) % 50 == 0 and len(seen) <= count:
+            other.do("peer-del", node_id=item["node_id"])
+            other.do("peer-set", **peer(count + len(seen)))
+    equal(sorted(seen, key=lambda item: item["node_id"])[:count], [peer(number + 1) for number in range(count)])
+    equal(len(node.nl.dump("peer-get")), count)
+
+
+def test_large_circuit_dumps_finish(net):
+    node, count = start(net, streams=1, setup_rate=20_000), 400
+    side = Side(node)
+    circuits = [through(side, side) for _ in range(count)]
+    other, seen = node.netlink(), []
+    for item in node.nl.replies("circuit-get", {}, dump=True):
+        seen.append(item["id"])
+        other.do("circuit-del", id=item["id"])
+    equal((len(seen), len(set(seen))), (count, count))
+    for circuit in circuits:
+        equal((circuit.previous.rest(), circuit.next.rest()), ([], []))
+
+
+def test_circuits_are_described(net):
+    node = start(net, streams=1)
+    a, b = Side(node), Side(node)
+    circuit = through(a, b)
+    circuit.carries(2)
+    circuit.send(FORWARD, 1)
+    circuit.next.receive()
+    node.advance(5)
+    [item] = node.nl.dump("circuit-get")
+    equal([(leg["transport"], leg["node_id"], leg["rx_bodies"]) for leg in (item["previous"], item["next"])],
+          [("shared", a.neighbour.node_id, 3), ("shared", b.neighbour.node_id, 2)])
+    assert item["age"] >= 5 and not item.keys() & {"closing", "identity", "port", "uid", "path"}
 
 
 def test_lost_events_are_recovered_from(net):
@@ -366,7 +458,10 @@ def test_attributes_that_the_spec_leaves_out_are_refused(net):
 
 def test_spec_lists_the_kernels_replies(net):
     node = start(net)
-    events, a = node.netlink("notices", "requests", "handshakes"), node.neighbour()
+    events = node.netlink("notices", "handshakes")
+    add_circuits(node)
+    events.do("subscribe", events=["notices", "requests", "handshakes"])
+    a = node.neighbour()
     ktap.use(ends.serve(node))
     ends.ModelSource(node, a).add_session()
     node.nl.do("clock-set", step=1)
