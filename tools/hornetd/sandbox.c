@@ -94,7 +94,7 @@ static int filter_calls(bool parent, struct error *err)
 	for (size_t i = 0; !ret && own[i]; i++)
 		ret = allow(filter, own[i], NULL);
 	if (!ret && parent)
-		ret = allow(filter, "socket", &SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
+		ret = allow(filter, "socket", &SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0));
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed_without_exec); i++)
 		ret = allow(filter, allowed_without_exec[i], &no_exec);
 	if (!ret)
