@@ -49,6 +49,10 @@ TEST(config_errors_name_line_and_cause)
 		{ RELAY "guards = a", "f:5: \"guards\" belongs in the section [client]" },
 		{ RELAY "address = 224.0.0.1", "f:5: address: other nodes cannot reach" },
 		{ RELAY "oops\nport = x", "f:5: expected" },
+		{ RELAY "circuit-port = 443", "f:5: circuit-port: \"443\" is not a whole number" },
+		{ RELAY "ipsec = yes\nstreams = no", "f:5: ipsec: only a relay or server" },
+		{ RELAY "ipsec = yes\nport = 4677", "f:5: \"circuit-port\" is 4677, which" },
+		{ "[node]\nroles = client\nipsec = on", "f:3: ipsec: only a relay or server" },
 		{ "", "f:1: [node] needs \"roles\"" },
 		{ "[node]\nroles =", "f:2: [node] needs \"roles\"" },
 		{ "[node\n", "f:1: expected" },
@@ -141,7 +145,7 @@ TEST(descriptor_fields)
 
 TEST(descriptor_offers_circuits)
 {
-	static const char field[] = "\0\12\0\42" "\22\105" "0123456789abcdef0123456789abcdef";
+	static const char field[] = "\0\12\0\42\22\105abcdefghijklmnopabcdefghijklmnop";
 	static const u8 secret[crypto_sign_SECRETKEYBYTES];
 	char bad[2 * (sizeof(field) - 1)] = {};
 	size_t len = sizeof(field) - 1;

@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	const char *text = (const char *)data;
 	u8 identity[IDENTITY_LEN];
+	struct ike_key ike_key;
 	struct signer signer;
 	struct guards guards;
 	struct error err;
@@ -19,6 +20,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	store_parse(text, size, identity_from_json, identity, &err);
 	store_parse(text, size, identity_seed_from_json, identity, &err);
 	store_parse(text, size, signer_from_json, &signer, &err);
+	store_parse(text, size, ike_key_from_json, &ike_key, &err);
 	store_parse(text, size, guards_from_json, &guards, &err);
 	if (store_parse(text, size, keys_from_json, &keys, &err))
 		return 0;
