@@ -74,7 +74,7 @@ def test_streams_match_the_model(net):
 
             sock.sendall(data := os.urandom(20 * DATA_SIZE + 1))
             sock.shutdown(socket.SHUT_WR)
-            equal(b"".join(piece for _, piece in iter(far.receive, (Type.END, b""))), data)
+            equal(b"".join(piece for kind, piece in iter(far.receive, (Type.END, b"")) if kind != Type.PONG), data)
             far.leg.close()
             equal(sock.recv(1), b"")
 
@@ -95,6 +95,16 @@ def test_ping_is_answered(net):
             far.send(kind)
             far.send(Type.PONG, far.end.received.to_bytes(8))
             far.send(Type.PING)
+            equal(far.receive(), (Type.PONG, far.end.sent.to_bytes(8)))
+
+
+def test_data_is_answered_without_a_ping(net):
+    """However little comes, and though nothing follows it: a ping could be stuck behind it."""
+    ends = [make() for make in both_ends(net)[1]]
+    for _ in range(2):
+        for _, far in ends:
+            far.send(Type.STREAM, b"x")
+        for _, far in ends:
             equal(far.receive(), (Type.PONG, far.end.sent.to_bytes(8)))
 
 

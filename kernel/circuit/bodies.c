@@ -9,8 +9,7 @@
 /* That the buffer has been full, or has not, before the other end is told. */
 #define BUSY_TIME	(HZ / 4)
 
-/* A receiver with nothing to say still shows life, since pings wait behind the sender's data. */
-#define SIGN_BODIES	64
+/* That data may go without an answer of any kind. */
 #define SIGN_TIME	HZ
 
 struct batch {
@@ -35,6 +34,20 @@ static struct hornet_body *add_body(struct hornet_stream *stream, struct batch *
 	return body;
 }
 
+/*
+ * The sender's pings wait behind its data, for as long as the path or the reader
+ * is slow. So whoever takes data shows life, even with nothing to say.
+ */
+static bool sign_is_due(struct hornet_stream *stream)
+{
+	if (!stream->owes_sign)
+		return false;
+	if (time_after_eq(jiffies, stream->sign_at))
+		return true;
+	hornet_stream_arm(stream, stream->sign_at);
+	return false;
+}
+
 static void add_signals(struct hornet_stream *stream, struct batch *batch)
 {
 	bool settled = time_after_eq(jiffies, stream->full_at + BUSY_TIME);
@@ -43,8 +56,7 @@ static void add_signals(struct hornet_stream *stream, struct batch *batch)
 	if (stream->said_busy)
 		stream->owes_pong |= settled && !stream->full;
 	else
-		stream->owes_pong |= stream->rx_seq - stream->rx_seq_told >= SIGN_BODIES &&
-				     time_after(jiffies, stream->sent_at + SIGN_TIME);
+		stream->owes_pong |= sign_is_due(stream);
 
 	pong = stream->owes_pong ? add_body(stream, batch, HORNET_BODY_PONG, sizeof(u64)) : NULL;
 	if (pong) {
@@ -124,10 +136,8 @@ static void fill(struct hornet_stream *stream, struct batch *batch)
 	    add_body(stream, batch, HORNET_BODY_PING, 0))
 		stream->owes_ping = false;
 
-	if (batch->count) {
-		stream->sent_at = jiffies;
-		stream->rx_seq_told = stream->rx_seq;
-	}
+	if (batch->count)
+		stream->owes_sign = false;
 }
 
 int hornet_stream_read(struct hornet_leg *leg, struct hornet_body *bodies, unsigned int count)
@@ -186,6 +196,9 @@ static int take_body(struct hornet_stream *stream, const struct hornet_body *bod
 	case HORNET_BODY_STREAM:
 		if (stream->end_received)
 			return -EBADMSG;
+		if (!stream->owes_sign)
+			stream->sign_at = jiffies + SIGN_TIME;
+		stream->owes_sign = true;
 		stream->sent_short = false;
 		if (!stream->deaf)
 			return hornet_fifo_put(&stream->rx, body->data, be16_to_cpu(body->head.len));

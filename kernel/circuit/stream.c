@@ -205,7 +205,6 @@ void hornet_stream_attach(struct hornet_stream *stream, struct hornet_circuit *c
 	stream->armed = false;
 	stream->rx_seq = 0;
 	stream->heard_at = jiffies;
-	stream->sent_at = stream->heard_at;
 	kref_get(&stream->ref);
 	hornet_circuit_attach(circuit, direction, &stream->leg);
 }

@@ -55,12 +55,13 @@ struct hornet_stream {
 	bool broken;			/* writes fail */
 	bool more;			/* the last write promised more */
 	bool holding, sent_short;	/* of a body that is not full */
-	unsigned long held_at, short_at, sent_at;
+	unsigned long held_at, short_at, sign_at;
 	bool owes_accept, owes_ping, owes_pong;
+	bool owes_sign;			/* any body, by sign_at, since data has come */
 
 	/* Receiving. Only the socket takes from rx, so it may copy without the lock. */
 	struct hornet_fifo rx;
-	u64 rx_seq, rx_seq_told;
+	u64 rx_seq;
 	bool rx_shut, end_received;
 	bool full, said_busy, far_busy;
 	unsigned long full_at, heard_at;

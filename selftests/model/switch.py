@@ -57,12 +57,15 @@ class Stream:
         return piece
 
     def pump(self) -> None:
+        """With no timer to wait on, it answers data at once."""
+        owes_pong = False
         while self.channel.inbox:
             self.bodies.append(body := self.end.open(self.channel.inbox.popleft()))
             if body.type in (BodyType.STREAM, BodyType.END):
                 self._pieces.put(content(body))
-            elif body.type == BodyType.PING:
-                self.send_body(BodyType.PONG, self.end.received.to_bytes(8))
+            owes_pong |= body.type in (BodyType.STREAM, BodyType.PING)
+        if owes_pong and self.channel.open:
+            self.send_body(BodyType.PONG, self.end.received.to_bytes(8))
         _top_up(self.channel)
 
     @property
