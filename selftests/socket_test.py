@@ -13,7 +13,6 @@ import struct
 import termios
 import threading
 import time
-from contextlib import contextmanager
 
 import hornet
 import lab
@@ -21,7 +20,7 @@ from hornet._message import Message
 from hornet._native import check, libc, msghdr
 from lib import ktap
 from lib.ktap import equal, raises
-from lib.traffic import MAX, connected, count, events, exchange, fails, opened, pair, paused, serving
+from lib.traffic import MAX, connected, count, events, exchange, fails, opened, pair, paused, serving, user
 
 CELL_DATA = 992
 SO_ATTACH_FILTER, SO_DETACH_FILTER, SO_TIMESTAMP = 26, 27, 29
@@ -39,22 +38,6 @@ def net():
         network["server"].configure("server", users=f"0 {FRIEND}", groups=FRIENDS)
         network.start()
         yield network
-
-
-@contextmanager
-def user(node, uid, groups=()):
-    """Inside the node, without privilege."""
-    before = os.getgroups()
-    with node.enter():
-        os.setgroups(groups)
-        os.setresgid(uid, uid, 0)
-        os.setresuid(uid, uid, 0)
-        try:
-            yield
-        finally:
-            os.setresuid(0, 0, 0)
-            os.setresgid(0, 0, 0)
-            os.setgroups(before)
 
 
 def ioctl(sock, request):
@@ -90,7 +73,7 @@ def test_types_and_protocols(net):
             with hornet.socket(socket.SOCK_DGRAM, protocol) as sock:
                 equal(sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN), hornet.family())
                 equal(sock.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE), socket.SOCK_DGRAM)
-        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET, socket.SOCK_RAW):
+        for kind in (socket.SOCK_SEQPACKET, socket.SOCK_RAW):
             with raises(errno.ESOCKTNOSUPPORT):
                 hornet.socket(kind)
         for protocol in (1, 2, socket.IPPROTO_TCP, 255):

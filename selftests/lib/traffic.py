@@ -6,7 +6,7 @@ import select
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -129,6 +129,22 @@ def paused(node: Node) -> Iterator[None]:
         yield
     finally:
         node.signal(signal.SIGCONT)
+
+
+@contextmanager
+def user(node: Node, uid: int, groups: Sequence[int] = ()) -> Iterator[None]:
+    """Inside the node, without privilege."""
+    before = os.getgroups()
+    with node.enter():
+        os.setgroups(groups)
+        os.setresgid(uid, uid, 0)
+        os.setresuid(uid, uid, 0)
+        try:
+            yield
+        finally:
+            os.setresuid(0, 0, 0)
+            os.setresgid(0, 0, 0)
+            os.setgroups(before)
 
 
 class Stream:
