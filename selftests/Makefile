@@ -25,7 +25,9 @@ SCRIPTS := $(filter-out $(LONG_TESTS),$(sort $(wildcard *_test.py *_test.sh)))
 TEST_GEN_PROGS := $(if $(LONG),,$(C_TESTS))
 TEST_PROGS := $(if $(LONG),$(LONG_TESTS),$(SCRIPTS))
 TEST_FILES := $(wildcard lab lib model vectors)
-TEST_GEN_FILES := examples
+# A slow proof runs these again, with IPsec.
+TEST_FILES += $(if $(LONG),$(patsubst %,stream_%_test.py,connect data close))
+TEST_GEN_FILES := examples $(if $(shell command -v go),hornet_go.test)
 EXTRA_CLEAN := $(OUTPUT)
 
 OVERRIDE_TARGETS := 1
@@ -53,6 +55,9 @@ $(OUTPUT)/examples: $(wildcard $(TOP)/tools/examples/* $(TOP)/tools/lib/*) | $(A
 	PKG_CONFIG_PATH=$(OUTPUT)/prefix/lib/pkgconfig $(MAKE) -C $(TOP)/tools/examples O=$@ \
 		CFLAGS='-O2 -Wall -Wextra $(if $(WERROR),-Werror)'
 	install -t $@ $(TOP)/tools/examples/*.py
+
+$(OUTPUT)/hornet_go.test: $(wildcard $(TOP)/tools/go/*)
+	$(TOP)/selftests/vm/go test -c -ldflags=-s -o $@
 
 # What the kernel's own top-level Makefile adds to an installed collection.
 install: install_runner
