@@ -153,7 +153,7 @@ static void inherit(struct sock *sk, const struct sock *listener)
 	sock_valbool_flag(sk, SOCK_LINGER, sock_flag(listener, SOCK_LINGER));
 }
 
-/* With hornet_flows.lock held. The socket @new swaps its idle stream for the first that is ready. */
+/* With hornet_flows.lock held. @new swaps its idle stream for the first that is ready. */
 static void take_stream(struct sock *listener, struct socket *new)
 {
 	struct hornet_stream *stream = first_of(&hornet_stream_sk(listener)->ready);

@@ -201,7 +201,8 @@ static int take_body(struct hornet_stream *stream, const struct hornet_body *bod
 		stream->owes_sign = true;
 		stream->sent_short = false;
 		if (!stream->deaf)
-			return hornet_fifo_put(&stream->rx, body->data, be16_to_cpu(body->head.len));
+			return hornet_fifo_put(&stream->rx, body->data,
+					       be16_to_cpu(body->head.len));
 		return stream->resetting ? 0 : -ECONNRESET;
 	case HORNET_BODY_END:
 		if (stream->end_received)

@@ -170,7 +170,7 @@ static int channel_read(struct hornet_leg *leg, struct hornet_body *bodies, unsi
 	channel->consumed += result;
 	if (channel->consumed >= channel->window / 4)
 		grant_credit(channel);
-	if (!result && channel->complete)
+	if (!result && !channel->rx.len && channel->complete)
 		result = -ESHUTDOWN;
 	mutex_unlock(&channel->shared->lock);
 	return result;
@@ -459,14 +459,14 @@ unsigned int hornet_channels_output(struct hornet_shared *shared, struct hornet_
 
 	mutex_lock(&shared->lock);
 	while (done < count) {
-		struct rb_node *quietest = rb_first_cached(&shared->ready);
+		struct channel *first, *quietest;
 
-		if (!list_empty(&shared->urgent))
-			done += output_urgent(list_first_entry(&shared->urgent, struct channel, urgent),
-					      frames + done);
+		first = list_first_entry_or_null(&shared->urgent, struct channel, urgent);
+		quietest = rb_entry_safe(rb_first_cached(&shared->ready), struct channel, ready);
+		if (first)
+			done += output_urgent(first, frames + done);
 		else if (quietest)
-			done += output_data(rb_entry(quietest, struct channel, ready), frames + done,
-					    count - done);
+			done += output_data(quietest, frames + done, count - done);
 		else
 			break;
 	}

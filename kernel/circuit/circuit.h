@@ -49,7 +49,7 @@ struct hornet_leg_ops {
 	enum hornet_transport transport;
 	/* Do what is due. An error aborts the circuit, here and below. */
 	int (*check)(struct hornet_leg *leg);
-	/* Up to @count bodies, or -ESHUTDOWN after an orderly close. */
+	/* Up to @count bodies, which may be none, or -ESHUTDOWN after an orderly close. */
 	int (*read)(struct hornet_leg *leg, struct hornet_body *bodies, unsigned int count);
 	/* How many bodies it takes now. After zero, it kicks the circuit when that changes. */
 	unsigned int (*room)(struct hornet_leg *leg);
@@ -68,7 +68,7 @@ struct hornet_leg {
 	enum hornet_direction direction;	/* of the bodies that are read from it */
 };
 
-/* When the bytes that wait in one direction came: all before each end, by its time or soon after. */
+/* When the bytes that wait in one direction came: those up to each end, at about its time. */
 struct hornet_backlog {
 	unsigned int count;
 	struct {
@@ -108,7 +108,7 @@ struct hornet_circuit {
 	bool started;			/* until then, all of it belongs to its maker */
 	bool abort;			/* a request, by anyone */
 	unsigned long oldest;		/* jiffies, of its oldest queued body; no lock to read */
-	unsigned long rank;		/* hornet_circuits.lock; a steady copy of that, to sort by */
+	unsigned long rank;		/* hornet_circuits.lock; a steady copy, to sort by */
 
 	struct mutex lock;		/* protects the rest */
 	bool closing;

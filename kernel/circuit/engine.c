@@ -130,7 +130,7 @@ static bool pump(struct hornet_circuit *circuit, enum hornet_direction direction
 	unsigned int room = to ? to->ops->room(to) : BATCH;
 	int count, err;
 
-	if (!from->leg || !room)
+	if (!from->leg)
 		return false;
 	count = from->leg->ops->read(from->leg, bodies, min_t(unsigned int, room, BATCH));
 	if (count == -ESHUTDOWN)

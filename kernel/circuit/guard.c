@@ -56,7 +56,8 @@ static unsigned int judge(struct hornet_guard *guard, struct sk_buff *skb, bool 
 
 	if (!in_esp(skb, incoming))
 		fault = HORNET_STAT_drop_clear;
-	else if (incoming && skb->len > offset + tcp->doff * 4 && hornet_memory_full(guard->circuits))
+	else if (incoming && skb->len > offset + tcp->doff * 4 &&
+		 hornet_memory_full(guard->circuits))
 		fault = HORNET_STAT_drop_circuit_memory;
 	else
 		return NF_ACCEPT;

@@ -218,8 +218,8 @@ int hornet_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 			continue;
 		}
 		release_sock(sk);
-		err = hornet_stream_wait(sk, &timeo,
-					 hornet_fifo_len(&stream->rx) > offset || read_is_over(stream));
+		err = hornet_stream_wait(sk, &timeo, hornet_fifo_len(&stream->rx) > offset ||
+					 read_is_over(stream));
 		lock_sock(sk);
 	}
 	release_sock(sk);

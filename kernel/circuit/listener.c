@@ -66,7 +66,8 @@ static void accept_callers(struct hornet_listener *listener, struct socket *sock
 		if (!tcp)
 			continue;
 		if (listener->caller_count == MAX_CALLERS)
-			drop_caller(listener, list_first_entry(&listener->callers, typeof(*tcp), list));
+			drop_caller(listener,
+				    list_first_entry(&listener->callers, typeof(*tcp), list));
 		list_add_tail(&tcp->list, &listener->callers);
 		listener->caller_count++;
 		hornet_tcp_watch(tcp, listener_wake, listener);
@@ -190,7 +191,8 @@ static void listener_destroy(struct hornet_listener *listener)
 /* NULL for port zero. @old is left alone, unless it stands in the way. */
 static struct hornet_listener *listener_replace(struct hornet_circuits *circuits,
 						struct hornet_listener *old,
-						const struct hornet_udp *udp, u16 port, bool guarded)
+						const struct hornet_udp *udp, u16 port,
+						bool guarded)
 {
 	struct hornet_listener *listener;
 	struct hornet_listen listen;

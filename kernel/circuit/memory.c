@@ -187,8 +187,10 @@ static long find_excess(struct hornet_circuits *circuits)
 
 		neighbour->excess = memory > limit ? memory - limit + limit / 8 : 0;
 	}
+	if (total <= node_level(circuits, EVICT_FROM))
+		return 0;
 	/* Going well below the mark keeps the next eviction, with its sort, some way off. */
-	return total > node_level(circuits, EVICT_FROM) ? total - node_level(circuits, EVICT_TO) : 0;
+	return total - node_level(circuits, EVICT_TO);
 }
 
 void hornet_evict_work(struct work_struct *work)
@@ -223,6 +225,6 @@ void hornet_evict_work(struct work_struct *work)
 	}
 	mutex_unlock(&circuits->lock);
 
-	/* It would otherwise run again for every packet, ahead of the work that frees the memory. */
+	/* Or it would run again for every packet, ahead of the work that frees the memory. */
 	schedule_timeout_uninterruptible(1);
 }

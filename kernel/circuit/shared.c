@@ -36,7 +36,8 @@ static bool is_answer(struct hornet_shared *shared, struct hornet_frame *frame)
 	       !memcmp(frame->content.hello_tag, shared->hello_tag, HORNET_TAG_LEN);
 }
 
-static int take_frames(struct hornet_shared *shared, struct hornet_frame *frames, unsigned int count)
+static int take_frames(struct hornet_shared *shared, struct hornet_frame *frames,
+		       unsigned int count)
 {
 	if (!shared->greeted) {
 		if (!is_answer(shared, frames))
@@ -74,7 +75,8 @@ static int receive(struct hornet_shared *shared, struct hornet_frame *frames)
 		return count;
 	err = take_frames(shared, frames, count);
 	if (err)
-		hornet_count(node, err == -ENOMEM ? HORNET_STAT_drop_no_memory : HORNET_STAT_drop_frame);
+		hornet_count(node, err == -ENOMEM ? HORNET_STAT_drop_no_memory :
+						    HORNET_STAT_drop_frame);
 	return err ?: count;
 }
 
@@ -101,7 +103,8 @@ static int send_rekey(struct hornet_shared *shared, struct hornet_frame *frame)
 		return -ENOMEM;
 	/* If the link has just lost its key, the old one serves until it has another. */
 	if (!hornet_lane_take(next, links_of(shared), shared->neighbour->link_id)) {
-		hornet_frame_init(frame, HORNET_FRAME_REKEY, 0, 0, be32_to_cpu(next->header.receiver));
+		hornet_frame_init(frame, HORNET_FRAME_REKEY, 0, 0,
+				  be32_to_cpu(next->header.receiver));
 		frame->content.lane = next->header.lane;
 		hornet_lane_seal(&shared->tx, frame, 1);
 		shared->tx = *next;
@@ -114,8 +117,8 @@ static int send_rekey(struct hornet_shared *shared, struct hornet_frame *frame)
 /* Returns how many frames went, or an error. */
 static int transmit(struct hornet_shared *shared, struct hornet_frame *frames)
 {
-	unsigned long rate = READ_ONCE(shared->tcp->sock->sk->sk_pacing_rate);
-	unsigned int limit = clamp_t(unsigned long, rate >> UNSENT_RATE_SHIFT, MIN_UNSENT, MAX_UNSENT);
+	unsigned long soon = READ_ONCE(shared->tcp->sock->sk->sk_pacing_rate) >> UNSENT_RATE_SHIFT;
+	unsigned int limit = clamp_t(unsigned long, soon, MIN_UNSENT, MAX_UNSENT);
 	unsigned int count = hornet_tcp_room(shared->tcp, limit) / sizeof(*frames);
 
 	if (!count)

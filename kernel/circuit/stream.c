@@ -79,7 +79,8 @@ static int keep_alive(struct hornet_stream *stream)
 		return 0;
 	}
 
-	due = stream->heard_at + (stream->probes ? options->keep_interval : options->keep_idle) * HZ;
+	due = stream->heard_at +
+	      (stream->probes ? options->keep_interval : options->keep_idle) * HZ;
 	if (time_after_eq(now, due)) {
 		if (stream->probes >= options->keep_count) {
 			stream->reason = HORNET_REASON_KEEPALIVE;
@@ -147,7 +148,8 @@ static void lose_circuit(struct hornet_stream *stream)
 			hornet_sock_reason(hornet_sk(stream->sk), stream->reason);
 		hornet_stream_break(stream, hornet_reason_errno(stream->reason));
 	} else if (!stream->far_gone || stream->tx.len) {
-		hornet_stream_break(stream, stream->reason == HORNET_REASON_KEEPALIVE ? ETIMEDOUT : EPIPE);
+		hornet_stream_break(stream,
+				    stream->reason == HORNET_REASON_KEEPALIVE ? ETIMEDOUT : EPIPE);
 	} else if (!stream->tx_shut && !stream->broken) {
 		/* As with TCP after the other end's close, it takes a write to find out. */
 		wake_all(stream);

@@ -125,7 +125,8 @@ static inline void hornet_stream_kick(struct hornet_stream *stream)
 /* stream.c */
 struct hornet_stream *hornet_stream_create(struct hornet_node *node);
 void hornet_stream_put(struct hornet_stream *stream);
-int hornet_stream_keys_derive(struct hornet_stream_keys *keys, const struct hornet_session *session);
+int hornet_stream_keys_derive(struct hornet_stream_keys *keys,
+			      const struct hornet_session *session);
 /* The rest need its lock. */
 void hornet_stream_attach(struct hornet_stream *stream, struct hornet_circuit *circuit,
 			  enum hornet_direction direction, const struct hornet_stream_keys *keys);
@@ -155,11 +156,12 @@ void hornet_stream_undial(struct hornet_stream *stream);
 /* With hornet_flows.lock held. Give up a connect(), if there is one. */
 void hornet_stream_cancel(struct sock *sk, enum hornet_reason reason);
 /* Tell the circuit's dump about its end at @hsk. */
-int hornet_circuit_describe(struct hornet_circuit *circuit, const struct hornet_sock *hsk, u16 port);
+int hornet_circuit_describe(struct hornet_circuit *circuit, const struct hornet_sock *hsk,
+			    u16 port);
 
 /* accept.c */
 int hornet_stream_listen(struct socket *sock, int backlog);
-int hornet_stream_accept(struct socket *sock, struct socket *new, HORNET_ACCEPT_ARGS);
+typeof(*((struct proto_ops *)0)->accept) hornet_stream_accept;
 /* The rest need hornet_flows.lock. -ECONNREFUSED with no listener, and -ENOBUFS if it is full. */
 int hornet_stream_expect(struct hornet_node *node, const struct hornet_session *session,
 			 const u8 *identity, u16 port);

@@ -2,7 +2,7 @@
 /*
  * Kernel TCP connections. Their sockets hold no reference to the namespace, so
  * none may live on after its release: each ends with a reset, and whoever wants
- * its data delivered waits for the acknowledgement first.
+ * its data delivered waits for the ACK first.
  */
 #include <net/ipv6.h>
 
@@ -99,7 +99,8 @@ struct hornet_tcp *hornet_tcp_call(struct hornet_node *node, const union hornet_
 		      hornet_socket_bind(sock, &address);
 	address = *peer;
 	if (!err)
-		err = kernel_connect(sock, (hornet_sockaddr_t *)&address, sizeof(address), O_NONBLOCK);
+		err = kernel_connect(sock, (hornet_sockaddr_t *)&address, sizeof(address),
+				     O_NONBLOCK);
 	if (!err || err == -EINPROGRESS)
 		return tcp;
 	hornet_tcp_free(tcp);
@@ -124,12 +125,28 @@ void hornet_tcp_free(struct hornet_tcp *tcp)
 	kfree(tcp);
 }
 
+static bool all_read(struct hornet_tcp *tcp)
+{
+	struct sock *sk = tcp->sock->sk;
+	bool done;
+
+	if (!hornet_tcp_complete(tcp) || tcp->partial_len)
+		return false;
+	lock_sock(sk);
+	/* The FIN has a sequence number too. */
+	done = tcp_sk(sk)->rcv_nxt - tcp_sk(sk)->copied_seq <= 1;
+	release_sock(sk);
+	return done;
+}
+
 int hornet_tcp_read(struct hornet_tcp *tcp, void *messages, unsigned int size, unsigned int count)
 {
 	unsigned int len = tcp->partial_len;
 	struct sock *sk = tcp->sock->sk;
 	int got;
 
+	if (!count)
+		return all_read(tcp) ? -ESHUTDOWN : 0;
 	if (skb_queue_empty_lockless(&sk->sk_receive_queue) &&
 	    !(READ_ONCE(sk->sk_shutdown) & RCV_SHUTDOWN))
 		return 0;

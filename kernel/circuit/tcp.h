@@ -56,7 +56,7 @@ void hornet_tcp_free(struct hornet_tcp *tcp);
 
 /* Up to @count messages of @size bytes, or -ESHUTDOWN after the last. */
 int hornet_tcp_read(struct hornet_tcp *tcp, void *messages, unsigned int size, unsigned int count);
-/* How much to write, to have at most @limit bytes that are not on their way. Zero asks for a wake. */
+/* How much to write, to leave at most @limit bytes unsent. Zero asks for a wake. */
 unsigned int hornet_tcp_room(struct hornet_tcp *tcp, unsigned int limit);
 int hornet_tcp_write(struct hornet_tcp *tcp, const void *data, unsigned int len);
 /* Go on with what an earlier write left. */

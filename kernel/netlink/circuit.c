@@ -84,7 +84,8 @@ static int put_ending(struct sk_buff *skb, const struct hornet_ending *ending, b
 {
 	return nla_put_u16(skb, HORNET_A_CIRCUIT_PORT, ending->port) ||
 	       nla_put_u32(skb, HORNET_A_CIRCUIT_UID, from_kuid(&init_user_ns, ending->payer)) ||
-	       (source && nla_put(skb, HORNET_A_CIRCUIT_IDENTITY, HORNET_ADDR_LEN, ending->identity)) ||
+	       (source &&
+		nla_put(skb, HORNET_A_CIRCUIT_IDENTITY, HORNET_ADDR_LEN, ending->identity)) ||
 	       hornet_nl_put_relays(skb, HORNET_A_CIRCUIT_PATH, &ending->path);
 }
 

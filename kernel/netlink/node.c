@@ -164,9 +164,11 @@ static int read_circuit_settings(struct genl_info *info, struct hornet_settings 
 		return hornet_nl_refuse(info, -EINVAL, "circuit-port must differ from port");
 	if (!read_range(attrs[HORNET_A_NODE_MAX_CIRCUITS], 16, 1000000, &s->max_circuits))
 		return hornet_nl_refuse(info, -ERANGE, "max-circuits must be 16 to 1000000");
-	if (!read_range(attrs[HORNET_A_NODE_NEIGHBOUR_CIRCUITS], 1, 1000000, &s->neighbour_circuits))
+	if (!read_range(attrs[HORNET_A_NODE_NEIGHBOUR_CIRCUITS], 1, 1000000,
+			&s->neighbour_circuits))
 		return hornet_nl_refuse(info, -ERANGE, "neighbour-circuits must be 1 to 1000000");
-	if (!read_range(attrs[HORNET_A_NODE_DEDICATED_CIRCUITS], 0, 1000000, &s->dedicated_circuits))
+	if (!read_range(attrs[HORNET_A_NODE_DEDICATED_CIRCUITS], 0, 1000000,
+			&s->dedicated_circuits))
 		return hornet_nl_refuse(info, -ERANGE, "dedicated-circuits must be 0 to 1000000");
 	if (!read_range(attrs[HORNET_A_NODE_CIRCUIT_MEMORY], 4, HORNET_MAX_CIRCUIT_MIB,
 			&s->circuit_memory))

@@ -18,7 +18,7 @@ struct hornet_sink_ops {
 	bool stream;
 	/* A whole message. With softirqs off and under RCU; it takes the skb. */
 	void (*deliver)(struct hornet_sink *sink, struct hornet_flow *flow, struct sk_buff *skb);
-	/* One of its outgoing flows has failed, or the node has stopped. With hornet_flows.lock held. */
+	/* An outgoing flow has failed, or the node has stopped. With hornet_flows.lock held. */
 	void (*fail)(struct hornet_sink *sink, enum hornet_reason reason);
 };
 

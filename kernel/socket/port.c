@@ -36,7 +36,8 @@ static bool port_free(struct hornet_sock *hsk, u16 port, bool share)
 	struct hornet_sock *other;
 
 	hlist_for_each_entry(other, bucket(hsk->node, port), of_port)
-		if (has_port(other, hsk->inet.sk.sk_type, port) && !(share && can_share(hsk, other)))
+		if (has_port(other, hsk->inet.sk.sk_type, port) &&
+		    !(share && can_share(hsk, other)))
 			return false;
 	return true;
 }
@@ -116,8 +117,10 @@ int hornet_port_ensure(struct hornet_sock *hsk)
 
 static bool listens(const struct hornet_sock *hsk, int type, u16 port)
 {
-	return has_port(hsk, type, port) &&
-	       (type == SOCK_STREAM ? READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN : !hsk->connected);
+	if (!has_port(hsk, type, port))
+		return false;
+	return type == SOCK_DGRAM ? !hsk->connected :
+				    READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN;
 }
 
 /* The newest socket or, if it has SO_REUSEPORT, any that has. */

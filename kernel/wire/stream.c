@@ -14,11 +14,12 @@ void hornet_bodies_layer(const struct hornet_crypto *crypto, const struct hornet
 	for (unsigned int i = 0; i < count; i++) {
 		struct layer_tweak tweak = { direction, cpu_to_be64(first + i) };
 		u8 *body = (u8 *)&bodies[i];
+		size_t len = sizeof(*bodies);
 
 		if (undo)
-			crypto->hctr2_decrypt(key, (u8 *)&tweak, sizeof(tweak), body, sizeof(*bodies));
+			crypto->hctr2_decrypt(key, (u8 *)&tweak, sizeof(tweak), body, len);
 		else
-			crypto->hctr2_encrypt(key, (u8 *)&tweak, sizeof(tweak), body, sizeof(*bodies));
+			crypto->hctr2_encrypt(key, (u8 *)&tweak, sizeof(tweak), body, len);
 	}
 }
 
