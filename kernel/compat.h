@@ -59,6 +59,13 @@
 #define HORNET_ACCEPT_KERN	kern
 #endif
 
+/* The member of proto_ops that says when a splice has run out of data. */
+#ifdef HAVE_SPLICE_EOF
+#define HORNET_SPLICE_EOF(function)	.splice_eof = (function),
+#else
+#define HORNET_SPLICE_EOF(function)
+#endif
+
 /* A workqueue that is not unbound. */
 #ifdef HAVE_WQ_PERCPU
 #define HORNET_WQ_PERCPU	WQ_PERCPU

@@ -57,6 +57,11 @@ static_assert(SOCK_CUSTOM_SOCKOPT >= 0);
 static_assert(sizeof(struct proto_accept_arg));
 #endif
 
+#ifdef PROBE_SPLICE_EOF
+#include <linux/net.h>
+static_assert(offsetof(struct proto_ops, splice_eof));
+#endif
+
 #ifdef PROBE_WQ_PERCPU
 #include <linux/workqueue.h>
 static_assert(WQ_PERCPU);

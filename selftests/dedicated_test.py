@@ -5,8 +5,10 @@
 import errno
 import fcntl
 import itertools
+import os
 import select
 import socket
+import struct
 import termios
 
 from lab import dedicated, far_end
@@ -207,6 +209,40 @@ def test_drop_clear(net):
     equal(node.host.run("ss", "-Htn", "state", "all", "dst", NAKED).stdout, "")
     # The control: the capture does show clear TCP.
     assert clear_tcp(capture, naked.address)
+
+
+def test_drop_clear_in_fragments(net):
+    """The first fragment ends among its extension headers, so it does not show what it carries."""
+    node, _, _ = start(net)
+    with node.peers.enter():
+        raw = ktap.use(socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_FRAGMENT))
+
+    def send_first(*headers):
+        """Each of these is 8 bytes long, and names the one after it."""
+        packet = struct.pack("!BxH4s", headers[0], 1, os.urandom(4))
+        raw.sendto(packet + b"".join(struct.pack("B7x", kind) for kind in headers[1:]), (node.host.ipv6, 0))
+
+    with counting(node, clear=1):
+        send_first(socket.IPPROTO_DSTOPTS, socket.IPPROTO_UDP, 0)
+        send_first(socket.IPPROTO_DSTOPTS, socket.IPPROTO_DSTOPTS)
+
+
+def test_rule_12_nat_does_not_lead_into_the_clear(net):
+    node, _, b = start(net)
+    client, capture, before = Side(node), ktap.use(node.host.capture()), node.nl.counters()
+    node.host.nft("table ip proxy { chain out { type nat hook output priority 0; "
+                  f"ip daddr {b.address} ip protocol tcp dnat to {NAKED}:9; }}; }}")
+    ktap.defer(node.host.nft, "delete table ip proxy")
+
+    def leaked():
+        return [item for item in clear_tcp(capture, node.host.ipv4) if item.destination == NAKED]
+
+    client.open(opening_to(b))
+    wait_for(lambda: "clear" in node.drops(before) or leaked(), "the node to try")
+    equal(leaked(), [])
+    # The control: the rule does send other TCP there.
+    ktap.use(tcp_socket(node.host)).connect_ex((b.address, 80))
+    assert leaked()
 
 
 def test_rule_12_nothing_leaves_in_the_clear(net):

@@ -109,7 +109,9 @@ attribute-sets:
       - {name: streams, type: u8, doc: "1 to take shared connections, on the TCP port of the same number. Default 0."}
       - {name: circuit-port, type: u16, doc: "TCP port for dedicated connections, or 0 for none. Default 0."}
       - {name: max-circuits, type: u32, doc: 16 to 1000000. Default 16384.}
-      - {name: neighbour-circuits, type: u32, doc: "To and from one neighbour, 1 to 1000000. Default 4096."}
+      - name: neighbour-circuits
+        type: u32
+        doc: From one neighbour, and again to it; a local user may open half as many. 1 to 1000000; default 4096.
       - name: dedicated-circuits
         type: u32
         doc: Dedicated connections with one neighbour, past which circuits share. Up to 1000000; default 2048.
@@ -118,7 +120,7 @@ attribute-sets:
         doc: MiB that circuits may queue, 4 to 2047. The default is 1/32 of the host's memory, and at least 32.
       - name: neighbour-memory
         type: u32
-        doc: Percent of that which the circuits of one neighbour may queue, 1 to 100. Default 50.
+        doc: Percent of that which the circuits of one neighbour or user may queue, 1 to 100. Default 50.
       - {name: circuits, type: u32, doc: How many there are.}
       - {name: circuit-bytes, type: u64, doc: The memory of what they have queued.}
       - {name: circuit-peak, type: u64, doc: The most that circuit-bytes has been.}

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The destination's side of opening a stream: listening, the backlog, and accept(). */
+#include <linux/sched/mm.h>
+
 #include "stream.h"
 
 /* Streams past a full backlog. They are not accepted end to end until it has room. */
@@ -84,12 +86,15 @@ int hornet_stream_arrive(struct hornet_circuit *circuit, enum hornet_direction d
 	struct hornet_node *node = circuit->circuits->node;
 	struct hornet_stream_sock *listener = find_listener(node, port);
 	struct hornet_stream *stream;
+	struct mem_cgroup *memcg;
 
 	if (IS_ERR(listener))
 		return PTR_ERR(listener);
 	if (hornet_circuit_describe(circuit, &listener->hsk, port))
 		return -ENOMEM;
+	memcg = set_active_memcg(listener->stream->memcg);
 	stream = hornet_stream_create(node);
+	set_active_memcg(memcg);
 	if (!stream)
 		return -ENOMEM;
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The end-to-end protocol of a stream: from bytes to bodies, and back. */
+#include <linux/sched/mm.h>
+
 #include "stream.h"
 
 /* That a body which is not full may wait for more: after another such, and when corked. */
@@ -256,6 +258,7 @@ int hornet_stream_write(struct hornet_leg *leg, struct hornet_body *bodies, unsi
 {
 	struct hornet_stream *stream = container_of(leg, struct hornet_stream, leg);
 	const struct hornet_crypto *crypto;
+	struct mem_cgroup *memcg;
 	unsigned int intact = 0;
 	int err;
 
@@ -270,7 +273,9 @@ int hornet_stream_write(struct hornet_leg *leg, struct hornet_body *bodies, unsi
 		return -ECONNRESET;
 
 	mutex_lock(&stream->lock);
+	memcg = set_active_memcg(stream->memcg);
 	err = take_bodies(stream, bodies, intact);
+	set_active_memcg(memcg);
 	if (err == -EBADMSG || (!err && intact < count)) {
 		hornet_count(stream->node, err ? HORNET_STAT_drop_body : HORNET_STAT_drop_damaged);
 		stream->reason = HORNET_REASON_DAMAGED;

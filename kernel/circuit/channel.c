@@ -20,6 +20,7 @@ struct channel {
 	bool closed;			/* nothing more can be sent */
 	bool complete;			/* the other end closed it in order */
 	bool refused;
+	bool lingering;			/* its circuit has gone, and its close has not */
 
 	struct hornet_opening *opening;	/* until it is sent */
 	struct hornet_fifo tx;
@@ -102,8 +103,21 @@ static void make_urgent(struct channel *channel)
 	hornet_shared_kick(channel->shared);
 }
 
+/* It keeps its circuit's place, or a neighbour that does not read could pile them up. */
+static void set_lingering(struct channel *channel, bool lingering)
+{
+	int change = lingering - channel->lingering;
+
+	if (!change)
+		return;
+	channel->lingering = lingering;
+	atomic_add(change, &channel->shared->neighbour->account.lingering);
+	atomic_add(change, &channel->shared->circuits->lingering);
+}
+
 static void channel_free(struct channel *channel)
 {
+	set_lingering(channel, false);
 	channel->shared->refusals -= channel->refused;
 	kfree(channel->opening);
 	kfree(channel);
@@ -245,12 +259,14 @@ static void channel_release(struct hornet_leg *leg)
 	make_unready(channel);
 	hornet_fifo_purge(&channel->tx);
 	hornet_fifo_purge(&channel->rx);
-	if (channel->closed)
+	if (channel->closed) {
 		channel_free(channel);
-	else if (channel->opening)
+	} else if (channel->opening) {
 		channel_close(channel);
-	else
+	} else {
+		set_lingering(channel, true);
 		make_urgent(channel);
+	}
 	mutex_unlock(&shared->lock);
 	hornet_shared_put(shared);
 }

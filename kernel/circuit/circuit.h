@@ -77,10 +77,21 @@ struct hornet_backlog {
 	} marks[8];
 };
 
+/* What a neighbour answers for, or a local user who connects. */
+struct hornet_account {
+	atomic_long_t memory;		/* of its circuits, on both their sides */
+	atomic_t lingering;		/* channels that have outlived their circuits */
+
+	/* hornet_circuits.lock */
+	unsigned int counts[2];		/* of the circuits that have it on each side */
+	long excess;			/* of memory, while circuits are being evicted */
+};
+
 /* One side of a circuit, and the direction that starts there. */
 struct hornet_side {
 	struct hornet_leg *leg;		/* none once it has closed */
 	struct hornet_neighbour *neighbour;	/* none for a socket; constant */
+	struct hornet_account *account;	/* none for a destination's socket; constant */
 	enum hornet_transport transport;	/* constant */
 	atomic_t memory;
 	bool lost;			/* its neighbour is */
@@ -104,6 +115,7 @@ struct hornet_circuit {
 	struct list_head list;		/* hornet_circuits.lock */
 	struct work_struct work;
 	time64_t born;
+	kuid_t user;			/* who connected, at a source */
 	struct hornet_ending *ending;	/* or NULL */
 	bool started;			/* until then, all of it belongs to its maker */
 	bool abort;			/* a request, by anyone */
@@ -125,15 +137,13 @@ struct hornet_neighbour {
 	u8 node_id[HORNET_NODE_ID_LEN];
 	atomic_t users;			/* taken under hornet_circuits.lock; the tick frees it */
 	atomic_t dedicated;
-	atomic_long_t memory;		/* of its circuits, on both their sides */
+	struct hornet_account account;
 	struct hornet_share openings;
 	bool lost;			/* its link has been down for too long; no lock to read */
 
 	/* hornet_circuits.lock */
-	unsigned int circuit_count;
 	struct list_head connections;	/* shared ones, oldest first */
 	unsigned long up_at;
-	long excess;			/* of memory, while circuits are being evicted */
 };
 
 /* A neighbour that gets dedicated connections. Constant, and freed by RCU. */
@@ -163,12 +173,15 @@ struct hornet_circuits {
 	struct hornet_seen seen;	/* hornet_keys.lock */
 
 	atomic_long_t memory, peak;
+	atomic_t lingering;		/* of all accounts */
+	atomic_t relieved;		/* memory is no longer full, and nobody has been told */
 	struct work_struct evict;
 
 	struct mutex lock;		/* protects the rest */
 	bool stopped;
 	bool dedicating;		/* there is a circuit port, and so a guard */
 	struct xarray by_id, neighbours;
+	struct xarray users;		/* accounts, by uid */
 	struct list_head list;
 	unsigned int count, connection_count;
 	u32 next_id;
@@ -209,11 +222,12 @@ void hornet_circuits_tick(struct hornet_node *node);
 /* With hornet_circuits.lock held. */
 void hornet_circuits_kick(struct hornet_circuits *circuits);
 /*
- * A circuit between two neighbours, either of which may be NULL, with a layer
- * for each key. -ENOBUFS at a limit. It must then be started, even without legs.
+ * A circuit from @previous or, without that, from a socket of @user, to @next or
+ * to a socket. It has a layer for each key. -ENOBUFS at a limit. It must then be
+ * started, even without legs.
  */
 struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
-					     struct hornet_neighbour *previous,
+					     struct hornet_neighbour *previous, kuid_t user,
 					     struct hornet_neighbour *next,
 					     const struct hornet_layers *layers);
 void hornet_circuit_destroy(struct hornet_circuit *circuit);
@@ -247,6 +261,8 @@ struct hornet_neighbour *hornet_neighbour_named(struct hornet_circuits *circuits
 void hornet_neighbour_put(struct hornet_neighbour *neighbour);
 /* With hornet_circuits.lock held. */
 void hornet_neighbours_tick(struct hornet_circuits *circuits);
+/* Likewise. Kick every shared connection. */
+void hornet_neighbours_kick(struct hornet_circuits *circuits);
 
 /* open.c */
 /*

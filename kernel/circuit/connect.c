@@ -57,7 +57,8 @@ int hornet_stream_dial(struct hornet_flow *flow, const struct hornet_session *se
 	next = hornet_neighbour_named(circuits, first_hop);
 	if (!next)
 		return -ENOBUFS;
-	circuit = hornet_circuit_create(circuits, NULL, next, &session->source->forward);
+	circuit = hornet_circuit_create(circuits, NULL, sink->payer, next,
+					&session->source->forward);
 	hornet_neighbour_put(next);
 	if (circuit == ERR_PTR(-ENOBUFS))
 		hornet_flow_fail(flow, HORNET_REASON_LIMIT);
@@ -167,7 +168,8 @@ static enum hornet_reason dial_self(struct hornet_sock *hsk)
 	struct hornet_stream_keys keys;
 	int err;
 
-	circuit = hornet_circuit_create(hsk->node->circuits, NULL, NULL, &no_layers);
+	circuit = hornet_circuit_create(hsk->node->circuits, NULL, hsk->sink.payer, NULL,
+					&no_layers);
 	if (IS_ERR(circuit))
 		return HORNET_REASON_LIMIT;
 	get_random_bytes(keys.tx, sizeof(keys.tx));

@@ -48,7 +48,7 @@ int hornet_fifo_put(struct hornet_fifo *fifo, const void *data, unsigned int len
 
 		if (!tail || !skb_tailroom(tail)) {
 			/* A long queue is likely to go on growing. */
-			tail = hornet_segment_alloc(fifo->len + len, GFP_KERNEL);
+			tail = hornet_segment_alloc(fifo->len + len, GFP_KERNEL_ACCOUNT);
 			if (!tail)
 				return -ENOMEM;
 			append(fifo, tail);

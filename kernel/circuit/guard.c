@@ -42,6 +42,21 @@ static bool is_dedicated(struct hornet_guard *guard, const struct in6_addr *far,
 	return peer && peer->endpoint.v4.sin_port == far_port;
 }
 
+/* NAT may have sent it elsewhere, where no policy applies. Its socket knows what it was. */
+static bool from_dedicated(struct hornet_guard *guard, const struct sock *sk)
+{
+	struct in6_addr far;
+
+	if (!sk || (sk->sk_family != AF_INET && sk->sk_family != AF_INET6))
+		return false;
+	ipv6_addr_set_v4mapped(sk->sk_daddr, &far);
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6)
+		far = sk->sk_v6_daddr;
+#endif
+	return is_dedicated(guard, &far, sk->sk_dport, htons(sk->sk_num));
+}
+
 static unsigned int judge(struct hornet_guard *guard, struct sk_buff *skb, bool incoming,
 			  const struct in6_addr *far, unsigned int offset)
 {
@@ -50,8 +65,10 @@ static unsigned int judge(struct hornet_guard *guard, struct sk_buff *skb, bool 
 	struct tcphdr copy;
 
 	tcp = skb_header_pointer(skb, offset, sizeof(copy), &copy);
-	if (!tcp || !is_dedicated(guard, far, incoming ? tcp->source : tcp->dest,
-				  incoming ? tcp->dest : tcp->source))
+	if (!tcp)
+		return NF_ACCEPT;
+	if (incoming ? !is_dedicated(guard, far, tcp->source, tcp->dest) :
+	    !is_dedicated(guard, far, tcp->dest, tcp->source) && !from_dedicated(guard, skb->sk))
 		return NF_ACCEPT;
 
 	if (!in_esp(skb, incoming))
@@ -79,15 +96,21 @@ static unsigned int guard_v4(void *guard, struct sk_buff *skb, const struct nf_h
 }
 
 /* IPv6 reassembles after this hook. Dropping the first fragment is enough. */
-static unsigned int guard_v6(void *guard, struct sk_buff *skb, const struct nf_hook_state *state)
+static unsigned int guard_v6(void *priv, struct sk_buff *skb, const struct nf_hook_state *state)
 {
 	bool incoming = state->hook == NF_INET_LOCAL_IN;
+	struct hornet_guard *guard = priv;
 	const struct ipv6hdr *ip = ipv6_hdr(skb);
 	u8 protocol = ip->nexthdr;
 	__be16 fragment;
 	int offset;
 
 	offset = ipv6_skip_exthdr(skb, sizeof(*ip), &protocol, &fragment);
+	/* One that ends within its headers could be anything, and RFC 7112 forbids it. */
+	if (offset < 0 && incoming && (fragment & htons(IP6_MF))) {
+		hornet_count(guard->circuits->node, HORNET_STAT_drop_clear);
+		return NF_DROP;
+	}
 	if (offset < 0 || protocol != IPPROTO_TCP || (fragment & htons(IP6_OFFSET)) ||
 	    (IP6CB(skb)->flags & IP6SKB_FORWARDED))
 		return NF_ACCEPT;

@@ -130,6 +130,12 @@ int hornet_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	return err;
 }
 
+/* A sendfile() has promised more than its file had. */
+void hornet_stream_splice_eof(struct socket *sock)
+{
+	push(hornet_stream_of(sock), false);
+}
+
 /* Returns how much was copied from @offset on, which may be nothing. */
 static int read_segment(struct hornet_stream *stream, struct msghdr *msg, unsigned int offset,
 			size_t room, int flags)
@@ -176,6 +182,15 @@ static int read_result(struct socket *sock)
 	return hornet_sock_reason(hornet_sk(sock->sk), READ_ONCE(stream->reason));
 }
 
+/* A buffer that was full is refilled once half of it is read. A peek may not wait for that. */
+static void want_more(struct hornet_stream *stream)
+{
+	mutex_lock(&stream->lock);
+	if (stream->full)
+		hornet_stream_kick(stream);
+	mutex_unlock(&stream->lock);
+}
+
 static bool read_is_over(const struct hornet_stream *stream)
 {
 	return state_of(stream) == HORNET_STREAM_IDLE || read_closed(stream);
@@ -217,6 +232,7 @@ int hornet_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 			err = 0;
 			continue;
 		}
+		want_more(stream);
 		release_sock(sk);
 		err = hornet_stream_wait(sk, &timeo, hornet_fifo_len(&stream->rx) > offset ||
 					 read_is_over(stream));

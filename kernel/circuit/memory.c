@@ -18,7 +18,7 @@ static long node_level(const struct hornet_circuits *circuits, unsigned int sixt
 	return (long)hornet_setting(circuits->node, circuit_memory) * (SZ_1M / 16) * sixteenths;
 }
 
-static long neighbour_limit(const struct hornet_circuits *circuits)
+static long account_limit(const struct hornet_circuits *circuits)
 {
 	return node_level(circuits, 16) / 100 * hornet_setting(circuits->node, neighbour_memory);
 }
@@ -33,12 +33,12 @@ bool hornet_memory_full(const struct hornet_circuits *circuits)
 	return atomic_long_read(&circuits->memory) > node_level(circuits, FULL);
 }
 
-/* The circuit's neighbour on one side, unless it is also the one on the side before. */
-static struct hornet_neighbour *payer(const struct hornet_circuit *circuit, unsigned int side)
+/* The circuit's account on one side, unless it is also the one on the side before. */
+static struct hornet_account *payer(const struct hornet_circuit *circuit, unsigned int side)
 {
-	struct hornet_neighbour *neighbour = circuit->sides[side].neighbour;
+	struct hornet_account *account = circuit->sides[side].account;
 
-	return side && neighbour == circuit->sides[0].neighbour ? NULL : neighbour;
+	return side && account == circuit->sides[0].account ? NULL : account;
 }
 
 void hornet_circuit_charge(struct hornet_circuit *circuit, enum hornet_direction direction,
@@ -46,8 +46,8 @@ void hornet_circuit_charge(struct hornet_circuit *circuit, enum hornet_direction
 {
 	atomic_t *charged = &circuit->sides[direction].memory;
 	struct hornet_circuits *circuits = circuit->circuits;
-	long change, total, peak;
-	bool over;
+	long change, total, peak, full;
+	bool over, relieved;
 
 	if (atomic_read(charged) == memory)
 		return;
@@ -55,19 +55,24 @@ void hornet_circuit_charge(struct hornet_circuit *circuit, enum hornet_direction
 	total = atomic_long_add_return(change, &circuits->memory);
 	over = total > node_level(circuits, EVICT_FROM);
 
-	/* Either neighbour can make a circuit hold memory on the other's side, so both pay. */
+	/* Either side can make a circuit hold memory on the other, so both pay. */
 	for (unsigned int i = 0; i < ARRAY_SIZE(circuit->sides); i++) {
-		struct hornet_neighbour *neighbour = payer(circuit, i);
+		struct hornet_account *account = payer(circuit, i);
 
-		if (neighbour &&
-		    atomic_long_add_return(change, &neighbour->memory) > neighbour_limit(circuits))
+		if (account &&
+		    atomic_long_add_return(change, &account->memory) > account_limit(circuits))
 			over = true;
 	}
 
 	peak = atomic_long_read(&circuits->peak);
 	while (total > peak && !atomic_long_try_cmpxchg(&circuits->peak, &peak, total))
 		;
-	if (over && change > 0)
+
+	full = node_level(circuits, FULL);
+	relieved = total <= full && total - change > full;
+	if (relieved)
+		atomic_set(&circuits->relieved, true);
+	if (relieved || (over && change > 0))
 		queue_work(system_highpri_wq, &circuits->evict);
 }
 
@@ -175,18 +180,25 @@ static bool in_excess(const struct hornet_circuit *circuit, long excess)
 	return excess > 0;
 }
 
-/* Set each neighbour's excess, and return the node's. */
+static void set_excess(struct hornet_account *account, long limit)
+{
+	long memory = atomic_long_read(&account->memory);
+
+	account->excess = memory > limit ? memory - limit + limit / 8 : 0;
+}
+
+/* Set each account's excess, and return the node's. */
 static long find_excess(struct hornet_circuits *circuits)
 {
-	long total = atomic_long_read(&circuits->memory), limit = neighbour_limit(circuits);
+	long total = atomic_long_read(&circuits->memory), limit = account_limit(circuits);
 	struct hornet_neighbour *neighbour;
+	struct hornet_account *user;
 	unsigned long id;
 
-	xa_for_each(&circuits->neighbours, id, neighbour) {
-		long memory = atomic_long_read(&neighbour->memory);
-
-		neighbour->excess = memory > limit ? memory - limit + limit / 8 : 0;
-	}
+	xa_for_each(&circuits->neighbours, id, neighbour)
+		set_excess(&neighbour->account, limit);
+	xa_for_each(&circuits->users, id, user)
+		set_excess(user, limit);
 	if (total <= node_level(circuits, EVICT_FROM))
 		return 0;
 	/* Going well below the mark keeps the next eviction, with its sort, some way off. */
@@ -200,6 +212,8 @@ void hornet_evict_work(struct work_struct *work)
 	long excess;
 
 	mutex_lock(&circuits->lock);
+	if (atomic_xchg(&circuits->relieved, false))
+		hornet_neighbours_kick(circuits);
 	list_for_each_entry(circuit, &circuits->list, list) {
 		/* Acknowledgements free memory without a word. A busy circuit measures itself. */
 		if (hornet_circuit_started(circuit) && hornet_circuit_memory(circuit) &&

@@ -56,6 +56,22 @@ void hornet_neighbour_put(struct hornet_neighbour *neighbour)
 	atomic_dec_return_release(&neighbour->users);
 }
 
+void hornet_neighbours_kick(struct hornet_circuits *circuits)
+{
+	struct hornet_neighbour *neighbour;
+	unsigned long id;
+
+	xa_for_each(&circuits->neighbours, id, neighbour)
+		hornet_shared_kick_all(neighbour);
+}
+
+static bool has_circuits(const struct hornet_neighbour *neighbour)
+{
+	const unsigned int *counts = neighbour->account.counts;
+
+	return counts[HORNET_FORWARD] || counts[HORNET_BACKWARD];
+}
+
 void hornet_neighbours_tick(struct hornet_circuits *circuits)
 {
 	struct hornet_neighbour *neighbour;
@@ -67,7 +83,7 @@ void hornet_neighbours_tick(struct hornet_circuits *circuits)
 			kfree(xa_erase(&circuits->neighbours, id));
 			continue;
 		}
-		if (!neighbour->circuit_count || hornet_link_need(circuits->node->links, id))
+		if (!has_circuits(neighbour) || hornet_link_need(circuits->node->links, id))
 			neighbour->up_at = jiffies;
 		WRITE_ONCE(neighbour->lost, time_after(jiffies, neighbour->up_at + DOWN_TIME));
 		hornet_shared_kick_all(neighbour);

@@ -98,7 +98,7 @@ struct hornet_circuit *hornet_circuit_open(struct hornet_circuits *circuits,
 		}
 	}
 
-	circuit = hornet_circuit_create(circuits, previous, next, &layers);
+	circuit = hornet_circuit_create(circuits, previous, INVALID_UID, next, &layers);
 	if (IS_ERR(circuit))
 		circuit = NULL;
 	else if (next)

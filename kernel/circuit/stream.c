@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The life of a stream: its states, its timer, its keepalive, and the ways that it ends. */
+#include <linux/memcontrol.h>
+
 #include "stream.h"
 
 static const struct hornet_stream_options default_options = {
@@ -119,9 +121,9 @@ static void stream_measure(struct hornet_leg *leg, struct hornet_load *load)
 {
 	const struct hornet_stream *stream = to_stream(leg);
 
+	load->unread = hornet_fifo_len(&stream->tx);
 	if (READ_ONCE(stream->sk))
 		return;
-	load->unread = hornet_fifo_len(&stream->tx);
 	load->unsent = hornet_fifo_len(&stream->rx);
 	load->memory = hornet_fifo_truesize(&stream->tx) + hornet_fifo_truesize(&stream->rx);
 	load->complete = READ_ONCE(stream->orphan);
@@ -238,6 +240,7 @@ struct hornet_stream *hornet_stream_create(struct hornet_node *node)
 		return NULL;
 	stream->leg.ops = &stream_ops;
 	stream->node = node;
+	stream->memcg = get_mem_cgroup_from_mm(NULL);
 	stream->options = default_options;
 	kref_init(&stream->ref);
 	INIT_DELAYED_WORK(&stream->timer, stream_timer);
@@ -253,6 +256,7 @@ static void stream_free(struct kref *ref)
 
 	hornet_fifo_purge(&stream->tx);
 	hornet_fifo_purge(&stream->rx);
+	mem_cgroup_put(stream->memcg);
 	kfree_sensitive(stream);
 }
 

@@ -34,6 +34,7 @@ struct hornet_stream_options {
 struct hornet_stream {
 	struct hornet_leg leg;
 	struct hornet_node *node;
+	struct mem_cgroup *memcg;	/* pays for what is received */
 	struct kref ref;		/* of its socket or listener, and of its circuit */
 	struct delayed_work timer;
 	struct list_head queued;	/* on a listener; hornet_flows.lock */
@@ -123,6 +124,7 @@ static inline void hornet_stream_kick(struct hornet_stream *stream)
 }
 
 /* stream.c */
+/* For the active memory cgroup, or else the caller's. */
 struct hornet_stream *hornet_stream_create(struct hornet_node *node);
 void hornet_stream_put(struct hornet_stream *stream);
 int hornet_stream_keys_derive(struct hornet_stream_keys *keys,
@@ -172,6 +174,7 @@ void hornet_stream_unlisten(struct sock *sk);
 /* io.c */
 int hornet_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 int hornet_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
+void hornet_stream_splice_eof(struct socket *sock);
 __poll_t hornet_stream_poll(struct file *file, struct socket *sock, poll_table *wait);
 int hornet_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 

@@ -4,59 +4,96 @@
 
 #include "circuit.h"
 
-/* The last quarter of a node's circuits is kept for neighbours that have fewer than this. */
+/* The last quarter of a node's circuits, and of those to a neighbour, is for whoever has fewer. */
 #define FEW_CIRCUITS	16
 
 struct workqueue_struct *hornet_circuit_wq __ro_after_init;
 mempool_t *hornet_scratch __ro_after_init;
 
-static bool has_room(struct hornet_circuits *circuits, struct hornet_neighbour *previous,
-		     struct hornet_neighbour *next)
+/* What a neighbour opens and what it is sent count apart, so that no other can silence it. */
+static bool has_room(const struct hornet_circuit *circuit)
 {
+	const struct hornet_account *from = circuit->sides[HORNET_FORWARD].account;
+	const struct hornet_account *to = circuit->sides[HORNET_BACKWARD].account;
+	const struct hornet_circuits *circuits = circuit->circuits;
+	u32 opened = from->counts[HORNET_FORWARD] + atomic_read(&from->lingering);
 	u32 each = hornet_setting(circuits->node, neighbour_circuits);
 	u32 all = hornet_setting(circuits->node, max_circuits);
 
-	if (previous && previous->circuit_count >= FEW_CIRCUITS)
+	/* A node's users all share its guard. */
+	if (opened >= (circuit->source ? DIV_ROUND_UP(each, 2) : each))
+		return false;
+	if (opened >= FEW_CIRCUITS) {
 		all -= all / 4;
-	return circuits->count < all && (!previous || previous->circuit_count < each) &&
-	       (!next || next->circuit_count < each);
+		each -= each / 4;
+	}
+	return circuits->count + atomic_read(&circuits->lingering) < all &&
+	       (!to || to->counts[HORNET_BACKWARD] < each);
 }
 
-static int publish(struct hornet_circuit *circuit, struct hornet_neighbour *previous,
-		   struct hornet_neighbour *next)
+static struct hornet_account *user_get(struct hornet_circuits *circuits, kuid_t user)
 {
+	struct hornet_account *account = xa_load(&circuits->users, __kuid_val(user));
+
+	if (account)
+		return account;
+	account = kzalloc(sizeof(*account), GFP_KERNEL);
+	if (account && !xa_insert(&circuits->users, __kuid_val(user), account, GFP_KERNEL))
+		return account;
+	kfree(account);
+	return NULL;
+}
+
+static void user_put(struct hornet_circuit *circuit)
+{
+	if (circuit->source && !circuit->sides[HORNET_FORWARD].account->counts[HORNET_FORWARD])
+		kfree(xa_erase(&circuit->circuits->users, __kuid_val(circuit->user)));
+}
+
+static int publish(struct hornet_circuit *circuit)
+{
+	struct hornet_side *first = &circuit->sides[HORNET_FORWARD];
 	struct hornet_circuits *circuits = circuit->circuits;
-	int err;
+	int err = -ENOBUFS;
 
 	if (circuits->stopped)
 		return -ENETDOWN;
-	if (!has_room(circuits, previous, next)) {
+	if (circuit->source)
+		first->account = user_get(circuits, circuit->user);
+	if (!first->account)
+		return -ENOMEM;
+	if (has_room(circuit))
+		err = xa_alloc_cyclic(&circuits->by_id, &circuit->id, circuit, xa_limit_31b,
+				      &circuits->next_id, GFP_KERNEL);
+	else
 		hornet_count(circuits->node, HORNET_STAT_drop_circuit_limit);
-		return -ENOBUFS;
-	}
-	err = xa_alloc_cyclic(&circuits->by_id, &circuit->id, circuit, xa_limit_31b,
-			      &circuits->next_id, GFP_KERNEL);
-	if (err < 0)
+	if (err < 0) {
+		user_put(circuit);
 		return err;
+	}
 
-	circuit->sides[HORNET_FORWARD].neighbour = previous;
-	circuit->sides[HORNET_BACKWARD].neighbour = next;
 	for (unsigned int i = 0; i < ARRAY_SIZE(circuit->sides); i++) {
 		struct hornet_side *side = &circuit->sides[i];
 
 		side->progress = circuit->born;
-		if (side->neighbour) {
+		if (side->account)
+			side->account->counts[i]++;
+		if (side->neighbour)
 			atomic_inc(&side->neighbour->users);
-			side->neighbour->circuit_count++;
-		}
 	}
 	list_add_tail(&circuit->list, &circuits->list);
 	WRITE_ONCE(circuits->count, circuits->count + 1);
 	return 0;
 }
 
+static void set_neighbour(struct hornet_side *side, struct hornet_neighbour *neighbour)
+{
+	side->neighbour = neighbour;
+	side->account = neighbour ? &neighbour->account : NULL;
+}
+
 struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
-					     struct hornet_neighbour *previous,
+					     struct hornet_neighbour *previous, kuid_t user,
 					     struct hornet_neighbour *next,
 					     const struct hornet_layers *layers)
 {
@@ -72,6 +109,9 @@ struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
 	circuit->born = hornet_uptime(&circuits->node->clock);
 	circuit->oldest = jiffies;
 	circuit->source = !previous;
+	circuit->user = user;
+	set_neighbour(&circuit->sides[HORNET_FORWARD], previous);
+	set_neighbour(&circuit->sides[HORNET_BACKWARD], next);
 	circuit->layer_count = layers->count;
 	for (unsigned int i = 0; i < layers->count; i++)
 		hornet_hctr2_setkey(&circuit->layers[i], layers->keys[i], HORNET_KEY_LEN);
@@ -79,7 +119,7 @@ struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
 	INIT_WORK(&circuit->work, hornet_circuit_work);
 
 	mutex_lock(&circuits->lock);
-	err = publish(circuit, previous, next);
+	err = publish(circuit);
 	mutex_unlock(&circuits->lock);
 	if (!err)
 		return circuit;
@@ -96,13 +136,14 @@ void hornet_circuit_destroy(struct hornet_circuit *circuit)
 	xa_erase(&circuits->by_id, circuit->id);
 	list_del(&circuit->list);
 	for (unsigned int i = 0; i < ARRAY_SIZE(circuit->sides); i++) {
-		struct hornet_neighbour *neighbour = circuit->sides[i].neighbour;
+		struct hornet_side *side = &circuit->sides[i];
 
-		if (neighbour) {
-			neighbour->circuit_count--;
-			hornet_neighbour_put(neighbour);
-		}
+		if (side->account)
+			side->account->counts[i]--;
+		if (side->neighbour)
+			hornet_neighbour_put(side->neighbour);
 	}
+	user_put(circuit);
 	WRITE_ONCE(circuits->count, circuits->count - 1);
 	mutex_unlock(&circuits->lock);
 	smp_mb(); /* as wake_up_var() asks */
@@ -151,10 +192,11 @@ void hornet_circuits_tick(struct hornet_node *node)
 		if (!hornet_circuit_started(circuit) || !mutex_trylock(&circuit->lock))
 			continue;
 		hornet_circuit_measure(circuit);
-		mutex_unlock(&circuit->lock);
-		/* For its deadlines, and since TCP tells nobody when it has memory again. */
-		if (hornet_circuit_memory(circuit))
+		/* For its deadlines, and since nobody tells it when a buffer may grow again. */
+		if (hornet_circuit_memory(circuit) || circuit->sides[0].backlog.count ||
+		    circuit->sides[1].backlog.count)
 			hornet_circuit_kick(circuit);
+		mutex_unlock(&circuit->lock);
 		cond_resched();
 	}
 	mutex_unlock(&circuits->lock);
@@ -173,6 +215,7 @@ int hornet_circuits_create(struct hornet_node *node)
 	mutex_init(&circuits->lock);
 	xa_init_flags(&circuits->by_id, XA_FLAGS_ALLOC1);
 	xa_init(&circuits->neighbours);
+	xa_init(&circuits->users);
 	xa_init(&circuits->tickets);
 	INIT_LIST_HEAD(&circuits->list);
 	INIT_LIST_HEAD(&circuits->ticket_list);
@@ -196,14 +239,11 @@ free:
 void hornet_circuits_stop(struct hornet_node *node)
 {
 	struct hornet_circuits *circuits = node->circuits;
-	struct hornet_neighbour *neighbour;
-	unsigned long id;
 
 	mutex_lock(&circuits->lock);
 	WRITE_ONCE(circuits->stopped, true);
 	hornet_circuits_kick(circuits);
-	xa_for_each(&circuits->neighbours, id, neighbour)
-		hornet_shared_kick_all(neighbour);
+	hornet_neighbours_kick(circuits);
 	mutex_unlock(&circuits->lock);
 	wait_var_event(circuits,
 		       !READ_ONCE(circuits->count) && !READ_ONCE(circuits->connection_count));
@@ -230,6 +270,7 @@ void hornet_circuits_destroy(struct hornet_node *node)
 		kfree(neighbour);
 	}
 	xa_destroy(&circuits->neighbours);
+	xa_destroy(&circuits->users);
 	xa_destroy(&circuits->by_id);
 	hornet_peers_destroy(&circuits->peers);
 	hornet_seen_destroy(&circuits->seen);
