@@ -47,7 +47,8 @@ test:
 # Those that work the module hard. The rest mostly start programs, which takes long on this kernel.
 test-debug:
 	@$(VM)/suite debug -- socket teardown allocation delivery drops replay link_layer netlink \
-		fairness relay_step kernel_fuzz kernel_crypto
+		fairness relay_step kernel_fuzz kernel_crypto circuit_teardown circuit_fairness frames \
+		openings dedicated stream_bodies
 
 test-long:
 	$(VM)/suite native
