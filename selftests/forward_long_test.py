@@ -38,11 +38,11 @@ def test_curl_fetches_100_mb_over_ipsec():
 
 
 def test_ssh_logs_in_over_shared_connections():
-    over("shared", services.check_login, 4_000_000)
+    over("shared", services.check_login, 3_000_000)
 
 
 def test_ssh_logs_in_over_ipsec():
-    over("dedicated", services.check_login, 4_000_000)
+    over("dedicated", services.check_login, 3_000_000)
 
 
 ktap.main(timeout=1800)

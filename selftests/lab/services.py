@@ -152,11 +152,11 @@ def check_download(net: Lab, size: int) -> None:
 
 
 def check_login(net: Lab, size: int) -> None:
-    """ssh logs in through the forwarders, and then with "hornet cat" as its proxy. Its input must arrive whole."""
+    """ssh logs in through the forwarders, and then with "hornet cat" as its proxy. Its input must come back whole."""
     text = os.urandom(size // 2).hex()
     with sshd(net["server"]) as ssh, tunnel(net, 22) as port:
         for way in (f"-p{port}", f"-oProxyCommand=hornet cat --stream {net['server'].identity}:22"):
-            result = net["client"].run(*ssh, way, "127.0.0.1", "ip netns identify; sha256sum; exit 7", stdin=text,
+            result = net["client"].run(*ssh, way, "127.0.0.1", "ip netns identify; cat; exit 7", stdin=text,
                                        check=False)
             assert result.returncode == 7, result.stderr
-            ktap.equal(result.stdout.split(), [net["server"].netns, hashlib.sha256(text.encode()).hexdigest(), "-"])
+            ktap.equal(result.stdout.split(), [net["server"].netns, text])

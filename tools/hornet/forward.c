@@ -104,6 +104,8 @@ static int listen_tcp(void)
 	int fd = tcp_socket();
 
 	check(fd);
+	/* Callers inherit it, and so have it from the moment that they are accepted. */
+	stream_reset_on_close(fd, true);
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (forward.tcp.any.sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
