@@ -178,25 +178,31 @@ def test_reset_follows_the_data_before_it(net):
 
 
 def test_reset_waits_behind_full_buffers(net):
+    """Both ways are full. So TCP tells the forwarder's write of the reset, and lets its read see an end of file."""
     block = os.urandom(1 << 16)
-    sender, receiver = Tunnel(net).pair()
-    acknowledged = fill(sender, block) - unsent(sender)
-    reset(sender)
-    received, error = read_all(receiver)
+    near, far = Tunnel(net).pair()
+    with ThreadPoolExecutor() as pool:
+        sent, _ = pool.map(fill, (near, far), (block, block))
+    acknowledged = sent - unsent(near)
+    reset(near)
+    received, error = read_all(far)
     assert len(received) >= acknowledged, (len(received), acknowledged)
-    equal((received, error), (repeated(block, len(received)), errno.ECONNRESET))
+    equal((error, received), (errno.ECONNRESET, repeated(block, len(received))))
 
 
-def test_reset_that_a_write_finds_is_no_clean_end(net):
-    """TCP tells the forwarder's write of the reset, and then lets its read see an end of file."""
-    tunnel = Tunnel(net)
+def test_an_end_before_a_reset_is_still_an_end(net):
+    """The forwarder learns of the data, the end and the reset all at once."""
+    tunnel, data = Tunnel(net), os.urandom(30_000)
     near, far = tunnel.pair()
-    data = os.urandom(30_000)
-    fill(far, bytes(1 << 16))
+    fill(far, data)
     tunnel.entry.process.send_signal(signal.SIGSTOP)
-    reset(near, data)
+    near.sendall(data)
+    near.shutdown(socket.SHUT_WR)
+    wait_for(lambda: not unsent(near), "the end to be acknowledged")
+    reset(near)
     tunnel.entry.process.send_signal(signal.SIGCONT)
-    equal(read_all(far), (data, errno.ECONNRESET))
+    received, error = read_all(far)
+    equal((error, received), (0, data))
 
 
 def test_failures_after_a_half_close(net):
