@@ -9,10 +9,12 @@ from lib import ktap
 
 from .network import Lab
 from .node import Node
+from .pctcp import pctcp
 
 
 def star(
-    relays: int, *, version: int = 4, start: bool = True, prefix: str | None = None, ipsec: bool | Collection[str] = False
+    relays: int, *, version: int = 4, start: bool = True, prefix: str | None = None,
+    ipsec: bool | Collection[str] = False,
 ) -> Lab:
     """A client, relay1 to relayN and a server, which advertise addresses of one IP version.
 
@@ -64,4 +66,9 @@ def lone(role: str) -> Node:
 
 
 # What "up" offers.
-TOPOLOGIES: dict[str, Callable[..., Lab]] = {"line3": line3, "line3-ipsec": partial(line3, ipsec=True)}
+TOPOLOGIES: dict[str, Callable[..., Lab]] = {
+    "line3": line3,
+    "line3-ipsec": partial(line3, ipsec=True),
+    "pctcp": pctcp,
+    "pctcp-shared": partial(pctcp, dedicated=False),
+}
