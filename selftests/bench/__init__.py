@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The benchmark. report runs on the host, and rounds in a guest on the native kernel."""
+"""The benchmark. report runs on the host; rounds, streams and clients run in guests on the native kernel."""

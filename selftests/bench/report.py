@@ -4,24 +4,30 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from . import tor
+from . import gains, page, tor
 
 Figures = dict[str, float]
 
 TOP = Path(__file__).resolve().parents[2]
 OUTPUT = TOP / "build/bench.json"
+FETCHES, CHART = TOP / "build/pctcp.json", TOP / "build/pctcp.svg"
+PAGE = TOP / "docs/performance.md"
+MODES = ("dedicated", "shared")
 
 PAYLOAD_BITS = 992 * 8
 ROUNDS, TRIAL_ROUNDS = 41, 5
 RATE_STEP, TRIAL_RATE, MAX_RATE = 100_000, 300_000, 2_000_000
 # The guest's memory in MiB: for itself, and for each relay's filters at each cell a second.
 BASE_MEMORY, FILTER_MEMORY = 1024, 0.0014
+LAB_MEMORY = 2048
 
 
 class Ratio(NamedTuple):
@@ -53,6 +59,15 @@ RATIOS = {
                            lambda f: f["relay_ns"] / f["relay_lone_ns"]),
     "chain_vs_relay": Ratio("cost of each of three relays, over one alone", ("chain", "relay_1"),
                             lambda f: f["chain_ns"] / (3 * f["relay_1_ns"])),
+    "stream_vs_tor": Ratio("stream payload per CPU-second with ESP, over Tor", (), versus_tor("stream_dedicated_ns"),
+                           at_least=2),
+    "stream_shared_vs_tor": Ratio("the same over shared connections", (), versus_tor("stream_shared_ns")),
+    "stream_four_vs_two": Ratio("cost of each of four middle relays, over each of two", (),
+                                lambda f: f["stream_dedicated_ns"] / f["stream_dedicated_two_ns"]),
+    "pctcp_ttfb_gain": Ratio("cut in web clients' time to first byte, 75th percentile", (),
+                             lambda f: f["pctcp_ttfb_gain"], at_least=0.6),
+    "pctcp_download_gain": Ratio("cut in their download time, 75th percentile", (),
+                                 lambda f: f["pctcp_download_gain"], at_least=0.3),
 }
 CYCLES = "cycles_per_cell"
 KEYS = [*RATIOS, CYCLES]
@@ -74,6 +89,25 @@ MEANINGS = {
     "x25519_ns": "one X25519 in the same kernel",
     "direct_ns": "generator and sink alone, already subtracted",
     "direct_lone_ns": "the same, one cell to a poll",
+    "stream_dedicated_ns": "a stream's body, with ESP in and out",
+    "stream_shared_ns": "the same over shared connections",
+    "stream_dedicated_ends_ns": "the ends and the outer relays, already subtracted",
+    "stream_layer_ns": "the client's layer for a relay, already subtracted",
+    "pctcp_ttfb_gain_low": "its 95% interval, from",
+    "pctcp_ttfb_gain_high": "to",
+    "pctcp_ttfb_gain_bound": "the gain of a transport with no queue and no loss",
+    "pctcp_floor_s": "the time to first byte that it would give",
+    "pctcp_download_gain_low": "its 95% interval, from",
+    "pctcp_download_gain_high": "to",
+    **{f"pctcp_{mode}_{name}": meaning for name, meaning in {
+        "ttfb_s": "web clients' time to first byte, 75th percentile",
+        "download_s": "their download time, 75th percentile",
+        "bulk_s": "bulk clients' download time, median",
+        "fetches": "by web clients",
+    }.items() for mode in MODES},
+    "pctcp_busy": f"share of the time that the busier guest ran; at most {gains.LIMITS['busy']}",
+    "pctcp_late_ms": f"lateness of its timers, 99th percentile; at most {gains.LIMITS['late_ms']}",
+    "pctcp_pause_ms": f"the latest of them; at most {gains.LIMITS['pause_ms']}",
 }
 
 
@@ -81,19 +115,22 @@ def say(text: str) -> None:
     print(f"bench: {text}", file=sys.stderr, flush=True)
 
 
-def figures_from(*command: object) -> Figures:
+def figures_from(*command: object) -> dict[str, Any]:
     result = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True, check=False)
     if result.returncode:
         sys.exit(f"bench: {command[0]} failed")
     return dict(json.loads(result.stdout))
 
 
+def in_guest(memory: int, module: str, *arguments: object) -> dict[str, Any]:
+    return figures_from(TOP / "selftests/vm/run", "--kernel", "native", "--memory", memory, "--",
+                        "env", "PYTHONPATH=selftests", "python3", "-m", f"bench.{module}", *arguments)
+
+
 def boot(cases: list[str], rounds: int, cell_rate: int, *options: str) -> Figures:
     """A guest for each size of filter: a second one would be too scattered for the host to map."""
     memory = BASE_MEMORY + math.ceil(FILTER_MEMORY * cell_rate) * (3 if "chain" in cases else 1)
-    return figures_from(TOP / "selftests/vm/run", "--kernel", "native", "--memory", memory, "--",
-                        "env", "PYTHONPATH=selftests", "python3", "-m", "bench.rounds", *options,
-                        "--rounds", rounds, "--cell-rate", cell_rate, *cases)
+    return in_guest(memory, "rounds", *options, "--rounds", rounds, "--cell-rate", cell_rate, *cases)
 
 
 def fastest(costs: Figures) -> float:
@@ -121,6 +158,24 @@ def measure_tor() -> Figures:
     return {"tor_gbit_per_cpu_second": max(rates.values()), **rates}
 
 
+def measure_streams() -> Figures:
+    say("timing streams through relays, in both modes")
+    return in_guest(LAB_MEMORY, "streams", *MODES)
+
+
+def measure_pctcp() -> Figures:
+    """A guest for each mode, at the same time. Both mostly wait."""
+    from . import chart
+
+    say("running web and bulk clients in the lab pctcp, in both modes; this takes 5 minutes")
+    with ThreadPoolExecutor() as pool:
+        runs = dict(zip(MODES, pool.map(lambda mode: in_guest(LAB_MEMORY, "clients", mode), MODES), strict=True))
+    FETCHES.write_text(json.dumps(runs) + "\n")
+    chart.draw(runs, CHART)
+    say(f"wrote {FETCHES.relative_to(TOP)} and {CHART.relative_to(TOP)}")
+    return gains.figures(runs)
+
+
 def measure_cycles() -> Figures:
     say("counting cycles in each back end")
     folder = TOP / "build/rig/tools"
@@ -136,11 +191,17 @@ def measure(keys: list[str]) -> Figures:
     if "relay_ns" in figures:
         figures["relay_cells_per_cpu_second"] = 1e9 / figures["relay_ns"]
         figures["relay_gbit_per_cpu_second"] = PAYLOAD_BITS / figures["relay_ns"]
-    if any(key.startswith("relay_vs_tor") for key in keys):
+    if any("_vs_tor" in key for key in keys):
         figures |= measure_tor()
+    if any(key.startswith("stream_") for key in keys):
+        figures |= measure_streams()
     if "relay_vs_tor_aesni" in keys:
         say("again with backend=aesni")
         figures["relay_aesni_ns"] = measure_kernel(["relay"], "--backend", "aesni")["relay_ns"]
+    if any(key.startswith("pctcp_") for key in keys):
+        figures |= measure_pctcp()
+        # One run gives both gains.
+        ratios |= {key: ratio for key, ratio in RATIOS.items() if key.startswith("pctcp_")}
     cycles = measure_cycles() if CYCLES in keys else {}
     return {**{key: ratio.value(figures) for key, ratio in ratios.items()}, **cycles,
             **{key: figures[key] for key in MEANINGS if key in figures}}
@@ -159,12 +220,12 @@ def print_table(figures: Figures) -> None:
     for key, value in figures.items():
         ratio = RATIOS.get(key)
         meaning = ratio.meaning if ratio else MEANINGS.get(key, "a relay's cryptography")
-        number = f"{value:,.2f}" if value < 100 else f"{value:,.0f}"
-        print(f"{key:32} {number:>9}  {target(ratio, value) if ratio else '':15} {meaning}")
+        print(f"{key:32} {page.number(value):>9}  {target(ratio, value) if ratio else '':15} {meaning}")
 
 
 def main() -> None:
-    keys = sys.argv[1:] or KEYS
+    publish = sys.argv[1:2] == ["--publish"]
+    keys = sys.argv[1 + publish:] or KEYS
     for key in keys:
         if key not in KEYS:
             sys.exit(f"bench: no figure is called '{key}'; choose from: {', '.join(KEYS)}")
@@ -176,6 +237,13 @@ def main() -> None:
     OUTPUT.write_text(json.dumps({key: round(value, 3) for key, value in figures.items()}, indent=2) + "\n")
     print_table(figures)
     say(f"wrote {OUTPUT.relative_to(TOP)}")
+    if "pctcp_busy" in figures and gains.short_of_cpu(figures):
+        sys.exit("bench: the lab pctcp was short of CPU, so its figures do not hold; run it on a quiet machine")
+    if publish:
+        PAGE.write_text(page.with_figures(PAGE.read_text(), figures))
+        if "pctcp_busy" in figures:
+            shutil.copy(CHART, PAGE.parent)
+        say(f"updated {PAGE.relative_to(TOP)}; check that its text and the machine that it names still hold")
 
 
 if __name__ == "__main__":
