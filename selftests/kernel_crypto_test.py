@@ -11,6 +11,7 @@ from pathlib import Path
 from lib import ktap
 
 MODULE = "hornet_test"
+SYSFS = Path("/sys/module", MODULE)
 DRIVERS = ("gcm-aes-hornet", "hctr2-aes-hornet")
 CHECKS = {
     "gcm": ("gcm_agrees_with_the_kernel", "the kernel has no generic gcm(aes)"),
@@ -19,10 +20,22 @@ CHECKS = {
 }
 
 
+def unload():
+    """A lab with IPsec may have loaded it, and its SAs take a moment to go."""
+    if SYSFS.exists():
+        wait_for_release()
+        subprocess.run(["rmmod", MODULE], check=True)
+
+
+def wait_for_release():
+    ktap.wait_for(lambda: (SYSFS / "refcnt").read_text() == "0\n", "the module to be released")
+
+
 def load(*parameters, lacking=None):
     """Load the module until the case ends."""
     if subprocess.run(["modinfo", MODULE], capture_output=True, check=False).returncode:
         ktap.skip(f"no {MODULE}.ko; build it with HORNET_TEST_MODULE=m")
+    unload()
     command = ["modprobe", "--first-time", MODULE, *parameters]
     result = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | {"LC_ALL": "C"})
     if os.strerror(errno.ENODEV) in result.stderr:
@@ -30,7 +43,7 @@ def load(*parameters, lacking=None):
     if lacking and os.strerror(errno.ENOPKG) in result.stderr:
         ktap.skip(lacking)
     assert result.returncode == 0, result.stderr
-    ktap.defer(subprocess.run, ["rmmod", MODULE], check=True)
+    ktap.defer(unload)
 
 
 def kernel_self_tests(backend):
@@ -41,7 +54,7 @@ def kernel_self_tests(backend):
     load(f"backend={backend}")
     # The tests may outlast the loading, and hold the module meanwhile.
     ktap.wait_for(lambda: "unknown" not in self_test_results().values(), "the self-tests to pass")
-    ktap.wait_for(lambda: Path(f"/sys/module/{MODULE}/refcnt").read_text() == "0\n", "the module to be released")
+    wait_for_release()
     ktap.equal(self_test_results(), dict.fromkeys(DRIVERS, "passed"))
 
 

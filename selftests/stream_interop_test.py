@@ -6,6 +6,7 @@ import errno
 import itertools
 import os
 import socket
+from contextlib import suppress
 
 import hornet
 from lab.bare import flip
@@ -156,7 +157,9 @@ def test_relay_that_meddles_resets_both_ends(net):
             sender, receiver = ends if direction == FORWARD else ends[::-1]
             plan.append((direction, change))
             sender.sendall(data := os.urandom(DATA_SIZE))
-            sender.shutdown(socket.SHUT_WR)
+            # The reset may come first.
+            with suppress(OSError):
+                sender.shutdown(socket.SHUT_WR)
             got = b""
             with raises(errno.ECONNRESET):
                 while piece := receiver.recv(1 << 16):
