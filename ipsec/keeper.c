@@ -235,7 +235,7 @@ static int check(struct keeper *keeper)
 	return ret;
 }
 
-static int load(struct keeper *keeper, struct kept_peer *peer)
+static int load_peer(struct keeper *keeper, struct kept_peer *peer)
 {
 	json_t *connection = connection_compose(&keeper->template, &keeper->table.self,
 						&peer->peer);
@@ -261,7 +261,7 @@ static int load_some(struct keeper *keeper)
 
 			if (peer->loaded || peer->linked != linked)
 				continue;
-			ret = load(keeper, peer);
+			ret = load_peer(keeper, peer);
 			if (ret || ++done == LOAD_SLICE)
 				return ret;
 		}

@@ -54,10 +54,11 @@ static void flush(struct ipsec *ipsec)
 	}
 	for (u32 i = 0; ipsec->table_told && i < ipsec->count; i++) {
 		struct ipsec_peer *peer = &ipsec->peers[i];
+		struct keeper_request request = {
+			.type = KEEPER_LINK, .number = i, .link = peer->link,
+		};
 
-		if (peer->link_changed &&
-		    !tell(ipsec, &(struct keeper_request) {
-				.type = KEEPER_LINK, .number = i, .link = peer->link }))
+		if (peer->link_changed && !tell(ipsec, &request))
 			return;
 		peer->link_changed = false;
 	}

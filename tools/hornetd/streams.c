@@ -48,7 +48,7 @@ void streams_configure(struct daemon *daemon)
 	own->circuits = (struct circuit_offer) {};
 	if (!nl_get_node(nl) && !nl_has(&nl->reply, HORNET_A_NODE_STREAMS)) {
 		if (wanted)
-			log_line(LOG_WARNING, "the module is too old for streams; load a new one");
+			error_format(&own->stream_trouble, "the module is too old; load a new one");
 		return;
 	}
 
