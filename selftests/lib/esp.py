@@ -8,12 +8,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Self
 
-from lab import PORT, Lab, Node, Packet
+from lab import PORT, Lab, Node, Packet, star
 from lab.visitor import descriptors
 from model import descriptor
 
 from lib import ktap
-from lib.calls import PATH
+from lib.calls import DEDICATED, PATH, drained, joined, transports
 from lib.nodes import settle
 from lib.traffic import exchange, opened, serving
 
@@ -81,6 +81,21 @@ def peer(node: Node, other: Node) -> dict[str, Any]:
 def spis(node: Node, other: Node) -> set[str]:
     """Those of the working SAs that `node` sends with."""
     return {sa["spi_out"] for sa in peer(node, other)["sas"] if sa["state"] == "installed"}
+
+
+def network(**options: Any) -> tuple[Lab, Node, Node]:
+    """Two relays with IPsec, until the case ends."""
+    net = ktap.use(star(2, **{"ipsec": True, **options}))
+    return net, net["relay1"], net["relay2"]
+
+
+def both_ways(net: Lab) -> None:
+    """A circuit in each direction between the two gets a connection of its own."""
+    drained(net)
+    ends = [*joined(net, *PATH), *joined(net, *PATH[::-1])]
+    ktap.equal(transports(net["relay1"]), [DEDICATED[::-1], DEDICATED])
+    for sock in ends:
+        sock.close()
 
 
 def bring_up_link(net: Lab) -> None:
