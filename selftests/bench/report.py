@@ -167,7 +167,7 @@ def measure_pctcp() -> Figures:
     """A guest for each mode, at the same time. Both mostly wait."""
     from . import chart
 
-    say("running web and bulk clients in the lab pctcp, in both modes; this takes 5 minutes")
+    say("running web and bulk clients in the lab pctcp, in both modes; this takes about 7 minutes")
     with ThreadPoolExecutor() as pool:
         runs = dict(zip(MODES, pool.map(lambda mode: in_guest(LAB_MEMORY, "clients", mode), MODES), strict=True))
     FETCHES.write_text(json.dumps(runs) + "\n")
