@@ -22,6 +22,8 @@ SIZES = {"web": 320 << 10, "bulk": 5 << 20}
 PAUSE_SECONDS = (1, 30)
 WARM_SECONDS, MEASURED_SECONDS = 15, 180
 TICK_SECONDS = 0.05
+# A thread that waits for Python's lock wakes this often. At the default, 200 of them can fill the native kernel's CPU.
+SWITCH_SECONDS = 5
 
 FILE = memoryview(os.urandom(max(SIZES.values())))
 
@@ -126,6 +128,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=MEASURED_SECONDS, help="the window in which fetches count")
     parser.add_argument("mode", choices=("dedicated", "shared"))
     options = parser.parse_args()
+    sys.setswitchinterval(SWITCH_SECONDS)
     print(json.dumps(measure(options.mode == "dedicated", options.seconds)))
 
 
