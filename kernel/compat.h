@@ -61,9 +61,9 @@
 
 /* The member of proto_ops that says when a splice has run out of data. */
 #ifdef HAVE_SPLICE_EOF
-#define HORNET_SPLICE_EOF(function)	.splice_eof = (function),
+#define HORNET_SPLICE_EOF	.splice_eof = hornet_stream_splice_eof,
 #else
-#define HORNET_SPLICE_EOF(function)
+#define HORNET_SPLICE_EOF
 #endif
 
 /* A workqueue that is not unbound. */

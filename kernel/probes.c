@@ -59,7 +59,7 @@ static_assert(sizeof(struct proto_accept_arg));
 
 #ifdef PROBE_SPLICE_EOF
 #include <linux/net.h>
-static_assert(offsetof(struct proto_ops, splice_eof));
+static_assert(offsetof(const struct proto_ops, splice_eof));
 #endif
 
 #ifdef PROBE_WQ_PERCPU

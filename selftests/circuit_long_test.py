@@ -24,7 +24,8 @@ ROUND = 4096
 
 def tcp_memory(node):
     """What TCP itself says that the node's connections hold."""
-    fields = [field for line in node.run("ss", "-Htmn").stdout.split() if "skmem" in line for field in line[7:-1].split(",")]
+    words = node.run("ss", "-Htmn").stdout.split()
+    fields = [field for word in words if "skmem" in word for field in word[7:-1].split(",")]
     return sum(int(field[1:]) for field in fields if field[0] in "rw" and field[1].isdigit())
 
 
@@ -92,7 +93,8 @@ def test_half_of_the_dedicated_circuits_never_read():
 def silent_death(line):
     idle, stalled, writing = line.streams(3)
     stuff(stalled)
-    cut = "table inet cut { chain forward { type filter hook forward priority 0; iifname relay2 drop; oifname relay2 drop; }; }"
+    cut = ("table inet cut { chain forward { type filter hook forward priority 0; "
+           "iifname relay2 drop; oifname relay2 drop; }; }")
 
     # The control: a short outage costs nothing.
     line.net.router.nft(cut)

@@ -109,7 +109,8 @@ def test_a_lost_tail_is_sent_again():
     line = Line(dedicated=True)
     client, server = line.stream()
     # Everything that relay1 has left to send to relay2, its FIN included.
-    line["relay2"].nft("table ip lose { chain in { type filter hook input priority 0; tcp dport 4677 counter drop; }; }")
+    line["relay2"].nft("table ip lose { chain in { type filter hook input priority 0; "
+                       "tcp dport 4677 counter drop; }; }")
     client.sendall(b"the tail")
     client.close()
     ktap.wait_for(lambda: [c for c in circuits(line["relay1"]) if c.get("closing")], "the close to reach relay1")

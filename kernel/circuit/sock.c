@@ -211,7 +211,7 @@ static const struct proto_ops stream_ops = {
 	.sendmsg = hornet_stream_sendmsg,
 	.recvmsg = hornet_stream_recvmsg,
 	.mmap = sock_no_mmap,
-	HORNET_SPLICE_EOF(hornet_stream_splice_eof)
+	HORNET_SPLICE_EOF
 };
 
 const struct hornet_socket_type hornet_stream_type = {
