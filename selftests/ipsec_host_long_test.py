@@ -31,6 +31,7 @@ from lib.esp import (
     spis,
 )
 from lib.ktap import equal, wait_for
+from lib.netlink import pack_endpoint
 from lib.nodes import DAY, descriptor_file, logs, settle, state_file, stored, warnings
 from lib.traffic import ask, dump
 from model.descriptor import signing_public
@@ -194,7 +195,8 @@ def test_descriptors_are_followed():
     both_ways(net)
     two.configure("node", circuit_port=5000)
     settle(two)
-    wait_for(lambda: [entry["endpoint"][1] for entry in dump(one, "peer-get")] == [5000], "the new port")
+    endpoint = pack_endpoint(two.ipv4, 5000)
+    wait_for(lambda: [entry["endpoint"] for entry in dump(one, "peer-get")] == [endpoint], "the new port")
     both_ways(net)
     equal(re.findall(rf"dst {two.ipv4}/32 proto tcp dport (\d+)", one.ip("xfrm policy")), ["5000"])
 

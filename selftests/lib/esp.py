@@ -100,10 +100,10 @@ def both_ways(net: Lab) -> None:
 
 def bring_up_link(net: Lab) -> None:
     """With a datagram, so that relay1 and relay2 start IKE and have no circuit."""
-    server, client = serving(net["server"]), opened(net["client"])
-    client.set_path(net[name].identity for name in PATH)
-    client.connect(server.getsockname())
-    exchange(client, server)
+    with serving(net["server"]) as server, opened(net["client"]) as client:
+        client.set_path(net[name].identity for name in PATH)
+        client.connect(server.getsockname())
+        exchange(client, server)
 
 
 def established(*nodes: Node) -> None:
