@@ -92,6 +92,18 @@ def test_fin_closes_in_order(net):
     wait_for(lambda: not node.nl.dump("circuit-get"), "the circuits to go")
 
 
+def test_closed_before_it_was_seen(net):
+    """Such a close is not stuck, however long ago the host booted."""
+    node, a, _ = start(net)
+    node.advance(301)
+    far, leg = Side(node), a.dial()
+    leg.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+    leg.send(opening_to(far), *random_bodies(3))
+    leg.close()
+    out = far.take()
+    equal((len(out.rest()), out.aborted), (3, False))
+
+
 def test_part_of_a_body_is_not_passed_on(net):
     _, a, b = start(net)
     circuit = through(a, b)

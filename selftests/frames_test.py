@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from lab import bare
 from lab.bare import flip
-from lab.sides import counting, opening_to, random_bodies, start, through
+from lab.sides import Side, counting, opening_to, random_bodies, start, through
 from lib import ktap
 from lib.ktap import equal
 from model.circuit import BACKWARD, FORWARD
@@ -190,7 +190,10 @@ def test_rule_7_lane_once(net):
 
 def test_lanes_run_out(net):
     """The node never seals twice on a lane, which the model checks, and asks for keys in good time."""
-    node, a, b = start(net)
+    node, a, _ = start(net)
+    # A new link is not idle, however long ago the host booted.
+    node.advance(601)
+    b = Side(node)
     events, half = node.netlink("requests"), len(FRAME_LANES) // 2
 
     def asks_after(calls):

@@ -185,12 +185,37 @@ def reset_wakes_a_writer(way):
 def data_comes_before_a_reset(way):
     client, server = way.pair()
     server.send(b"so far")
-    ktap.wait_for(lambda: not ioctl(server, termios.TIOCOUTQ), "the data to leave")
     abort(server)
     mask(client, HUP)
     equal((client.recv(2), client.recv(10, MSG_WAITALL)), (b"so", b" far"))
     with raises(errno.ECONNRESET):
         client.recv(1)
+
+
+@like_tcp
+def reset_does_not_overtake_the_end(way):
+    for _ in range(5):
+        for first, second in (way.pair(), way.pair()[::-1]):
+            set_linger(first, 0)
+            first.send(b"whole")
+            first.shutdown(SHUT_WR)
+            first.close()
+            equal(read_all(second), b"whole")
+
+
+@like_tcp
+def an_end_that_waits_is_counted(way):
+    client, server = way.pair(small=True)
+    data = fill(client)
+
+    def unsent_after(how):
+        before = ioctl(client, termios.TIOCOUTQ)
+        client.shutdown(how)
+        return ioctl(client, termios.TIOCOUTQ) - before
+
+    equal([unsent_after(how) for how in (SHUT_RD, SHUT_WR, SHUT_WR)], [0, 1, 0])
+    equal(read_all(server), data)
+    ktap.wait_for(lambda: not ioctl(client, termios.TIOCOUTQ), "the end to leave")
 
 
 @like_tcp

@@ -7,6 +7,7 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import select
 import signal
 import socket
@@ -291,6 +292,26 @@ def sendfile(way):
     equal(client.recv(10, MSG_WAITALL), data[-10:])
     with raises(errno.EPIPE):
         os.sendfile(client.fileno(), file, 0, 10)
+
+
+@like_tcp
+def sendfile_past_the_end(way):
+    """The call has promised more data, but what it sent is not held back for that."""
+    if [int(part) for part in re.findall(r"\d+", os.uname().release)] < [6, 5]:
+        ktap.skip("before Linux 6.5, a socket is not told that the file has ended")
+    client, server = way.pair()
+    client.setsockopt(IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    file = os.memfd_create("data")
+    ktap.defer(os.close, file)
+    os.write(file, b"tail")
+
+    def was_not_held():
+        started = time.monotonic()
+        equal(os.sendfile(client.fileno(), file, 0, 1 << 20), 4)
+        equal(server.recv(4, MSG_WAITALL), b"tail")
+        return time.monotonic() - started < 0.15
+
+    ktap.wait_for(was_not_held, "a tail that is not corked")
 
 
 @like_tcp

@@ -127,8 +127,7 @@ static void fill(struct hornet_stream *stream, struct batch *batch)
 	add_signals(stream, batch);
 	add_data(stream, batch);
 
-	/* A stream that lost data must not look whole. */
-	if (stream->tx_shut && !stream->tx.len && !stream->end_sent && !stream->broken &&
+	if (hornet_stream_owes_end(stream) && !stream->tx.len &&
 	    add_body(stream, batch, HORNET_BODY_END, 0)) {
 		stream->end_sent = true;
 		stream->end_seq = stream->tx_seq;
@@ -148,15 +147,15 @@ int hornet_stream_read(struct hornet_leg *leg, struct hornet_body *bodies, unsig
 	struct batch batch = { bodies, 0, count };
 	const struct hornet_crypto *crypto;
 	int err = 0;
+	bool done;
 
 	mutex_lock(&stream->lock);
-	/* What has left already is delivered before a reset, as it would be by TCP. */
-	if (stream->resetting)
-		err = stream->tx.len ? -ECONNRESET : -ESHUTDOWN;
-	else if (stream->orphan && (stream->end_sent || stream->broken))
-		err = -ESHUTDOWN;
-	else if (stream->state == HORNET_STREAM_OPEN)
+	done = stream->orphan && !hornet_stream_unsent(stream);
+	if (!done && stream->state == HORNET_STREAM_OPEN)
 		fill(stream, &batch);
+	/* A reset follows what can leave at once, which TCP would have sent already. */
+	if (done || stream->resetting)
+		err = stream->tx.len ? -ECONNRESET : -ESHUTDOWN;
 	mutex_unlock(&stream->lock);
 	if (!batch.count)
 		return err;

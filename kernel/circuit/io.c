@@ -286,7 +286,9 @@ int hornet_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 		break;
 	case SIOCOUTQ:
 	case SIOCOUTQNSD:
-		answer = hornet_fifo_len(&stream->tx);
+		mutex_lock(&stream->lock);
+		answer = hornet_stream_unsent(stream);
+		mutex_unlock(&stream->lock);
 		break;
 	case SIOCATMARK:
 		return put_user(0, (int __user *)arg);

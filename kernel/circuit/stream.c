@@ -111,7 +111,7 @@ static int stream_check(struct hornet_leg *leg)
 	if (load.complete && stream->tx.len)
 		hornet_stream_break(stream, EPIPE);
 
-	err = stream->resetting && stream->tx.len ? -ECONNRESET : keep_alive(stream);
+	err = keep_alive(stream);
 	mutex_unlock(&stream->lock);
 	return err;
 }
@@ -217,11 +217,12 @@ void hornet_stream_abandon(struct hornet_stream *stream, bool reset)
 {
 	if (reset || stream->rx.len || stream->state != HORNET_STREAM_OPEN)
 		stream->resetting = true;
+	if (!stream->resetting)
+		stream->tx_shut = true;
 	hornet_fifo_purge(&stream->rx);
 	WRITE_ONCE(stream->sk, NULL);
 	WRITE_ONCE(stream->orphan, true);
 	stream->deaf = true;
-	stream->tx_shut = true;
 	stream->options.keepalive = false;
 	hornet_stream_kick(stream);
 }

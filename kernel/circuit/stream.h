@@ -116,7 +116,19 @@ static inline bool hornet_stream_writable(const struct hornet_stream *stream, co
 	return hornet_fifo_len(&stream->tx) <= hornet_stream_tx_limit(sk) / 2;
 }
 
-/* With its lock held. */
+/* These three need its lock. A stream that lost data owes no end, since it must not look whole. */
+static inline bool hornet_stream_owes_end(const struct hornet_stream *stream)
+{
+	return stream->state == HORNET_STREAM_OPEN && stream->tx_shut && !stream->end_sent &&
+	       !stream->broken;
+}
+
+/* As with TCP, the end counts as one byte. */
+static inline unsigned int hornet_stream_unsent(const struct hornet_stream *stream)
+{
+	return stream->tx.len + hornet_stream_owes_end(stream);
+}
+
 static inline void hornet_stream_kick(struct hornet_stream *stream)
 {
 	if (stream->leg.circuit)
@@ -137,7 +149,7 @@ void hornet_stream_set_state(struct hornet_stream *stream, enum hornet_stream_st
 void hornet_stream_break(struct hornet_stream *stream, int err);
 /* Have the circuit run at @when, or sooner. */
 void hornet_stream_arm(struct hornet_stream *stream, unsigned long when);
-/* Nobody will use it again. Unless it must @reset, what was written is still sent. */
+/* Nobody will use it again. After a @reset, only what need not wait is still sent. */
 void hornet_stream_abandon(struct hornet_stream *stream, bool reset);
 
 /* bodies.c: the operations of its leg that handle bodies */

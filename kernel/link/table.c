@@ -163,6 +163,7 @@ static struct hornet_link *link_get(struct hornet_links *links, const u8 *node_i
 	if (!link)
 		return ERR_PTR(-ENOMEM);
 	memcpy(link->node_id, node_id, HORNET_NODE_ID_LEN);
+	link->last_used = hornet_uptime(&links->node->clock);
 
 	err = rhashtable_insert_fast(&links->by_node_id, &link->by_node_id, node_id_params);
 	if (err)
