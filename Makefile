@@ -42,7 +42,7 @@ demo:
 	@$(VM)/run --lab line3 -- selftests/lab/demo
 
 test:
-	@$(VM)/suite host 6.1 newest
+	@$(VM)/suite --brief host native 6.1 newest
 
 # Those that work the module hard. The rest mostly start programs, which takes long on this kernel.
 test-debug:
@@ -51,7 +51,7 @@ test-debug:
 		openings dedicated stream_bodies
 
 test-long:
-	$(VM)/suite native
+	$(VM)/suite 6.1
 	$(VM)/test 6.12 socket kernel_crypto
 	$(VM)/test --long native
 	selftests/rules/run
