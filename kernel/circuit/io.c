@@ -83,10 +83,8 @@ static void push(struct hornet_stream *stream, bool more)
 	stream->more = more;
 	hornet_stream_kick(stream);
 	/* The other end had closed. This write is lost, as TCP's would be, and the next fails. */
-	if (!stream->leg.circuit && stream->tx.len) {
-		hornet_stream_break(stream, EPIPE);
-		hornet_stream_set_state(stream, HORNET_STREAM_CLOSED);
-	}
+	if (!stream->leg.circuit && stream->tx.len)
+		hornet_stream_break(stream, EPIPE, HORNET_STREAM_CLOSED);
 	mutex_unlock(&stream->lock);
 }
 

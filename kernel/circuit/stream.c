@@ -35,17 +35,18 @@ void hornet_stream_set_state(struct hornet_stream *stream, enum hornet_stream_st
 	wake_all(stream);
 }
 
-void hornet_stream_break(struct hornet_stream *stream, int err)
+void hornet_stream_break(struct hornet_stream *stream, int err, enum hornet_stream_state state)
 {
+	bool report = stream->sk && !stream->broken;
+
 	hornet_fifo_purge(&stream->tx);
-	if (stream->broken)
-		return;
-	if (stream->sk && err)
+	if (report)
 		WRITE_ONCE(stream->sk->sk_err, err);
 	WRITE_ONCE(stream->broken, true);
-	if (stream->sk && err)
+	/* Nobody is woken before this, so that no poll() finds the error without the hang-up. */
+	hornet_stream_set_state(stream, state);
+	if (report)
 		sk_error_report(stream->sk);
-	wake_all(stream);
 }
 
 static void stream_timer(struct work_struct *work)
@@ -109,7 +110,7 @@ static int stream_check(struct hornet_leg *leg)
 	if (other && stream->full && other->ops->transport != HORNET_TRANSPORT_SOCKET)
 		other->ops->measure(other, &load);
 	if (load.complete && stream->tx.len)
-		hornet_stream_break(stream, EPIPE);
+		hornet_stream_break(stream, EPIPE, stream->state);
 
 	err = keep_alive(stream);
 	mutex_unlock(&stream->lock);
@@ -142,16 +143,17 @@ static bool stream_shutdown(struct hornet_leg *leg)
 /* Without its end, a stream is cut short however its circuit closed. */
 static void lose_circuit(struct hornet_stream *stream)
 {
+	int err = 0;
+
 	if (!stream->end_received) {
 		if (READ_ONCE(stream->node->stopped))
 			stream->reason = HORNET_REASON_NO_NODE;
 		stream->reason = stream->reason ?: HORNET_REASON_RESET;
 		if (stream->sk)
 			hornet_sock_reason(hornet_sk(stream->sk), stream->reason);
-		hornet_stream_break(stream, hornet_reason_errno(stream->reason));
+		err = hornet_reason_errno(stream->reason);
 	} else if (!stream->far_gone || stream->tx.len) {
-		hornet_stream_break(stream,
-				    stream->reason == HORNET_REASON_KEEPALIVE ? ETIMEDOUT : EPIPE);
+		err = stream->reason == HORNET_REASON_KEEPALIVE ? ETIMEDOUT : EPIPE;
 	} else if (!stream->tx_shut && !stream->broken) {
 		/* As with TCP after the other end's close, it takes a write to find out. */
 		wake_all(stream);
@@ -161,7 +163,10 @@ static void lose_circuit(struct hornet_stream *stream)
 		hornet_fifo_purge(&stream->rx);
 		stream->resetting = true;
 	}
-	hornet_stream_set_state(stream, HORNET_STREAM_CLOSED);
+	if (err)
+		hornet_stream_break(stream, err, HORNET_STREAM_CLOSED);
+	else
+		hornet_stream_set_state(stream, HORNET_STREAM_CLOSED);
 }
 
 static void stream_release(struct hornet_leg *leg)

@@ -145,8 +145,8 @@ int hornet_stream_keys_derive(struct hornet_stream_keys *keys,
 void hornet_stream_attach(struct hornet_stream *stream, struct hornet_circuit *circuit,
 			  enum hornet_direction direction, const struct hornet_stream_keys *keys);
 void hornet_stream_set_state(struct hornet_stream *stream, enum hornet_stream_state state);
-/* Make writes fail from now on, and report @err, if it is not zero, once. */
-void hornet_stream_break(struct hornet_stream *stream, int err);
+/* Enter @state, and make writes fail from now on. Only the first @err is reported. */
+void hornet_stream_break(struct hornet_stream *stream, int err, enum hornet_stream_state state);
 /* Have the circuit run at @when, or sooner. */
 void hornet_stream_arm(struct hornet_stream *stream, unsigned long when);
 /* Nobody will use it again. After a @reset, only what need not wait is still sent. */
