@@ -19,7 +19,8 @@ from lib.traffic import exchange, opened, serving
 
 IKE_PORT, NAT_PORT = 500, 4500
 ESP = {"esp", "esp in udp"}
-QUOTED_PROTOCOL = 20 + 8 + 9  # after the IPv4 header and ICMP's
+# Where an error has it: after the IP header and ICMP's.
+QUOTED_PROTOCOL: dict[int, int] = {socket.IPPROTO_ICMP: 20 + 8 + 9, socket.IPPROTO_ICMPV6: 40 + 8 + 6}
 
 
 def _kind(packet: Packet) -> str:
@@ -28,9 +29,9 @@ def _kind(packet: Packet) -> str:
         return "ike" if packet.payload[:4] in (bytes(4), b"\xff") else "esp in udp"
     if packet.protocol == socket.IPPROTO_UDP and ports in ({IKE_PORT}, {PORT}):
         return "ike" if IKE_PORT in ports else "link"
-    if packet.protocol == socket.IPPROTO_ICMP:
+    if packet.protocol in QUOTED_PROTOCOL:
         # An error quotes the packet that caused it, which could be one that came inside ESP.
-        return "tcp" if packet.raw[QUOTED_PROTOCOL] == socket.IPPROTO_TCP else "icmp"
+        return "tcp" if packet.raw[QUOTED_PROTOCOL[packet.protocol]] == socket.IPPROTO_TCP else "icmp"
     names = {socket.IPPROTO_ESP: "esp", socket.IPPROTO_TCP: "tcp"}
     return names.get(packet.protocol, f"protocol {packet.protocol}")
 
