@@ -107,8 +107,6 @@ struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
 	}
 	circuit->circuits = circuits;
 	circuit->born = hornet_uptime(&circuits->node->clock);
-	circuit->sides[HORNET_FORWARD].progress = circuit->born;
-	circuit->sides[HORNET_BACKWARD].progress = circuit->born;
 	circuit->oldest = jiffies;
 	circuit->source = !previous;
 	circuit->user = user;

@@ -119,17 +119,17 @@ static void vector_frames(void)
 			.content.circuit = cpu_to_be32(number(vector, "circuit")),
 			.content.value = cpu_to_be32(number(vector, "value")),
 		};
-		struct hornet_frame_content content;
+		u8 content[sizeof(frame.content)];
 		struct hornet_gcm_key key;
 		u8 raw[HORNET_KEY_LEN];
 
 		LOAD(raw, vector, "key");
 		load(&frame.content.body, sizeof(frame.content.body), vector, "payload");
-		content = frame.content;
+		memcpy(content, &frame.content, sizeof(content));
 		hornet_gcm_setkey(&key, raw);
 		hornet_frame_seal(crypto, &key, &frame);
 		MATCH(frame, vector, "frame");
-		CHECK(hornet_frame_open(crypto, &key, &frame) && SAME(frame.content, content));
+		CHECK(hornet_frame_open(crypto, &key, &frame) && SAME(content, frame.content));
 	}
 	CHECK(i);
 }

@@ -35,7 +35,7 @@ static struct {
 } client;
 
 #define for_each_run(run) \
-	for (struct run *run = client.runs; run < client.runs + client.test->parallel; run++)
+	for (struct run *(run) = client.runs; (run) < client.runs + client.test->parallel; (run)++)
 
 static s64 elapsed_us(void)
 {

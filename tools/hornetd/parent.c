@@ -69,6 +69,7 @@ static void serve(struct keeper *keeper)
 static _Noreturn void be_parent(struct keeper *keeper, int channel, bool background,
 				const sigset_t *mask)
 {
+	const struct sigaction pass = { .sa_handler = pass_signal, .sa_flags = SA_RESTART };
 	struct error err;
 	int status;
 
@@ -76,7 +77,7 @@ static _Noreturn void be_parent(struct keeper *keeper, int channel, bool backgro
 	dup2(channel, CHANNEL);
 	closefrom(CHANNEL + 1);
 	for (size_t i = 0; i < ARRAY_SIZE(passed_signals); i++)
-		signal(passed_signals[i], pass_signal);
+		sigaction(passed_signals[i], &pass, NULL);
 	sigprocmask(SIG_SETMASK, mask, NULL);
 
 	if ((background && stdio_to_null()) || chdir("/") || sandbox_enter_parent(&err))
