@@ -5,12 +5,13 @@
 import re
 import select
 import signal
+import socket
 from pathlib import Path
 
 import lab
 from lab.ipsec import CIRCUIT_PORT
 from lib import ktap
-from lib.calls import DEDICATED, PATH, caller, drained, joined, listening, transports
+from lib.calls import DEDICATED, PATH, caller, carry, drained, joined, listening, transports
 from lib.esp import Observer, bring_up_link, established, knock, peer
 from lib.ktap import equal, wait_for
 from lib.nodes import warnings
@@ -54,6 +55,24 @@ def test_clear_tcp_is_refused(net):
         equal(events(knock(net["client"], address, lab.PORT), select.POLLOUT), select.POLLOUT)
         equal(events(sock, select.POLLOUT, 0), 0)
         sock.close()
+
+
+def test_taken_circuit_port_leaves_the_old_one(net):
+    two = net["relay2"]
+    near, far = joined(net, *PATH)
+    with two.enter():
+        ktap.use(socket.create_server(("", 5000)))
+    two.configure("node", circuit_port=5000)
+    two.cli("reload")
+    assert "keeps its old circuit port: TCP port 5000 is taken" in warnings(two)["streams"]
+    equal(two.json("descriptor", "show")["streams"], True)
+    carry(near, far, 10000)
+    joined(net, *PATH)
+    equal(set(transports(net["relay1"])), {DEDICATED})
+
+    two.configure("node", circuit_port=None)
+    two.cli("reload")
+    equal(warnings(two), {})
 
 
 def test_charon_terminated(net):

@@ -97,8 +97,12 @@ static bool check_floor(const struct daemon *daemon, s64 now, struct error *text
 
 static bool check_streams(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
-	return *daemon->own.stream_trouble.text &&
-	       trouble(text, "this node takes no streams: %s", daemon->own.stream_trouble.text);
+	const struct own *own = &daemon->own;
+
+	return *own->stream_trouble.text &&
+	       trouble(text, "this node %s: %s",
+		       own->circuits.taken ? "keeps its old circuit port" : "takes no streams",
+		       own->stream_trouble.text);
 }
 
 static bool check_ipsec(const struct daemon *daemon, s64 now __always_unused, struct error *text)

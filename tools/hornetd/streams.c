@@ -35,6 +35,12 @@ static int set_listeners(struct nl *nl, bool shared, u16 circuit_port)
 	return nl_call(nl);
 }
 
+static void offer(struct own *own, u16 circuit_port)
+{
+	own->circuits = (struct circuit_offer) { .taken = true, .port = circuit_port };
+	memcpy(own->circuits.ike_key, own->ike.public, sizeof(own->ike.public));
+}
+
 void streams_configure(struct daemon *daemon)
 {
 	const struct config *config = &daemon->config;
@@ -42,28 +48,39 @@ void streams_configure(struct daemon *daemon)
 	u16 circuit_port = config->ipsec ? config->circuit_port : 0;
 	struct nl *nl = &daemon->commands;
 	struct own *own = &daemon->own;
+	u16 old_port = 0;
 	int ret;
 
 	*own->stream_trouble.text = '\0';
 	own->circuits = (struct circuit_offer) {};
-	if (!nl_get_node(nl) && !nl_has(&nl->reply, HORNET_A_NODE_STREAMS)) {
+	ret = nl_get_node(nl);
+	if (!ret && !nl_has(&nl->reply, HORNET_A_NODE_STREAMS)) {
 		if (wanted)
 			error_format(&own->stream_trouble, "the module is too old; load a new one");
 		return;
 	}
+	if (!ret && circuit_port && nl_number(&nl->reply, HORNET_A_NODE_STREAMS))
+		old_port = nl_number(&nl->reply, HORNET_A_NODE_CIRCUIT_PORT);
 
 	ret = set_limits(nl, config) ?: set_listeners(nl, wanted, circuit_port);
 	if (!wanted)
 		return;
 	if (!ret) {
-		own->circuits = (struct circuit_offer) { .taken = true, .port = circuit_port };
-		memcpy(own->circuits.ike_key, own->ike.public, sizeof(own->ike.public));
+		offer(own, circuit_port);
 		return;
 	}
 
-	/* With or without IPsec is for the settings to say, so it is both ports or neither. */
+	/*
+	 * With or without IPsec is for the settings to say, so it is both ports or neither.
+	 * The kernel keeps the ports that it had, and the circuits on them go on.
+	 */
+	if (old_port)
+		offer(own, old_port);
 	own->stream_trouble = nl->err;
-	if (ret == -EADDRINUSE && circuit_port)
+	if (ret == -EADDRINUSE && old_port)
+		error_format(&own->stream_trouble, "TCP port %u is taken; free it, or set %s",
+			     circuit_port, "another \"circuit-port\"");
+	else if (ret == -EADDRINUSE && circuit_port)
 		error_format(&own->stream_trouble, "TCP port %u or %u is taken; free it, or set %s",
 			     config->port, circuit_port, "another \"port\" or \"circuit-port\"");
 	else if (ret == -EADDRINUSE)
