@@ -353,6 +353,27 @@ def test_asyncio_failures(net):
     in_loop(net, main())
 
 
+def test_servers_end_with_their_node():
+    net = ktap.use(lab.Lab("server"))
+    net["server"].init("server")
+    net["server"].start()
+    with net["server"].enter():
+        web = ktap.use(hornet.http.HTTPServer(("", 0), Echo))
+
+    async def main():
+        errors = []
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context["exception"].errno))
+        server, _ = await serve(net, hornet.aio.start_server, echo)
+        net["server"].cli("stop")
+        await asyncio.wait_for(server.wait_closed(), ktap.PATIENCE)
+        equal((server.is_serving(), errors), (False, [errno.ENETDOWN]))
+
+    asyncio.run(main())
+    for serve_web in (web.handle_request, web.serve_forever):
+        with fails(errno.ENETDOWN, Reason.NO_NODE):
+            serve_web()
+
+
 def test_asyncio_datagrams(net):
     class Echoer(asyncio.DatagramProtocol):
         def connection_made(self, transport):

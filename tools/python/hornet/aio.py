@@ -5,9 +5,10 @@ reader, writer = await hornet.aio.open_connection(name, 7)
 """
 
 import asyncio
+import errno
 import socket as stdlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from .address import Address
@@ -57,14 +58,34 @@ async def _connected(
         yield {**options, "sock": sock}
 
 
-@contextmanager
-def _bound(address: Address, reuse_port: bool) -> Iterator[socket]:
-    with new_stream() as sock:
+class _Listener(socket):
+    """Closes its server once the node has stopped. asyncio would log the error and try again for ever."""
+
+    server: asyncio.Server | None = None
+
+    def accept(self) -> tuple[socket, Address]:
+        try:
+            return super().accept()
+        except OSError as error:
+            if error.errno == errno.ENETDOWN and self.server:
+                asyncio.get_running_loop().call_soon(self.server.close)
+            raise
+
+
+async def _serve(
+    start: Callable[..., Awaitable[asyncio.Server]], handler: object, address: Address, reuse_port: bool, **options: Any
+) -> asyncio.Server:
+    sock = _Listener(stdlib.SOCK_STREAM)
+    try:
         _prepare(sock)
         if reuse_port:
             sock.setsockopt(stdlib.SOL_SOCKET, stdlib.SO_REUSEPORT, 1)
         sock.bind(address)
-        yield sock
+        sock.server = await start(handler, sock=sock, **options)
+    except BaseException:
+        sock.close()
+        raise
+    return sock.server
 
 
 async def create_connection(
@@ -98,8 +119,8 @@ async def create_server(
     **options: Any,
 ) -> asyncio.Server:
     """As loop.create_server()."""
-    with _bound((host or "", port), reuse_port) as sock:
-        return await asyncio.get_running_loop().create_server(protocol_factory, sock=sock, **options)
+    start = asyncio.get_running_loop().create_server
+    return await _serve(start, protocol_factory, (host or "", port), reuse_port, **options)
 
 
 async def start_server(
@@ -111,5 +132,4 @@ async def start_server(
     **options: Any,
 ) -> asyncio.Server:
     """As asyncio.start_server()."""
-    with _bound((host or "", port), reuse_port) as sock:
-        return await asyncio.start_server(client_connected_cb, sock=sock, **options)
+    return await _serve(asyncio.start_server, client_connected_cb, (host or "", port), reuse_port, **options)

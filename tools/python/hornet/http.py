@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """http.client and http.server over streams. Their own classes would show names to DNS."""
 
+import errno
 import http.client
 import http.server
 import socket as stdlib
@@ -44,7 +45,9 @@ class HTTPSConnection(HTTPConnection, http.client.HTTPSConnection):
 
 
 class HTTPServer(http.server.HTTPServer):
-    """With a `context`, it speaks HTTPS."""
+    """With a `context`, it speaks HTTPS. Once the node has stopped, serving raises ENETDOWN."""
+
+    _down: OSError | None = None
 
     def __init__(
         self,
@@ -74,11 +77,27 @@ class HTTPServer(http.server.HTTPServer):
         self.server_name, self.server_port = self.server_address = self.socket.getsockname()
 
     def get_request(self) -> tuple[stdlib.socket, Any]:
-        sock, peer = self.socket.accept()
+        try:
+            sock, peer = self.socket.accept()
+        except OSError as error:
+            # The standard loop ignores every error here, and this one lasts.
+            if error.errno == errno.ENETDOWN:
+                self._down = error
+            raise
         if self._context:
             # The handler's first read shakes hands, so that a silent client holds up no other thread.
             sock = self._context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
         return sock, peer
+
+    def service_actions(self) -> None:
+        super().service_actions()
+        if self._down:
+            raise self._down
+
+    def handle_request(self) -> None:
+        super().handle_request()
+        if self._down:
+            raise self._down
 
 
 class ThreadingHTTPServer(socketserver.ThreadingMixIn, HTTPServer):
