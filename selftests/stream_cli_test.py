@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import signal
+import socket
 import struct
 import subprocess
 import tempfile
@@ -111,6 +112,23 @@ def test_cat_half_closes(net):
         equal(first.stdout.read(), b"still here")
         ends(first, 0)
         ends(second, 0)
+
+
+def test_cat_shuts_down_only_a_socket_that_is_its_input_too(net):
+    for both in (False, True):
+        ours, theirs = map(ktap.use, socket.socketpair())
+        ours.settimeout(ktap.PATIENCE)
+        far, port = listening(net["server"], stdin=holding(b""))
+        near = start(net["client"], "cat", "--stream", "server", port, stdout=theirs,
+                     stdin=theirs if both else holding(b""))
+        if both:
+            equal(ours.recv(1), b"")
+            ours.shutdown(socket.SHUT_WR)
+        ends(near, 0)
+        ends(far, 0)
+        if not both:
+            theirs.sendall(b"a later line")
+            equal(ours.recv(100), b"a later line")
 
 
 def test_cat_fails_if_its_peer_is_killed(net):
@@ -286,6 +304,7 @@ def test_perf_checks_its_peer(net, perf):
         (message(PERF_RESULT), [], "0 bytes of 100 arrived"),
         (message(PERF_DATA) + bytes(60), ["reverse"], "60 bytes of 100 arrived"),
         (None, ["timeout", 0.1, "interval", 0.1], "timed out"),
+        (None, ["timeout", 0.1, "interval", 3600, "reverse"], "timed out"),
     ):
         _, port = listening(net["server"], **({"stdin": holding(answer)} if answer else {}))
         ends(start(net["client"], "perf", "server", port, "bytes", 100, *words), 1, phrase)

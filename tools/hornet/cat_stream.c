@@ -102,8 +102,12 @@ static void send_input(struct copy *copy)
 static void end_output(void)
 {
 	int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	struct stat input, output;
 
-	shutdown(STDOUT_FILENO, SHUT_WR);
+	/* The input would hold it open. Any other socket, such as a journal's, may be shared. */
+	if (!fstat(STDIN_FILENO, &input) && !fstat(STDOUT_FILENO, &output) &&
+	    input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+		shutdown(STDOUT_FILENO, SHUT_WR);
 	if (null < 0)
 		return;
 	dup2(null, STDOUT_FILENO);

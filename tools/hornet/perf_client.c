@@ -9,8 +9,9 @@
 
 #include "perf.h"
 
-/* How often the server reports, and silence is looked for, if no intervals are printed. */
+/* How often the server reports, if no intervals are printed. */
 #define QUIET_INTERVAL_MS	1000
+#define WATCHDOG_MS		100
 /* They are kept in memory until the end. */
 #define MAX_INTERVALS		100000
 
@@ -177,11 +178,15 @@ static void on_writable(int fd __always_unused, short what __always_unused, void
 
 static void on_tick(int fd __always_unused, short what __always_unused, void *data __always_unused)
 {
+	print_interval(elapsed_us());
+}
+
+static void on_watchdog(int fd __always_unused, short what __always_unused,
+			void *data __always_unused)
+{
 	/* The server's news is up to a period old. */
 	s64 limit_ms = client.test->timeout_ms + (client.test->reverse ? 0 : period_ms());
 
-	if (client.test->reverse)
-		print_interval(elapsed_us());
 	if (monotonic_us() - client.active_us > limit_ms * 1000)
 		die("timed out: nothing has arrived for %g s", (double)client.test->timeout_ms / 1000);
 }
@@ -250,7 +255,9 @@ static void start_all(void)
 			check_run(run, perf_put(stream, PERF_SEND, period_ms(), 0));
 		}
 	}
-	timer_start(watch(-1, EV_PERSIST, on_tick, NULL), period_ms());
+	if (test->reverse)
+		timer_start(watch(-1, EV_PERSIST, on_tick, NULL), period_ms());
+	timer_start(watch(-1, EV_PERSIST, on_watchdog, NULL), WATCHDOG_MS);
 	watch(SIGINT, EV_SIGNAL, on_interrupt, NULL);
 }
 
