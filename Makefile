@@ -44,15 +44,13 @@ demo:
 test:
 	@$(VM)/suite --brief host native 6.1 newest
 
-# Those that work the module hard. The rest mostly start programs, which takes long on this kernel.
 test-debug:
-	@$(VM)/suite debug -- socket teardown allocation delivery drops replay link_layer netlink \
-		fairness relay_step kernel_fuzz kernel_crypto circuit_teardown circuit_fairness frames \
-		openings dedicated stream_bodies
+	@$(VM)/suite native-debug
 
 test-long:
 	$(VM)/suite 6.1
 	$(VM)/test 6.12 socket kernel_crypto
+	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto
 	$(VM)/test --long native
 	selftests/rules/run
 	selftests/fuzz/run 20

@@ -108,7 +108,7 @@ def test_closed_sockets_evict_their_own_user(net):
     near.close()
 
     streams = [own_stream(node, listener, 1000) for _ in range(32)]
-    assert sum(stuff([near for near, _ in streams], 0.2)) > 2 * MIB
+    assert sum(stuff([near for near, _ in streams])) > 2 * MIB
     for near, _ in streams:
         near.close()
     wait_for(lambda: any(is_reset(far) for _, far in streams), "an eviction")

@@ -55,7 +55,8 @@ def oldest_goes_first(line, **limits):
         # It moves, but what is left in its queue is older than what comes later.
         drain(first_far, 1000)
         victims += line.streams(2)
-        stuff([client for client, _ in victims[-2:]], 0.2)
+        # All of them, since on a slow machine a pause does not show that the buffers are full.
+        stuff([client for client, _ in victims], 0.2)
 
     ktap.wait_for(lambda: is_reset(first), "the oldest to be reset")
     with fails(errno.ECONNRESET, Reason.RESET):
