@@ -82,14 +82,17 @@ def test_unloading():
     line = Line(3, dedicated=True)
     ends = line.streams(3)
     waiting = line.call()
-    stuff([client for client, _ in ends])
+    # Slow steps come before the cut, since a neighbour that is silent for long loses its circuits.
+    for node in line.net:
+        node.stop()
+    while any(stuff([client for client, _ in ends])):
+        pass
     # The closes go nowhere, so every node keeps its circuits after the last socket has gone.
     line.net.router.nft("table inet cut { chain forward { type filter hook forward priority 0; drop; }; }")
     for sock in (waiting, line.listener, *(sock for pair in ends for sock in pair)):
         sock.close()
-    for node in line.net:
-        node.stop()
-    assert all(len(circuits(line[name])) >= 3 for name in ("client", "relay1", "relay2", "relay3"))
+    counts = [len(circuits(line[name])) for name in ("client", "relay1", "relay2", "relay3")]
+    assert min(counts) >= 3, counts
     module.unload()
 
     for node in line.net:
