@@ -129,7 +129,8 @@ static void vector_frames(void)
 		hornet_gcm_setkey(&key, raw);
 		hornet_frame_seal(crypto, &key, &frame);
 		MATCH(frame, vector, "frame");
-		CHECK(hornet_frame_open(crypto, &key, &frame) && SAME(content, frame.content));
+		CHECK(hornet_frame_open(crypto, &key, &frame));
+		CHECK(!memcmp(content, (const u8 *)&frame.content, sizeof(content)));
 	}
 	CHECK(i);
 }
