@@ -175,7 +175,7 @@ int hornet_circuit_describe(struct hornet_circuit *circuit, const struct hornet_
 
 /* accept.c */
 int hornet_stream_listen(struct socket *sock, int backlog);
-int hornet_stream_accept(struct socket *sock, struct socket *new, HORNET_ACCEPT_ARGS);
+extern typeof(*((const struct proto_ops *)0)->accept) hornet_stream_accept;
 /* The rest need hornet_flows.lock. -ECONNREFUSED with no listener, and -ENOBUFS if it is full. */
 int hornet_stream_expect(struct hornet_node *node, const struct hornet_session *session,
 			 const u8 *identity, u16 port);
