@@ -22,6 +22,7 @@ import hornet.tls
 import lab
 from hornet import Reason
 from lab.namespace import run
+from lab.topologies import lone
 from lib import ktap
 from lib.ktap import equal, raises
 from lib.oracle import Call, abort, accepted, blocked, carry, option, read_all
@@ -354,9 +355,7 @@ def test_asyncio_failures(net):
 
 
 def test_servers_end_with_their_node():
-    net = ktap.use(lab.Lab("server"))
-    net["server"].init("server")
-    net["server"].start()
+    net = {"server": lone("server")}
     with net["server"].enter():
         web = ktap.use(hornet.http.HTTPServer(("", 0), Echo))
 

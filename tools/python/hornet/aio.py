@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from .address import Address
 from .sockets import socket
-from .streams import new_stream
+from .streams import closed_on_failure, new_stream
 
 __all__ = ["create_connection", "create_server", "open_connection", "sock_connect", "start_server"]
 
@@ -76,15 +76,12 @@ async def _serve(
     start: Callable[..., Awaitable[asyncio.Server]], handler: object, address: Address, reuse_port: bool, **options: Any
 ) -> asyncio.Server:
     sock = _Listener(stdlib.SOCK_STREAM)
-    try:
+    with closed_on_failure(sock):
         _prepare(sock)
         if reuse_port:
             sock.setsockopt(stdlib.SOL_SOCKET, stdlib.SO_REUSEPORT, 1)
         sock.bind(address)
         sock.server = await start(handler, sock=sock, **options)
-    except BaseException:
-        sock.close()
-        raise
     return sock.server
 
 

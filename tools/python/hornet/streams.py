@@ -11,16 +11,22 @@ from .sockets import socket
 
 
 @contextmanager
-def new_stream(path_length: int = 0, path: Iterable[str] = ()) -> Iterator[socket]:
-    """A stream socket, which is closed only if the block fails."""
-    sock = socket(stdlib.SOCK_STREAM)
+def closed_on_failure(sock: socket) -> Iterator[None]:
     try:
-        sock.set_path_length(path_length)
-        sock.set_path(path)
-        yield sock
+        yield
     except BaseException:
         sock.close()
         raise
+
+
+@contextmanager
+def new_stream(path_length: int = 0, path: Iterable[str] = ()) -> Iterator[socket]:
+    """A stream socket, which is closed only if the block fails."""
+    sock = socket(stdlib.SOCK_STREAM)
+    with closed_on_failure(sock):
+        sock.set_path_length(path_length)
+        sock.set_path(path)
+        yield sock
 
 
 def create_connection(
