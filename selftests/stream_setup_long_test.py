@@ -42,6 +42,7 @@ def open_many(net):
             near.append(key.fileobj)
     setups = count(net["server"], "setups_delivered")
     ktap.note(f"{STREAMS} streams opened in {time.monotonic() - began:.1f} s, with {setups} setups")
+    assert setups < 1.1 * STREAMS, "setups were sent again while they were only queued"
 
     for number, sock in enumerate(near):
         sock.settimeout(ktap.PATIENCE)

@@ -3,6 +3,7 @@
 """hornetd's part in a stream: who takes circuits, the choice of a path, and the settings."""
 
 import errno
+import select
 import socket
 
 from hornet import Reason
@@ -13,7 +14,7 @@ from lib import ktap
 from lib.calls import caller, joined, listening
 from lib.ktap import equal
 from lib.nodes import settle, warnings
-from lib.traffic import ask, dump, fails, pair, relays, sessions
+from lib.traffic import ask, dump, events, fails, pair, paused, relays, sessions
 
 
 @ktap.fixture
@@ -87,6 +88,22 @@ def test_failed_circuit_leads_to_another_path():
         return "packets 0 " not in net["relay2"].nft("list ruleset")
 
     ktap.wait_for(was_tried, "a path through relay2")
+
+
+def test_unanswered_connects_do_not_hold_up_others():
+    """More of them than hornetd lets a user try at a time."""
+    net = ktap.use(lab.star(2, start=False))
+    net["client"].configure("client", path_length=1)
+    net["relay2"].configure("node", roles="relay server")
+    net.start()
+    joined(net)
+    address, stuck = listening(net["server"]).getsockname(), [caller(net) for _ in range(40)]
+    with paused(net["server"]):
+        for sock in stuck:
+            sock.setblocking(False)
+            equal(sock.connect_ex(address), errno.EINPROGRESS)
+        caller(net).connect(listening(net["relay2"]).getsockname())
+        equal([sock for sock in stuck if events(sock, select.POLLOUT, 0)], [])
 
 
 def test_taken_tcp_port_costs_only_streams():

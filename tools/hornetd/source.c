@@ -5,8 +5,17 @@
 #include "attempt.h"
 #include "common/path.h"
 
-#define REQUESTS_MAX		1024
-#define REQUESTS_PER_USER	256
+#define REQUESTS_MAX		4096
+#define REQUESTS_PER_USER	1024
+/* Those that are not running wait for their turn, while the kernel goes on asking. */
+#define FORGET_MS		3000
+#define RUNNING_MAX		1024
+#define RUNNING_PER_USER	256
+/*
+ * Of those, on their first attempt. More would queue along the path for longer
+ * than RETRY_MS, and their retries would then keep all of them from an answer.
+ */
+#define FRESH_PER_USER		32
 #define RETRY_MS		2000
 #define PATIENCE_MS		15000
 /* A wait for a link may outlast that, so that three guards can be tried. */
@@ -30,14 +39,17 @@ struct request {
 
 	u8 first_relay[IDENTITY_LEN];
 	enum {
+		REQUEST_WAITING,
+		REQUEST_ADMITTED,
 		REQUEST_SENT,
 		REQUEST_DIALING,	/* for first_relay */
 		REQUEST_LINKED,		/* that handshake has just succeeded */
 		REQUEST_UNANSWERED,	/* or failed */
 	} state;
 	bool doubt;			/* the link may be dead, though it looks up */
+	bool fresh;
 	unsigned int made;
-	struct attempt attempts[ATTEMPTS_KEPT];
+	struct attempt *attempts;	/* ATTEMPTS_KEPT, once it runs */
 };
 
 static void fail_flow(struct daemon *daemon, u32 flow, enum hornet_reason reason)
@@ -49,6 +61,30 @@ static void fail_flow(struct daemon *daemon, u32 flow, enum hornet_reason reason
 	nl_call(&daemon->commands);
 }
 
+/* If there is room, start the request of this user that has waited longest. */
+static void admit(struct daemon *daemon, u32 uid)
+{
+	unsigned int running = 0, own = 0, fresh = 0;
+	struct request *request, *oldest = NULL;
+
+	LIST_FOREACH(request, &daemon->flow_requests, entry) {
+		running += request->state != REQUEST_WAITING;
+		if (request->uid != uid)
+			continue;
+		if (request->state == REQUEST_WAITING)
+			oldest = request;
+		else
+			own++;
+		fresh += request->fresh;
+	}
+	if (!oldest || running >= RUNNING_MAX || own >= RUNNING_PER_USER || fresh >= FRESH_PER_USER)
+		return;
+	oldest->state = REQUEST_ADMITTED;
+	oldest->fresh = true;
+	oldest->began_ms = monotonic_ms();
+	timer_start(oldest->timer, 0);
+}
+
 static void request_end(struct request *request, enum hornet_reason reason)
 {
 	if (reason) {
@@ -57,7 +93,11 @@ static void request_end(struct request *request, enum hornet_reason reason)
 			 identity_text(request->destination).s, hornet_reason_text(reason));
 	}
 	LIST_REMOVE(request, entry);
+	admit(request->daemon, request->uid);
 	event_free(request->timer);
+	if (request->attempts)
+		explicit_bzero(request->attempts, ATTEMPTS_KEPT * sizeof(*request->attempts));
+	free(request->attempts);
 	explicit_bzero(request, sizeof(*request));
 	free(request);
 }
@@ -208,13 +248,31 @@ static enum hornet_reason retry(struct request *request)
 	return advance(request);
 }
 
+static enum hornet_reason begin(struct request *request)
+{
+	request->attempts = calloc(ATTEMPTS_KEPT, sizeof(*request->attempts));
+	return request->attempts ? advance(request) : HORNET_REASON_LIMIT;
+}
+
 static void request_timer(evutil_socket_t fd __always_unused, short what __always_unused,
 			  void *data)
 {
 	struct request *request = data;
 	enum hornet_reason reason;
 
-	if (request->state == REQUEST_SENT)
+	if (request->state == REQUEST_WAITING) {
+		request_end(request, HORNET_REASON_NONE);
+		return;
+	}
+	/* A destination that does not answer must not hold up the user's others. */
+	if (request->state == REQUEST_SENT && request->fresh) {
+		request->fresh = false;
+		admit(request->daemon, request->uid);
+	}
+
+	if (request->state == REQUEST_ADMITTED)
+		reason = begin(request);
+	else if (request->state == REQUEST_SENT)
 		reason = retry(request);
 	else if (request->state == REQUEST_DIALING)
 		reason = HORNET_REASON_NO_GUARD;
@@ -264,21 +322,29 @@ static void read_request(struct request *request, const struct nl_message *event
 	}
 }
 
+static void wait_turn(struct request *request)
+{
+	timer_start(request->timer, FORGET_MS);
+	admit(request->daemon, request->uid);
+}
+
 void source_handle_request(struct daemon *daemon, const struct nl_message *event)
 {
 	u32 flow = nl_number(event, HORNET_A_SESSION_FLOW);
 	u32 uid = nl_number(event, HORNET_A_SESSION_UID);
 	unsigned int total = 0, same_user = 0;
-	enum hornet_reason reason;
 	struct request *request;
 
+	/* The kernel asks again each second, and fails the flow itself in the end. */
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
-		if (request->flow == flow)
+		if (request->flow == flow) {
+			if (request->state == REQUEST_WAITING)
+				wait_turn(request);
 			return;
+		}
 		total++;
 		same_user += request->uid == uid;
 	}
-	/* The kernel asks again each second, and fails the flow itself in the end. */
 	if (total >= REQUESTS_MAX || same_user >= REQUESTS_PER_USER)
 		return;
 
@@ -293,12 +359,9 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	request->daemon = daemon;
 	request->flow = flow;
 	request->uid = uid;
-	request->began_ms = monotonic_ms();
 	read_request(request, event);
 	LIST_INSERT_HEAD(&daemon->flow_requests, request, entry);
-	reason = advance(request);
-	if (reason)
-		request_end(request, reason);
+	wait_turn(request);
 }
 
 void source_handle_reply(struct daemon *daemon, const struct nl_message *event)
@@ -311,7 +374,7 @@ void source_handle_reply(struct daemon *daemon, const struct nl_message *event)
 	if (!cell)
 		return;
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
-		for (int i = 0; i < ATTEMPTS_KEPT; i++) {
+		for (int i = 0; request->attempts && i < ATTEMPTS_KEPT; i++) {
 			struct attempt *attempt = &request->attempts[i];
 			enum hornet_reason reason;
 
