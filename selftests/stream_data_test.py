@@ -171,7 +171,8 @@ def low_water_mark_above_the_buffer(way):
     client, server = way.pair(small=True)
     server.setsockopt(SOL_SOCKET, socket.SO_RCVLOWAT, 1 << 20)
     write = Call(send_and_end, client, bytes(1 << 21))
-    assert mask(server, IN) & IN
+    # Once only: TCP is readable while its window is shut, and may open it again without a read.
+    equal(events(server, IN), IN)
     server.setsockopt(SOL_SOCKET, socket.SO_RCVLOWAT, 1)
     equal((len(read_all(server)), write.result()), (1 << 21, None))
 
