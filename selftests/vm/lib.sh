@@ -15,6 +15,14 @@ enter_root() {
 	[[ -n ${HORNET_IN_ROOT:-} ]] || exec "$VM/root" "$(realpath "$0")" "$@"
 }
 
+# choose_kernel NAME|BUILD_DIR: before enter_root, which must mount a build folder.
+choose_kernel() {
+	case $1 in
+	host | 6.1 | 6.12 | newest | debug | native | native-debug) ;;
+	*) [[ ! -d $1 ]] || export HORNET_KERNEL_TREE=${HORNET_KERNEL_TREE:-$(realpath "$1")} ;;
+	esac
+}
+
 # quietly COMMAND...: show the command's output only if it fails.
 quietly() {
 	local log status=0
