@@ -143,10 +143,11 @@ static const struct {
 json_t *health_warnings(struct daemon *daemon)
 {
 	json_t *list = json_array();
+	s64 now = node_time(daemon);
 	struct error text;
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
-		if (checks[i].check(daemon, node_time(daemon), &text))
+		if (checks[i].check(daemon, now, &text))
 			json_array_append_new(list, json_pack("{ss ss}", "code", checks[i].code,
 							      "text", text.text));
 	return list;
@@ -155,6 +156,7 @@ json_t *health_warnings(struct daemon *daemon)
 /* Each warning is logged when it arises, and daily while it stands. */
 void health_log(struct daemon *daemon)
 {
+	s64 now = node_time(daemon);
 	u32 standing = 0;
 	struct error text;
 
@@ -163,7 +165,7 @@ void health_log(struct daemon *daemon)
 		daemon->warned = 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		if (!checks[i].check(daemon, node_time(daemon), &text))
+		if (!checks[i].check(daemon, now, &text))
 			continue;
 		standing |= 1U << i;
 		if (!(daemon->warned & 1U << i))
