@@ -21,6 +21,7 @@ OUTPUT = TOP / "build/bench.json"
 FETCHES, CHART = TOP / "build/pctcp.json", TOP / "build/pctcp.svg"
 PAGE = TOP / "docs/performance.md"
 MODES = ("dedicated", "shared")
+CPUS = sorted(os.sched_getaffinity(0))
 
 PAYLOAD_BITS = 992 * 8
 ROUNDS, TRIAL_ROUNDS = 41, 5
@@ -122,8 +123,10 @@ def figures_from(*command: object) -> dict[str, Any]:
     return dict(json.loads(result.stdout))
 
 
-def in_guest(memory: int, module: str, *arguments: object) -> dict[str, Any]:
-    return figures_from(TOP / "selftests/vm/run", "--kernel", "native", "--memory", memory, "--",
+def in_guest(memory: int, module: str, *arguments: object, cpu: int = CPUS[-1]) -> dict[str, Any]:
+    """On one CPU. A guest's system call passes between two host processes, and costs thrice as much across CPUs."""
+    return figures_from("taskset", "--cpu-list", cpu,
+                        TOP / "selftests/vm/run", "--kernel", "native", "--memory", memory, "--",
                         "env", "PYTHONPATH=selftests", "python3", "-m", f"bench.{module}", *arguments)
 
 
@@ -164,12 +167,15 @@ def measure_streams() -> Figures:
 
 
 def measure_pctcp() -> Figures:
-    """A guest for each mode, at the same time. Both mostly wait."""
+    """A guest for each mode, at the same time if each can have a CPU."""
     from . import chart
 
+    def run(mode: str, cpu: int) -> dict[str, Any]:
+        return in_guest(LAB_MEMORY, "clients", mode, cpu=cpu)
+
     say("running web and bulk clients in the lab pctcp, in both modes; this takes about 7 minutes")
-    with ThreadPoolExecutor() as pool:
-        runs = dict(zip(MODES, pool.map(lambda mode: in_guest(LAB_MEMORY, "clients", mode), MODES), strict=True))
+    with ThreadPoolExecutor(len(CPUS)) as pool:
+        runs = dict(zip(MODES, pool.map(run, MODES, (CPUS[0], CPUS[-1])), strict=True))
     FETCHES.write_text(json.dumps(runs) + "\n")
     chart.draw(runs, CHART)
     say(f"wrote {FETCHES.relative_to(TOP)} and {CHART.relative_to(TOP)}")
