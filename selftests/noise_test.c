@@ -2,8 +2,8 @@
 /* Noise against the public vectors, and the defences of the link handshake. */
 #include <stdlib.h>
 
-#include "hornetd/handshake.h"
-#include "hornetd/seen.h"
+#include "common/handshake.h"
+#include "common/seen.h"
 #include "kselftest_harness.h"
 
 struct bytes {

@@ -3,12 +3,13 @@
 
 TOP := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/..)
 VERSION := $(shell sed -n 's/^.define HORNET_VERSION\s*"\(.*\)"/\1/p' $(TOP)/kernel/version.h)
-PACKAGES := inih jansson libcrypto libevent_core libmnl libseccomp libsodium
+PACKAGES := inih jansson libcrypto libevent_core libevent_extra libmnl libseccomp libsodium \
+	sqlite3
 
 ifneq ($(shell pkg-config --exists $(PACKAGES) && echo found),found)
 ifeq ($(filter clean,$(MAKECMDGOALS)),)
 $(error Libraries are missing. On Debian: apt install pkgconf libevent-dev libinih-dev \
-	libjansson-dev libmnl-dev libseccomp-dev libsodium-dev libssl-dev)
+	libjansson-dev libmnl-dev libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev)
 endif
 endif
 

@@ -2,7 +2,7 @@
 /* Link handshakes. The input is laid over real packets, whose mac is then made good. */
 #include <stdlib.h>
 
-#include "hornetd/handshake.h"
+#include "common/handshake.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

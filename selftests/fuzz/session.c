@@ -2,7 +2,7 @@
 /* The end-to-end handshake: any payloads inside real messages, and then any damage to those. */
 #include <stdlib.h>
 
-#include "hornetd/handshake.h"
+#include "common/handshake.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

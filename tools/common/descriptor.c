@@ -15,8 +15,6 @@
 #define ROLE_CIRCUITS		0x04
 
 #define FIELDS_OFFSET		(1 + sizeof(struct certificate))
-#define CERTIFIED_LEN		offsetof(struct certificate, signature)
-#define SIGNED_MAX		(sizeof(CERTIFICATE_LABEL) + DESCRIPTOR_MAX)
 
 enum field_type {
 	FIELD_VALIDITY = 1,
@@ -89,38 +87,14 @@ bool descriptor_name_valid(const char *name, size_t len)
 	return len && len <= DESCRIPTOR_NAME_MAX;
 }
 
-static size_t labelled(u8 message[SIGNED_MAX], const char *label, const void *data, size_t len)
-{
-	memcpy(mempcpy(message, label, strlen(label)), data, len);
-	return strlen(label) + len;
-}
-
-static void sign(u8 *signature, const char *label, const void *data, size_t len, const u8 *secret)
-{
-	u8 message[SIGNED_MAX];
-
-	crypto_sign_detached(signature, NULL, message, labelled(message, label, data, len), secret);
-}
-
-static bool verify(const u8 *signature, const char *label, const void *data, size_t len,
-		   const u8 *public)
-{
-	u8 message[SIGNED_MAX];
-
-	return !crypto_sign_verify_detached(signature, message, labelled(message, label, data, len),
-					    public);
-}
-
 void certificate_sign(struct certificate *certificate, const u8 *identity_secret)
 {
-	sign(certificate->signature, CERTIFICATE_LABEL, certificate, CERTIFIED_LEN,
-	     identity_secret);
+	record_sign(certificate, CERTIFICATE_LABEL, identity_secret);
 }
 
 bool certificate_verify(const struct certificate *certificate)
 {
-	return verify(certificate->signature, CERTIFICATE_LABEL, certificate, CERTIFIED_LEN,
-		      certificate->identity);
+	return record_valid(certificate, CERTIFICATE_LABEL, certificate->identity);
 }
 
 static void put(struct descriptor_blob *blob, const void *data, size_t len)
@@ -182,20 +156,16 @@ void descriptor_sign(const struct descriptor *descriptor, const u8 *signing_secr
 		put_field(blob, FIELD_IPSEC, &field, sizeof(field));
 	}
 
-	sign(blob->bytes + blob->len, DESCRIPTOR_LABEL, blob->bytes, blob->len, signing_secret);
+	signature_make(blob->bytes + blob->len, DESCRIPTOR_LABEL, blob->bytes, blob->len,
+		       signing_secret);
 	blob->len += crypto_sign_BYTES;
-}
-
-static s64 get_time(__be64 time)
-{
-	return (s64)MIN(be64toh(time), (u64)TIME_MAX);
 }
 
 static void get_onion_key(struct listed_onion_key *key, const struct onion_key_field *field)
 {
 	key->id = be32toh(field->id);
-	key->from = get_time(field->from);
-	key->until = get_time(field->until);
+	key->from = wire_time(field->from);
+	key->until = wire_time(field->until);
 	memcpy(key->public, field->public, sizeof(key->public));
 }
 
@@ -209,8 +179,8 @@ static bool get_field(struct descriptor *descriptor, enum field_type type, const
 
 	switch (type) {
 	case FIELD_VALIDITY:
-		descriptor->published = get_time(validity->published);
-		descriptor->expires = get_time(validity->expires);
+		descriptor->published = wire_time(validity->published);
+		descriptor->expires = wire_time(validity->expires);
 		return true;
 	case FIELD_VERSIONS:
 		descriptor->compatible = memchr(value, HORNET_WIRE_VERSION, len);
@@ -309,8 +279,8 @@ int descriptor_verify(const struct descriptor_blob *blob, struct error *err)
 
 	if (blob->len < FIELDS_OFFSET + crypto_sign_BYTES || !certificate_verify(certificate))
 		return error_set(err, -EBADMSG, "the certificate's signature is wrong");
-	if (!verify(blob->bytes + len, DESCRIPTOR_LABEL, blob->bytes, len,
-		    certificate->signing_key))
+	if (!signature_valid(blob->bytes + len, DESCRIPTOR_LABEL, blob->bytes, len,
+			     certificate->signing_key))
 		return error_set(err, -EBADMSG, "the descriptor's signature is wrong");
 	return 0;
 }

@@ -4,6 +4,7 @@
 #define HORNET_COMMON_DESCRIPTOR_H
 
 #include "endpoint.h"
+#include "signature.h"
 #include "store.h"
 
 #define DESCRIPTOR_MAX			4096
@@ -81,7 +82,7 @@ bool certificate_verify(const struct certificate *certificate);
 
 static inline s64 certificate_expires(const struct certificate *certificate)
 {
-	return (s64)MIN(be64toh(certificate->expires), (u64)TIME_MAX);
+	return wire_time(certificate->expires);
 }
 
 void descriptor_sign(const struct descriptor *descriptor, const u8 *signing_secret,

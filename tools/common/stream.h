@@ -3,13 +3,12 @@
 #ifndef HORNET_COMMON_STREAM_H
 #define HORNET_COMMON_STREAM_H
 
-#include <event2/event.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include "util.h"
+#include "timer.h"
 
 /* Whether close(), or the end of the process, resets the stream instead of ending it. */
 static inline void stream_reset_on_close(int fd, bool reset)
@@ -51,13 +50,6 @@ static inline int stream_unsent(int fd)
 	int bytes = 0;
 
 	return ioctl(fd, SIOCOUTQ, &bytes) ? 0 : bytes;
-}
-
-static inline void timer_start(struct event *timer, s64 ms)
-{
-	struct timeval delay = { .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 };
-
-	event_add(timer, &delay);
 }
 
 #endif

@@ -26,6 +26,11 @@
 /* Later times are refused on input, so that sums and differences cannot overflow. */
 #define TIME_MAX	((s64)1 << 40)
 
+static inline s64 wire_time(__be64 time)
+{
+	return (s64)MIN(be64toh(time), (u64)TIME_MAX);
+}
+
 /* What went wrong, for a person. */
 struct error {
 	char text[768];

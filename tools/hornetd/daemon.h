@@ -3,16 +3,16 @@
 #ifndef HORNETD_DAEMON_H
 #define HORNETD_DAEMON_H
 
-#include <event2/event.h>
 #include <sys/queue.h>
-#include <syslog.h>
 
 #include "common/guards.h"
+#include "common/handshake.h"
 #include "common/keys.h"
+#include "common/log.h"
 #include "common/netlink.h"
-#include "handshake.h"
+#include "common/seen.h"
+#include "common/timer.h"
 #include "ipsec/keeper.h"
-#include "seen.h"
 
 /* The node's clock. Only short timers run on any other. */
 struct node_clock {
@@ -90,15 +90,8 @@ struct daemon {
 };
 
 /* log.c */
-int log_open(const char *file, bool background, struct error *err);
-__printf(2, 3) void log_line(int priority, const char *format, ...);
 /* Does nothing unless the configuration allows peers in the log. */
 __printf(2, 3) void log_peer(const struct daemon *daemon, const char *format, ...);
-
-/* sandbox.c */
-int sandbox_enter(const char *user, struct error *err);
-int sandbox_enter_parent(struct error *err);
-int stdio_to_null(void);
 
 /* parent.c. Only the child returns, with its end of the channel. */
 int parent_fork(const struct config *config, bool background, struct error *err);
@@ -178,10 +171,5 @@ void health_log(struct daemon *daemon);
 int server_open(struct daemon *daemon, struct error *err);
 void server_accept(evutil_socket_t fd, short what, void *data);
 json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len);
-
-static inline void timer_start(struct event *timer, s64 ms)
-{
-	event_add(timer, &(struct timeval) { .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
-}
 
 #endif

@@ -283,8 +283,7 @@ static void handle_response(struct dial *dial, struct link_attempt *attempt,
 
 	if (!noise_read_second(&attempt->noise, packet->response, &welcome, sizeof(welcome)))
 		return;
-	time = (s64)MIN(be64toh(welcome.time), (u64)TIME_MAX) +
-	       (monotonic_ms() - attempt->sent_ms) / 2000;
+	time = wire_time(welcome.time) + (monotonic_ms() - attempt->sent_ms) / 2000;
 	attempt->sent_ms = 0;
 	if (install(daemon, &attempt->noise, &attempt->packet, &welcome,
 		    &dial->node.endpoints[attempt->endpoint])) {

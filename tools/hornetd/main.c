@@ -1,74 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "common/control.h"
+#include "common/launch.h"
+#include "common/sandbox.h"
 #include "daemon.h"
 #include "version.h"
 
-struct options {
-	const char *netns, *log, *pid_file;
-	bool background;
-};
-
-static const char usage[] =
-	"Usage: hornetd [-n NETNS] [-d] [--log FILE] [--pid-file FILE]\n"
-	"\n"
+static const char summary[] =
 	"Start this network namespace's node, or attach to it, and serve it.\n"
-	"\n"
-	"  -n, --netns NETNS    enter a namespace, and use its configuration and state\n"
-	"  -d, --daemon         go to the background once the node is ready\n"
-	"      --log FILE       log there, not to standard error or (with -d) syslog\n"
-	"      --pid-file FILE  write the process id there\n"
-	"  -V, --version\n"
-	"\n"
 	"SIGHUP reloads. SIGTERM leaves the node running; \"hornet stop\" ends both.\n";
-
-static void parse_options(int argc, char **argv, struct options *options)
-{
-	static const struct option known[] = {
-		{ "netns", required_argument, NULL, 'n' },
-		{ "daemon", no_argument, NULL, 'd' },
-		{ "log", required_argument, NULL, 'l' },
-		{ "pid-file", required_argument, NULL, 'p' },
-		{ "version", no_argument, NULL, 'V' },
-		{ "help", no_argument, NULL, 'h' },
-		{}
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, "n:dVh", known, NULL)) != -1) {
-		switch (option) {
-		case 'n':
-			options->netns = optarg;
-			break;
-		case 'd':
-			options->background = true;
-			break;
-		case 'l':
-			options->log = optarg;
-			break;
-		case 'p':
-			options->pid_file = optarg;
-			break;
-		case 'V':
-			puts("hornetd " HORNET_VERSION);
-			exit(0);
-		default:
-			fputs(usage, option == 'h' ? stdout : stderr);
-			exit(option == 'h' ? 0 : 2);
-		}
-	}
-	if (optind < argc) {
-		fputs(usage, stderr);
-		exit(2);
-	}
-}
 
 static void dispatch(const struct nl_message *event, void *data)
 {
@@ -200,90 +142,32 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	return daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err);
 }
 
-static int write_pid(const char *path, struct error *err)
+static int bring_up(struct daemon *daemon, struct launch *launch, struct error *err)
 {
-	FILE *file = fopen(path, "we");
+	int ret;
 
-	if (!file)
-		return error_errno(err, path);
-	fprintf(file, "%d\n", getpid());
-	return fclose(file) ? error_errno(err, path) : 0;
-}
-
-/* Only the child returns, with a pipe. The parent exits well if a byte comes through it. */
-static int fork_away(struct error *err)
-{
-	int ends[2];
-	pid_t child;
-	char byte;
-
-	if (pipe2(ends, O_CLOEXEC))
-		return error_errno(err, "pipe");
-	child = fork();
-	if (child < 0)
-		return error_errno(err, "fork");
-	if (child) {
-		close(ends[1]);
-		_exit(read(ends[0], &byte, 1) != 1);
-	}
-	close(ends[0]);
-	setsid();
-	return ends[1];
-}
-
-static int report_ready(int pipe, struct error *err)
-{
-	if (stdio_to_null() || write(pipe, "", 1) != 1)
-		return error_errno(err, "cannot go to the background");
-	close(pipe);
-	return 0;
-}
-
-static int bring_up(struct daemon *daemon, const struct options *options, struct error *err)
-{
-	int ret, ready = -1;
-
-	if (geteuid())
-		return error_set(err, -EPERM, "only root can start it; try sudo");
-	ret = libraries_init(err) ?: layout_init(&daemon->layout, options->netns, err);
-	if (ret)
-		return ret;
-	if (options->background) {
-		ready = fork_away(err);
-		if (ready < 0)
-			return ready;
-	}
-
-	ret = open_all(daemon, options->background, err) ?:
-	      log_open(options->log, options->background, err);
-	if (!ret && options->pid_file)
-		ret = write_pid(options->pid_file, err);
-	if (!ret && chdir("/"))
-		ret = error_errno(err, "/");
-	ret = ret ?: sandbox_enter(daemon->config.user, err) ?: node_start(daemon, err);
+	ret = launch_begin(launch, &daemon->layout, err) ?:
+	      open_all(daemon, launch->background, err) ?:
+	      launch_confine(launch, daemon->config.user, SANDBOX_FILES, err) ?:
+	      node_start(daemon, err);
 	if (ret)
 		return ret;
 
 	log_line(LOG_INFO, "hornetd " HORNET_VERSION " is ready, as %s, with %zu descriptors",
 		 roles_text(daemon->config.roles), daemon->directory.count);
 	health_log(daemon);
-	return options->background ? report_ready(ready, err) : 0;
+	return launch_ready(launch, err);
 }
 
 int main(int argc, char **argv)
 {
+	struct launch launch = { .program = "hornetd", .summary = summary };
 	static struct daemon daemon;
-	struct options options = {};
 	struct error err;
 	int ret;
 
-	parse_options(argc, argv, &options);
-	/* A socket inherited from the caller would be within the sandbox's reach. */
-	closefrom(STDERR_FILENO + 1);
-	umask(022);
-	signal(SIGPIPE, SIG_IGN);
-
-	ret = bring_up(&daemon, &options, &err);
+	launch_parse(&launch, argc, argv);
+	ret = bring_up(&daemon, &launch, &err);
 	if (ret)
 		fprintf(stderr, "hornetd: %s\n", err.text);
 	else

@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/launch.h"
+#include "common/sandbox.h"
 #include "daemon.h"
 
 #define CHANNEL		(STDERR_FILENO + 1)

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
@@ -11,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon.h"
+#include "sandbox.h"
 
 /* Names that an architecture lacks are skipped. Nothing here makes a socket or a process. */
 static const char *const allowed[] = {
@@ -24,7 +23,7 @@ static const char *const allowed[] = {
 	"exit", "exit_group", NULL
 };
 
-static const char *const allowed_to_daemon[] = {
+static const char *const for_files[] = {
 	"accept4", "getsockopt", "recvmsg",
 	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait",
 	"dup2", "dup3", "fcntl", "fcntl64", "lseek", "_llseek", "read", "write", "writev",
@@ -32,9 +31,20 @@ static const char *const allowed_to_daemon[] = {
 	"unlinkat", "fstat", "fstat64", "fstatat64", "newfstatat", "statx", NULL
 };
 
-/* It can also make Unix sockets, but open no file. */
-static const char *const allowed_to_parent[] = {
-	"connect", "setsockopt", "poll", "ppoll", "ppoll_time64", "kill", "wait4", "waitpid", NULL
+static const char *const for_clients[] = { "connect", "setsockopt", NULL };
+
+static const char *const for_servers[] = {
+	"bind", "getpeername", "getsockname", "ioctl", "readv", "shutdown", NULL
+};
+
+static const char *const for_databases[] = {
+	"access", "faccessat", "faccessat2", "fdatasync", "ftruncate", "ftruncate64", "getcwd",
+	"lstat", "lstat64", "open", "pread64", "pwrite64", "readlink", "stat", "stat64", "unlink",
+	NULL
+};
+
+static const char *const for_parents[] = {
+	"poll", "ppoll", "ppoll_time64", "kill", "wait4", "waitpid", NULL
 };
 
 static const char *const allowed_without_exec[] = { "mmap", "mmap2", "mprotect" };
@@ -81,20 +91,38 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
 	return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, !!condition, condition);
 }
 
-static int filter_calls(bool parent, struct error *err)
+static int allow_all(scmp_filter_ctx filter, bool wanted, const char *const *names)
+{
+	int ret = 0;
+
+	for (; wanted && !ret && *names; names++)
+		ret = allow(filter, *names, NULL);
+	return ret;
+}
+
+static int allow_family(scmp_filter_ctx filter, bool wanted, int family)
+{
+	return wanted ? allow(filter, "socket", &SCMP_A0(SCMP_CMP_EQ, family, 0)) : 0;
+}
+
+static int filter_calls(unsigned int rights, struct error *err)
 {
 	/* Other calls fail and do not kill: on a reload, name services try sockets before files. */
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 	struct scmp_arg_cmp no_exec = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
-	const char *const *own = parent ? allowed_to_parent : allowed_to_daemon;
+	int family = rights & SANDBOX_NETWORK ? hornet_family() : -1;
 	int ret = filter ? 0 : -ENOMEM;
 
-	for (size_t i = 0; !ret && allowed[i]; i++)
-		ret = allow(filter, allowed[i], NULL);
-	for (size_t i = 0; !ret && own[i]; i++)
-		ret = allow(filter, own[i], NULL);
-	if (!ret && parent)
-		ret = allow(filter, "socket", &SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0));
+	ret = ret ?: allow_all(filter, true, allowed) ?:
+	      allow_all(filter, rights & SANDBOX_FILES, for_files) ?:
+	      allow_all(filter, rights & (SANDBOX_NETWORK | SANDBOX_LOCAL), for_clients) ?:
+	      allow_all(filter, rights & SANDBOX_SERVER, for_servers) ?:
+	      allow_all(filter, rights & SANDBOX_DATABASE, for_databases) ?:
+	      allow_all(filter, rights & SANDBOX_PARENT, for_parents) ?:
+	      allow_family(filter, rights & SANDBOX_LOCAL, AF_UNIX) ?:
+	      allow_family(filter, rights & SANDBOX_NETWORK, AF_INET) ?:
+	      allow_family(filter, rights & SANDBOX_NETWORK, AF_INET6) ?:
+	      allow_family(filter, family >= 0, family);
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed_without_exec); i++)
 		ret = allow(filter, allowed_without_exec[i], &no_exec);
 	if (!ret)
@@ -106,24 +134,14 @@ static int filter_calls(bool parent, struct error *err)
 	return ret;
 }
 
-int sandbox_enter(const char *user, struct error *err)
+int sandbox_enter(const char *user, unsigned int rights, struct error *err)
 {
-	return drop_privilege(user, err) ?: filter_calls(false, err);
+	return drop_privilege(user, err) ?: filter_calls(rights, err);
 }
 
 /* It signals a child of another user, and charon's socket may belong to a third. */
 int sandbox_enter_parent(struct error *err)
 {
 	return keep_capabilities(1U << CAP_KILL | 1U << CAP_DAC_OVERRIDE, err) ?:
-	       filter_calls(true, err);
-}
-
-int stdio_to_null(void)
-{
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-	    dup2(null, STDERR_FILENO) < 0)
-		return -1;
-	return close(null);
+	       filter_calls(SANDBOX_PARENT | SANDBOX_LOCAL, err);
 }

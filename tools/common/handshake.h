@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The link handshake and the end-to-end one, as functions on bytes. */
-#ifndef HORNETD_HANDSHAKE_H
-#define HORNETD_HANDSHAKE_H
+#ifndef HORNET_COMMON_HANDSHAKE_H
+#define HORNET_COMMON_HANDSHAKE_H
 
-#include "common/noise.h"
+#include "noise.h"
 
 #define COOKIE_LEN	16
 #define MAC_LEN		16

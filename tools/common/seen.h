@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The ephemeral keys that were accepted lately. */
-#ifndef HORNETD_SEEN_H
-#define HORNETD_SEEN_H
+#ifndef HORNET_COMMON_SEEN_H
+#define HORNET_COMMON_SEEN_H
 
-#include "common/util.h"
+#include "util.h"
 
 /* Two generations of keyed fingerprints, so a key is remembered for one period at least. */
 struct seen {
