@@ -107,11 +107,8 @@ static bool *find_conflicts(const struct directory *directory, const struct desc
 /* This host's own TCP to a peer's endpoint is blocked, so a descriptor may not name just any. */
 static bool is_fit(const union endpoint *endpoint)
 {
-	if (!endpoint_is_unicast(endpoint) || endpoint_port(endpoint) < CIRCUIT_PORT_MIN)
-		return false;
-	if (endpoint->any.sa_family == AF_INET)
-		return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
-	return !IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
+	return endpoint_is_unicast(endpoint) && !endpoint_is_loopback(endpoint) &&
+	       endpoint_port(endpoint) >= CIRCUIT_PORT_MIN;
 }
 
 static enum pair_verdict choose_endpoint(const struct descriptor *own, struct pair *pair)
@@ -129,6 +126,7 @@ static enum pair_verdict choose_endpoint(const struct descriptor *own, struct pa
 ssize_t pairs_find(const struct directory *directory, const struct descriptor *own, s64 now,
 		   struct pair **pairs)
 {
+	const struct descriptor *self = directory_find(directory, descriptor_identity(own));
 	ssize_t count = 0;
 	bool *conflicts;
 
@@ -145,6 +143,9 @@ ssize_t pairs_find(const struct directory *directory, const struct descriptor *o
 		/* Two servers are never neighbours. */
 		if (!counts(node, own, now) || !offers_ipsec(node) ||
 		    !((node->roles | own->roles) & ROLE_RELAY))
+			continue;
+		/* A node that is known only from the consensus knows this one only from there. */
+		if (node->listed && !node->filed && !(self && self->listed))
 			continue;
 		count++;
 		pair->node = node;

@@ -10,7 +10,7 @@ PYTHONDIR ?= $(PREFIX)/lib/python$(shell python3 -c 'import sys; print("%d.%d" %
 include rules.mk
 
 SONAME := libhornet.so.1
-PROGRAMS := $(strip $(foreach name,hornet hornetd,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name))))
+PROGRAMS := $(strip $(foreach name,hornet hornetd hornet-dir,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name))))
 LIB_SOURCES := $(wildcard $(TOP)/tools/lib/*.c)
 
 # hornetd looks for them beside its own folder, whether it is installed or not.
@@ -23,6 +23,7 @@ $(TEMPLATES): $(O)/share/hornet/%: $(TOP)/%
 
 $(O)/bin/hornet: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
 $(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c))
+$(O)/bin/hornet-dir: $(call objects,$(wildcard $(TOP)/tools/hornet-dir/*.c))
 $(PROGRAMS): $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LDLIBS)

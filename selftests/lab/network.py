@@ -151,3 +151,4 @@ class Lab:
             for node in self:
                 steps.callback(node.erase)
                 steps.callback(node.stop)
+                steps.callback(node.directory.stop)

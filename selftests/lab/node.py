@@ -4,19 +4,17 @@
 from __future__ import annotations
 
 import json
-import os
-import select
 import shutil
 import subprocess
-from contextlib import suppress
 from functools import cached_property
-from signal import SIGCONT, SIGHUP, SIGKILL, SIGTERM
+from signal import SIGHUP
 from typing import TYPE_CHECKING, Any
 
 from lib import ktap
 
+from .daemon import Daemon
 from .ipsec import Charon
-from .namespace import CommandError, Namespace, run
+from .namespace import Namespace, run
 
 if TYPE_CHECKING:
     import hornet
@@ -24,11 +22,13 @@ if TYPE_CHECKING:
 PORT = 4676
 
 
-class Node(Namespace):
+class Node(Namespace, Daemon):
     """Host `number` is 10.NUMBER.0.2 and fd00:NUMBER::2 on eth0, and its gateway ends in 1."""
 
     def __init__(self, name: str, netns: str, number: int, folder: str) -> None:
-        super().__init__(netns)
+        Namespace.__init__(self, netns)
+        Daemon.__init__(self, "hornetd", netns, f"{folder}/{name}")
+        self.directory = Daemon("hornet-dir", netns, f"{folder}/{name}-dir")
         self.name = name
         self.number = number
         self.ipv4, self.gateway4 = f"10.{number}.0.2", f"10.{number}.0.1"
@@ -39,8 +39,6 @@ class Node(Namespace):
         self.descriptors = f"{folder}/descriptors"
         self.config_file = f"/etc/netns/{netns}/hornet/hornet.conf"
         self.state_folder = f"/var/lib/hornet/netns/{netns}"
-        self.log_file = f"{folder}/{name}.log"
-        self.pid_file = f"{folder}/{name}.pid"
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
@@ -120,62 +118,9 @@ class Node(Namespace):
         with open(self.config_file, "w") as file:
             file.write("\n".join(lines) + "\n")
 
-    def log(self) -> str:
-        try:
-            with open(self.log_file) as file:
-                return file.read()
-        except FileNotFoundError:
-            return ""
-
-    @property
-    def pid(self) -> int | None:
-        """Of hornetd, if it runs."""
-        try:
-            with open(self.pid_file) as file:
-                pid = int(file.read())
-            with open(f"/proc/{pid}/stat") as file:
-                _, command, state, *_ = file.read().split()
-        except (FileNotFoundError, ProcessLookupError, ValueError):
-            return None
-        return pid if command == "(hornetd)" and state != "Z" else None
-
-    def start(self) -> None:
-        """Start hornetd, and return when it is ready."""
-        command = ["hornetd", "-n", self.netns, "--daemon", "--log", self.log_file, "--pid-file", self.pid_file]
-        # A file, since a pipe would stay open for as long as any process of the daemon kept it.
-        with open(self.log_file + ".start", "w+") as output:
-            if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output):
-                output.seek(0)
-                raise CommandError(f"hornetd did not start in {self.netns}:\n{output.read()}{self.log()}")
-
-    def signal(self, number: int) -> None:
-        pid = self.pid
-        if pid is None:
-            raise CommandError(f"hornetd is not running in {self.netns}:\n{self.log()}")
-        os.kill(pid, number)
-
     def reload(self) -> None:
         """Ask for a reload. It has not happened yet when this returns."""
         self.signal(SIGHUP)
-
-    def stop(self, number: int = SIGTERM) -> None:
-        """End hornetd, if it runs. The node in the kernel goes on."""
-        pid = self.pid
-        if pid is None:
-            return
-        with open(os.pidfd_open(pid), "rb") as process:
-            os.kill(pid, number)
-            with suppress(ProcessLookupError):
-                os.kill(pid, SIGCONT)
-            poller = select.poll()
-            poller.register(process, select.POLLIN)
-            if not poller.poll(ktap.PATIENCE * 1000):
-                os.kill(pid, SIGKILL)
-                raise CommandError(f"hornetd ignored signal {number} in {self.netns}")
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
 
     def erase(self) -> None:
         """Remove the configuration and the state."""

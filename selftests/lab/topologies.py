@@ -7,6 +7,7 @@ from functools import partial
 
 from lib import ktap
 
+from .authority import network
 from .network import Lab
 from .node import Node
 from .pctcp import pctcp
@@ -69,6 +70,7 @@ def lone(role: str) -> Node:
 TOPOLOGIES: dict[str, Callable[..., Lab]] = {
     "line3": line3,
     "line3-ipsec": partial(line3, ipsec=True),
+    "network": network,
     "pctcp": pctcp,
     "pctcp-shared": partial(pctcp, dedicated=False),
 }

@@ -63,15 +63,14 @@ def use(manager: AbstractContextManager[T]) -> T:
     return _case_cleanup.enter_context(manager)
 
 
-def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE, pause: float = 0.01) -> T:
     """Poll until `condition` returns something true, and return that."""
     deadline = time.monotonic() + timeout
-    pause = 0.01
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout:g} s in vain for {what}")
         time.sleep(pause)
-        pause = min(2 * pause, 0.25)
+        pause = max(pause, min(2 * pause, 0.25))
     return result
 
 

@@ -10,7 +10,7 @@
 
 #include "util.h"
 
-/* Used by its event loop's thread alone. The caller zeroes it and fills in the first five. */
+/* Used by its event loop's thread alone. The caller zeroes it and fills in the first five, or six. */
 struct acceptor {
 	int fd;			/* listening and non-blocking */
 	unsigned int limit;
@@ -20,6 +20,7 @@ struct acceptor {
 	void (*paused)(struct acceptor *acceptor, int error);
 	/* The listening socket is of no more use. */
 	void (*failed)(struct acceptor *acceptor, int error);
+	void *data;
 
 	unsigned int count;
 	struct event *readable, *retry;

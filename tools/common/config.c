@@ -210,20 +210,27 @@ static const struct setting settings[] = {
 	{ "client", "guards", add_guard, true, 0, 0, CONFIG_MAX_GUARDS },
 	{ "server", "users", add_user, true, AT(users), 0, 0 },
 	{ "server", "groups", add_group, true, AT(groups), 0, 0 },
+	{ "authority", "user", set_string, false, AT(authority_user), 0, LOGIN_NAME_MAX },
+	{ "authority", "port", set_number, false, AT(authority_port), 1, UINT16_MAX },
+	{ "authority", "relays-per-block", set_number, false, AT(relays_per_block), 1, 16384 },
 	{ "log", "peers", set_switch, false, AT(log_peers), 0, 0 },
 };
 
 static const struct setting *find_setting(const char *section, const char *key, struct error *err)
 {
+	const char *home = NULL;
+
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
 		if (strcasecmp(key, settings[i].key) != 0)
 			continue;
 		if (!strcasecmp(section, settings[i].section))
 			return &settings[i];
-		error_format(err, "\"%s\" belongs in the section [%s]", key, settings[i].section);
-		return NULL;
+		home = home ?: settings[i].section;
 	}
-	error_format(err, "unknown setting \"%s\" in the section [%s]", key, section);
+	if (home)
+		error_format(err, "\"%s\" belongs in the section [%s]", key, home);
+	else
+		error_format(err, "unknown setting \"%s\" in the section [%s]", key, section);
 	return NULL;
 }
 
@@ -409,6 +416,8 @@ int config_parse(struct config *config, const char *name, const char *text, size
 		.neighbour_memory = 50,
 		.circuit_port = 4677,
 		.path_length = 3,
+		.authority_user = "hornet-dir",
+		.relays_per_block = 4,
 	};
 	if (memchr(text, '\0', len))
 		return error_set(err, -EINVAL, "%s:1: this is UTF-16 or not text; save it as UTF-8",

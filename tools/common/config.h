@@ -47,6 +47,10 @@ struct config {
 
 	struct id_list users, groups;
 
+	char authority_user[LOGIN_NAME_MAX];
+	u32 authority_port;	/* 0 for the one in the charter */
+	u32 relays_per_block;
+
 	bool log_peers;
 };
 

@@ -18,7 +18,7 @@ int control_address(const struct layout *layout, struct sockaddr_un *address, st
 	return 0;
 }
 
-static int exchange(int fd, const struct layout *layout, const char *command, char *text,
+static int exchange(int fd, const struct layout *layout, const json_t *request, char *text,
 		    struct error *err)
 {
 	struct timeval timeout = { .tv_sec = CONTROL_TIMEOUT };
@@ -37,8 +37,9 @@ static int exchange(int fd, const struct layout *layout, const char *command, ch
 				 layout->option);
 	}
 
-	len = snprintf(text, CONTROL_REQUEST_MAX, "{\"version\": %d, \"command\": \"%s\"}",
-		       CONTROL_VERSION, command);
+	len = (ssize_t)json_dumpb(request, text, CONTROL_REQUEST_MAX, JSON_COMPACT);
+	if (!len || len > CONTROL_REQUEST_MAX)
+		return error_set(err, -EMSGSIZE, "the request to hornetd is too long");
 	if (send(fd, text, len, MSG_NOSIGNAL) == len)
 		len = recv(fd, text, CONTROL_REPLY_MAX, 0);
 	else
@@ -50,19 +51,21 @@ static int exchange(int fd, const struct layout *layout, const char *command, ch
 	return (int)len;
 }
 
-int control_call(const struct layout *layout, const char *command, json_t **result,
-		 struct error *err)
+int control_ask(const struct layout *layout, const char *command, json_t *argument,
+		json_t **result, struct error *err)
 {
+	json_t *request = json_pack("{si ss so*}", "version", CONTROL_VERSION, "command", command,
+				    "argument", argument);
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), len, ret = 0;
 	char text[CONTROL_REPLY_MAX];
 	const char *refusal;
 	json_t *reply;
 
 	*result = NULL;
-	if (fd < 0)
-		return error_errno(err, "socket");
-	len = exchange(fd, layout, command, text, err);
-	close(fd);
+	len = fd < 0 ? error_errno(err, "socket") : exchange(fd, layout, request, text, err);
+	json_decref(request);
+	if (fd >= 0)
+		close(fd);
 	if (len < 0)
 		return len;
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * hornetd's control socket, of type SOCK_SEQPACKET. A connection carries one
- * request, {"version": 1, "command": NAME}, and one reply, which has "version"
- * and either "result" or "error".
+ * request, {"version": 1, "command": NAME} with perhaps an "argument", and one
+ * reply, which has "version" and either "result" or "error".
  */
 #ifndef HORNET_COMMON_CONTROL_H
 #define HORNET_COMMON_CONTROL_H
@@ -13,14 +13,23 @@
 #include "layout.h"
 
 #define CONTROL_VERSION		1
-#define CONTROL_REQUEST_MAX	1024
+#define CONTROL_REQUEST_MAX	4096
 #define CONTROL_REPLY_MAX	65536
 #define CONTROL_TIMEOUT		5
 
 int control_address(const struct layout *layout, struct sockaddr_un *address, struct error *err);
-/* -ECONNREFUSED if hornetd is not running. The caller releases *@result. */
-int control_call(const struct layout *layout, const char *command, json_t **result,
-		 struct error *err);
+/*
+ * -ECONNREFUSED if hornetd is not running. It takes the reference to @argument,
+ * which may be NULL, and the caller releases *@result.
+ */
+int control_ask(const struct layout *layout, const char *command, json_t *argument,
+		json_t **result, struct error *err);
+
+static inline int control_call(const struct layout *layout, const char *command, json_t **result,
+			       struct error *err)
+{
+	return control_ask(layout, command, NULL, result, err);
+}
 
 /*
  * Take the lock that hornetd holds while it runs, waiting for one that is on its

@@ -285,6 +285,17 @@ int descriptor_verify(const struct descriptor_blob *blob, struct error *err)
 	return 0;
 }
 
+int descriptor_take(const u8 *bytes, size_t len, struct descriptor_blob *blob,
+		    struct descriptor *descriptor, struct error *err)
+{
+	if (len > sizeof(blob->bytes))
+		return error_set(err, -EFBIG, "the descriptor is over %d bytes", DESCRIPTOR_MAX);
+	blob->len = 0;
+	if (len)
+		put(blob, bytes, len);
+	return descriptor_parse(blob, descriptor, err);
+}
+
 size_t descriptor_armor(const struct descriptor_blob *blob, char text[DESCRIPTOR_TEXT_MAX])
 {
 	char *end = stpcpy(text, ARMOR_BEGIN "\n");

@@ -58,6 +58,11 @@ struct descriptor {
 	/* Set by descriptor_parse(). */
 	u8 node_id[HORNET_NODE_ID_LEN];
 	u8 digest[crypto_generichash_BYTES];
+
+	/* Set by a directory. */
+	bool listed;		/* in the consensus */
+	bool filed;		/* in the folder */
+	u32 weight;		/* the bandwidth that authorities measured, in kB/s, or 0 */
 };
 
 /* The signed form. */
@@ -91,6 +96,9 @@ void descriptor_sign(const struct descriptor *descriptor, const u8 *signing_secr
 int descriptor_parse(const struct descriptor_blob *blob, struct descriptor *descriptor,
 		     struct error *err);
 int descriptor_verify(const struct descriptor_blob *blob, struct error *err);
+/* Copy @bytes into @blob, and parse that. */
+int descriptor_take(const u8 *bytes, size_t len, struct descriptor_blob *blob,
+		    struct descriptor *descriptor, struct error *err);
 
 size_t descriptor_armor(const struct descriptor_blob *blob, char text[DESCRIPTOR_TEXT_MAX]);
 /* Decode the first descriptor in the string at *@text and move past it. -ENODATA without one. */
@@ -118,10 +126,17 @@ static inline bool descriptor_is(const struct descriptor *descriptor, const u8 *
 	return !memcmp(descriptor_identity(descriptor), identity, IDENTITY_LEN);
 }
 
-static inline bool descriptor_is_relay(const struct descriptor *descriptor, s64 now)
+static inline bool descriptor_can_relay(const struct descriptor *descriptor, s64 now)
 {
 	return descriptor && (descriptor->roles & ROLE_RELAY) &&
 	       descriptor_state(descriptor, now) == DESCRIPTOR_VALID;
+}
+
+/* Whether a choice may fall on it. An authority's node is listed even when it is no good. */
+static inline bool descriptor_is_relay(const struct descriptor *descriptor, s64 now)
+{
+	return descriptor_can_relay(descriptor, now) &&
+	       (!descriptor->listed || descriptor->filed || descriptor->weight);
 }
 
 #endif

@@ -42,7 +42,8 @@ static int order_identities(const void *left, const void *right)
 	const struct descriptor *a = left, *b = right;
 
 	return match_identity(descriptor_identity(a), b) ?:
-	       (a->published < b->published) - (a->published > b->published);
+	       (a->published < b->published) - (a->published > b->published) ?:
+	       b->filed - a->filed;
 }
 
 static int order_node_ids(const void *left, const void *right)
@@ -50,6 +51,17 @@ static int order_node_ids(const void *left, const void *right)
 	const struct descriptor *const *a = left;
 
 	return match_node_id((*a)->node_id, right);
+}
+
+static u32 mean_weight(const struct directory *directory)
+{
+	u64 sum = 0, count = 0;
+
+	for (size_t i = 0; i < directory->count; i++) {
+		sum += directory->nodes[i].weight;
+		count += !!directory->nodes[i].weight;
+	}
+	return count ? sum / count : 1;
 }
 
 int directory_seal(struct directory *directory)
@@ -60,10 +72,19 @@ int directory_seal(struct directory *directory)
 	if (!directory->count)
 		return 0;
 	qsort(nodes, directory->count, sizeof(*nodes), order_identities);
-	for (size_t i = 1; i < directory->count; i++)
-		if (!descriptor_is(&nodes[i], descriptor_identity(&nodes[kept - 1])))
+	for (size_t i = 1; i < directory->count; i++) {
+		struct descriptor *last = &nodes[kept - 1];
+
+		if (!descriptor_is(&nodes[i], descriptor_identity(last))) {
 			nodes[kept++] = nodes[i];
+			continue;
+		}
+		last->listed |= nodes[i].listed;
+		last->filed |= nodes[i].filed;
+		last->weight = MAX(last->weight, nodes[i].weight);
+	}
 	directory->count = kept;
+	directory->usual_weight = mean_weight(directory);
 
 	free(directory->by_node_id);
 	directory->by_node_id = calloc(kept, sizeof(struct descriptor *));
@@ -79,6 +100,9 @@ void directory_free(struct directory *directory)
 {
 	free(directory->nodes);
 	free(directory->by_node_id);
+	free(directory->acquaintances.list);
+	bytes_free(&directory->revoked);
+	bytes_free(&directory->members);
 	memset(directory, 0, sizeof(*directory));
 }
 
@@ -113,23 +137,33 @@ struct load {
 	void (*skip)(const char *why);
 };
 
+static int load_descriptor(struct load *load, const struct descriptor_blob *blob,
+			   const struct descriptor *node, struct error *err)
+{
+	const struct descriptor *known = directory_find(load->old, descriptor_identity(node));
+	int ret = 0;
+
+	if (directory_revokes_node(&load->new, node))
+		return error_set(err, -EKEYREVOKED, "one of its keys is revoked");
+	/* Signatures are most of the cost, so check only those that are new. */
+	if (!known || memcmp(known->digest, node->digest, sizeof(known->digest)) != 0)
+		ret = descriptor_verify(blob, err);
+	if (!ret && directory_add(&load->new, node))
+		ret = error_set(err, -ENOSPC, "the limit is %d descriptors", DIRECTORY_MAX);
+	return ret;
+}
+
 static int load_one(struct load *load, const char *name, struct error *err)
 {
-	const struct descriptor *known;
-	struct descriptor descriptor;
 	struct descriptor_blob blob;
+	struct descriptor node;
 	int ret;
 
-	ret = descriptor_read(load->folder, name, &blob, &descriptor, err);
+	ret = descriptor_read(load->folder, name, &blob, &node, err);
 	if (ret)
 		return ret;
-
-	/* Signatures are most of the cost, so check only those that are new. */
-	known = directory_find(load->old, descriptor_identity(&descriptor));
-	if (!known || memcmp(known->digest, descriptor.digest, sizeof(known->digest)) != 0)
-		ret = descriptor_verify(&blob, err);
-	if (!ret && directory_add(&load->new, &descriptor))
-		ret = error_set(err, -ENOSPC, "the limit is %d descriptors", DIRECTORY_MAX);
+	node.filed = true;
+	ret = load_descriptor(load, &blob, &node, err);
 	if (ret)
 		error_prefix(err, "%s/%s", load->folder->path, name);
 	return ret;
@@ -147,18 +181,86 @@ static void load_file(const char *name, void *data)
 		load->skip(err.text);
 }
 
+static int order_members(const void *a, const void *b)
+{
+	return memcmp(a, b, HORNET_NODE_ID_LEN);
+}
+
+static void add_member(struct directory *directory, const u8 *link_key)
+{
+	u8 node_id[HORNET_NODE_ID_LEN];
+
+	node_id_of(node_id, link_key);
+	bytes_add(&directory->members, node_id, sizeof(node_id));
+}
+
+static bool load_lists(struct directory *directory, const struct network *network)
+{
+	const struct charter *charter = &network->charter;
+	struct bytes *revoked = &directory->revoked, *members = &directory->members;
+	struct entry entry;
+	u8 key[KEY_LEN];
+
+	directory->closed = charter->closed;
+	bytes_add(revoked, charter->revoked, charter->revoked_count * KEY_LEN);
+	bytes_grow(members, 0);
+	/* Authorities show these keys when they check that a node can be reached. */
+	for (unsigned int i = 0; i < charter->seat_count; i++)
+		if (!crypto_sign_ed25519_pk_to_curve25519(key, charter->seats[i].key))
+			add_member(directory, key);
+	for_each_entry(&entry, &network->consensus) {
+		if (entry.kind == ENTRY_REVOKED)
+			bytes_add(revoked, entry.key, KEY_LEN);
+		else if (entry.kind == ENTRY_MEMBER)
+			add_member(directory, entry.key);
+	}
+	if (revoked->failed || members->failed)
+		return false;
+	qsort(revoked->data, revoked->len / KEY_LEN, KEY_LEN, order_keys);
+	qsort(members->data, members->len / HORNET_NODE_ID_LEN, HORNET_NODE_ID_LEN, order_members);
+	return true;
+}
+
+/* A descriptor that this version cannot read is no fault of this node's, and is passed over. */
+static void load_consensus(struct load *load, const struct listing *consensus)
+{
+	struct descriptor_blob blob;
+	struct descriptor node;
+	struct entry entry;
+	struct error err;
+
+	for_each_entry(&entry, consensus) {
+		if (entry.kind != ENTRY_NODE ||
+		    descriptor_take(entry.value, entry.len, &blob, &node, &err) ||
+		    !descriptor_is(&node, entry.key))
+			continue;
+		node.listed = true;
+		node.weight = entry.weight;
+		node.expires = MIN(node.expires, listing_expires(consensus) + CONSENSUS_GRACE);
+		load_descriptor(load, &blob, &node, &err);
+	}
+}
+
 int directory_load(struct directory *directory, const struct folder *folder,
-		   void (*skip)(const char *why), struct error *err)
+		   const struct network *network, void (*skip)(const char *why), struct error *err)
 {
 	struct load load = { .folder = folder, .old = directory, .skip = skip };
-	int ret = directory_walk(folder, load_file, &load, err);
+	int ret = 0;
 
+	if (network && !load_lists(&load.new, network))
+		ret = error_set(err, -ENOMEM, "out of memory");
+	if (!ret && folder)
+		ret = directory_walk(folder, load_file, &load, err);
+	if (!ret && network)
+		load_consensus(&load, &network->consensus);
 	if (!ret && directory_seal(&load.new))
-		ret = error_set(err, -ENOMEM, "%s: out of memory", folder->path);
+		ret = error_set(err, -ENOMEM, "out of memory");
 	if (ret) {
 		directory_free(&load.new);
 		return ret;
 	}
+	load.new.acquaintances = directory->acquaintances;
+	directory->acquaintances.list = NULL;
 	directory_free(directory);
 	*directory = load.new;
 	return 0;
@@ -195,16 +297,84 @@ u64 directory_fingerprint(const struct folder *folder)
 	return fingerprint.sum;
 }
 
-const struct descriptor *directory_find(const struct directory *directory, const u8 *identity)
+static bool has_revoked(const struct directory *directory, const u8 *key)
 {
-	if (!directory->count)
-		return NULL;
-	return bsearch(identity, directory->nodes, directory->count, sizeof(*directory->nodes),
-		       match_identity);
+	return bsearch(key, directory->revoked.data, directory->revoked.len / KEY_LEN, KEY_LEN,
+		       order_keys);
 }
 
-const struct descriptor *directory_find_node_id(const struct directory *directory,
-						const u8 *node_id)
+static bool revokes_key(const struct directory *directory, const u8 *identity, const u8 *key)
+{
+	u8 mark[KEY_LEN];
+
+	if (!directory->revoked.len)
+		return false;
+	revocation_mark(mark, identity, key);
+	return has_revoked(directory, key) || has_revoked(directory, mark);
+}
+
+bool directory_revokes(const struct directory *directory, const u8 *identity)
+{
+	return revokes_key(directory, identity, identity);
+}
+
+bool directory_revokes_node(const struct directory *directory, const struct descriptor *node)
+{
+	const u8 *identity = descriptor_identity(node);
+
+	return directory_revokes(directory, identity) ||
+	       revokes_key(directory, identity, node->certificate.signing_key) ||
+	       revokes_key(directory, identity, node->link_key);
+}
+
+struct acquaintance *directory_acquaintance(const struct directory *directory, const u8 *identity)
+{
+	const struct acquaintances *others = &directory->acquaintances;
+
+	for (size_t i = 0; i < others->count; i++) {
+		struct acquaintance *other = &others->list[i];
+
+		if (descriptor_is(&other->node, identity))
+			return directory_revokes_node(directory, &other->node) ? NULL : other;
+	}
+	return NULL;
+}
+
+int directory_meet(struct directory *directory, const struct descriptor *node, s64 now)
+{
+	struct acquaintances *others = &directory->acquaintances;
+	size_t at, oldest = 0;
+
+	if (!others->list)
+		others->list = calloc(ACQUAINTANCES_MAX, sizeof(*others->list));
+	if (!others->list)
+		return -ENOMEM;
+	for (at = 0; at < others->count; at++) {
+		if (descriptor_is(&others->list[at].node, descriptor_identity(node)))
+			break;
+		if (others->list[at].learnt < others->list[oldest].learnt)
+			oldest = at;
+	}
+	if (at == ACQUAINTANCES_MAX)
+		at = oldest;
+	others->count += at == others->count;
+	others->list[at] = (struct acquaintance) { *node, now };
+	return 0;
+}
+
+const struct descriptor *directory_find(const struct directory *directory, const u8 *identity)
+{
+	const struct descriptor *node = NULL;
+	const struct acquaintance *other;
+
+	if (directory->count)
+		node = bsearch(identity, directory->nodes, directory->count, sizeof(*node),
+			       match_identity);
+	other = node ? NULL : directory_acquaintance(directory, identity);
+	return other ? &other->node : node;
+}
+
+static const struct descriptor *find_listed_id(const struct directory *directory, const u8 *node_id)
 {
 	const struct descriptor **entry;
 
@@ -213,6 +383,30 @@ const struct descriptor *directory_find_node_id(const struct directory *director
 	entry = bsearch(node_id, directory->by_node_id, directory->count,
 			sizeof(struct descriptor *), match_node_id);
 	return entry ? *entry : NULL;
+}
+
+const struct descriptor *directory_find_node_id(const struct directory *directory,
+						const u8 *node_id)
+{
+	const struct descriptor *found = find_listed_id(directory, node_id);
+
+	for (size_t i = 0; !found && i < directory->acquaintances.count; i++) {
+		const struct descriptor *node = &directory->acquaintances.list[i].node;
+
+		if (!memcmp(node->node_id, node_id, HORNET_NODE_ID_LEN) &&
+		    !directory_revokes_node(directory, node))
+			found = node;
+	}
+	return found;
+}
+
+bool directory_admits(const struct directory *directory, const u8 *node_id)
+{
+	const struct bytes *members = &directory->members;
+
+	return !directory->closed || find_listed_id(directory, node_id) ||
+	       bsearch(node_id, members->data, members->len / HORNET_NODE_ID_LEN,
+		       HORNET_NODE_ID_LEN, order_members);
 }
 
 const struct descriptor *directory_find_name(const struct directory *directory, const char *name,

@@ -94,6 +94,13 @@ bool endpoint_is_unicast(const union endpoint *endpoint)
 	       !IN6_IS_ADDR_LINKLOCAL(v6) && !IN6_IS_ADDR_V4MAPPED(v6);
 }
 
+bool endpoint_is_loopback(const union endpoint *endpoint)
+{
+	if (endpoint->any.sa_family == AF_INET)
+		return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
+}
+
 bool endpoint_same_network(const union endpoint *a, const union endpoint *b)
 {
 	if (a->any.sa_family != b->any.sa_family)

@@ -26,6 +26,7 @@ bool endpoint_unpack(union endpoint *endpoint, const u8 *packed, size_t len);
 
 /* Whether it names one host, so that it can be advertised and dialled. */
 bool endpoint_is_unicast(const union endpoint *endpoint);
+bool endpoint_is_loopback(const union endpoint *endpoint);
 /* Whether both lie in one /16, or for IPv6 one /32. */
 bool endpoint_same_network(const union endpoint *a, const union endpoint *b);
 

@@ -60,6 +60,10 @@ static bool retire(struct guards *guards, const struct directory *directory, s64
 		struct guard guard = guards->list[i];
 		bool listed = descriptor_is_relay(directory_find(directory, guard.identity), now);
 
+		if (directory_revokes(directory, guard.identity)) {
+			changed = true;
+			continue;
+		}
 		if (listed == !!guard.unlisted) {
 			guard.unlisted = listed ? 0 : now;
 			changed = true;
@@ -77,15 +81,17 @@ static bool recruit(struct guards *guards, const struct directory *directory, co
 		    s64 now)
 {
 	const struct descriptor *choice = NULL;
-	unsigned int candidates = 0;
 	struct guard *guard;
+	u64 total = 0;
 
 	for (size_t i = 0; i < directory->count; i++) {
 		const struct descriptor *node = &directory->nodes[i];
 
-		if (descriptor_is_relay(node, now) && !descriptor_is(node, self) &&
-		    !guards_find(guards, descriptor_identity(node)) &&
-		    !randombytes_uniform(++candidates))
+		if (!descriptor_is_relay(node, now) || descriptor_is(node, self) ||
+		    guards_find(guards, descriptor_identity(node)))
+			continue;
+		total += directory_weight(directory, node);
+		if (random_below(total) < directory_weight(directory, node))
 			choice = node;
 	}
 	if (!choice)

@@ -78,6 +78,16 @@ void onion_key_replace(struct onion_key *key);
 /* The link key that a client shows to the relay whose own is @relay_key. */
 void keys_client_link(const struct keys *keys, const u8 *relay_key, struct keypair *pair);
 
+/*
+ * A flow to a node's own identity never leaves its kernel. One to the complement
+ * of that identity does, and comes back to it through relays.
+ */
+static inline void identity_loop(u8 loop[IDENTITY_LEN], const u8 identity[IDENTITY_LEN])
+{
+	for (int i = 0; i < IDENTITY_LEN; i++)
+		loop[i] = ~identity[i];
+}
+
 /* The same arguments give the same bytes. */
 void keys_describe(const struct keys *keys, const struct signer *signer,
 		   const struct config *config, const struct circuit_offer *circuits,

@@ -91,6 +91,7 @@ int layout_init(struct layout *layout, const char *netns, struct error *err)
 	place(layout->config, "/etc", name, "/hornet/" LAYOUT_CONFIG_NAME);
 	place(layout->state, "/var/lib/hornet", name, "");
 	place(layout->daemon_state, "/var/lib/hornet", name, "/daemon");
+	place(layout->authority, "/var/lib/hornet", name, "/authority");
 	place(layout->descriptors, "/var/lib/hornet", name, "/descriptors");
 	place(layout->run, "/run/hornet", name, "");
 	return 0;

@@ -21,6 +21,7 @@ struct layout {
 	char config[LAYOUT_PATH_MAX];
 	char state[LAYOUT_PATH_MAX];		/* root's */
 	char daemon_state[LAYOUT_PATH_MAX];	/* hornetd's */
+	char authority[LAYOUT_PATH_MAX];	/* hornet-dir's */
 	char descriptors[LAYOUT_PATH_MAX];	/* unless the configuration says otherwise */
 	char run[LAYOUT_PATH_MAX];
 };

@@ -65,10 +65,14 @@ static bool same_family(const struct descriptor *a, const struct descriptor *b)
 	return *a->family && !strcasecmp(a->family, b->family);
 }
 
+static bool suits(const struct path_rules *rules, const struct descriptor *relay)
+{
+	return !descriptor_is(relay, rules->self) && (relay->circuits.taken || !rules->circuit);
+}
+
 static bool is_candidate(const struct path_rules *rules, const struct descriptor *relay)
 {
-	return descriptor_is_relay(relay, rules->now) && !descriptor_is(relay, rules->self) &&
-	       (relay->circuits.taken || !rules->circuit);
+	return descriptor_is_relay(relay, rules->now) && suits(rules, relay);
 }
 
 size_t path_candidates(const struct path_rules *rules)
@@ -98,28 +102,36 @@ static unsigned int cost_of(const struct path_rules *rules, const struct descrip
 	return at < rules->suspects->count ? cost + rules->suspects->relays[at].failures : cost;
 }
 
-/* Set chosen[count] to one of the cheapest relays, each as likely, and return its cost. */
+/* Set chosen[count] to one of the cheapest relays, as likely as its weight. Returns its cost. */
 static unsigned int extend(const struct path_rules *rules, const struct descriptor **chosen,
 			   unsigned int count)
 {
 	const struct directory *directory = rules->directory;
-	unsigned int best = UINT_MAX, ties = 0, pick;
+	unsigned int best = UINT_MAX;
+	u64 total = 0, pick;
 
 	for (size_t i = 0; i < directory->count; i++) {
-		unsigned int cost = cost_of(rules, &directory->nodes[i], chosen, count);
+		const struct descriptor *relay = &directory->nodes[i];
+		unsigned int cost = cost_of(rules, relay, chosen, count);
 
-		ties = cost < best ? 1 : ties + (cost == best);
+		if (cost <= best)
+			total = (cost == best ? total : 0) + directory_weight(directory, relay);
 		best = MIN(best, cost);
 	}
 	if (best == UINT_MAX)
 		return best;
 
-	pick = randombytes_uniform(ties);
+	pick = random_below(total);
 	for (size_t i = 0; i < directory->count; i++) {
-		if (cost_of(rules, &directory->nodes[i], chosen, count) == best && !pick--) {
-			chosen[count] = &directory->nodes[i];
+		const struct descriptor *relay = &directory->nodes[i];
+
+		if (cost_of(rules, relay, chosen, count) != best)
+			continue;
+		if (pick < directory_weight(directory, relay)) {
+			chosen[count] = relay;
 			return best;
 		}
+		pick -= directory_weight(directory, relay);
 	}
 	return UINT_MAX;
 }
@@ -158,7 +170,8 @@ bool path_usable(const struct path_rules *rules, const struct relay_list *path)
 		const struct descriptor *relay = directory_find(rules->directory,
 								path->identities[i]);
 
-		if (!is_candidate(rules, relay) || contains(path, i, path->identities[i]))
+		if (!descriptor_can_relay(relay, rules->now) || !suits(rules, relay) ||
+		    contains(path, i, path->identities[i]))
 			return false;
 	}
 	return path->count;

@@ -85,6 +85,17 @@ ssize_t file_read(const struct folder *folder, const char *name, char *buf, size
 	return ret;
 }
 
+int file_load(const struct folder *folder, const char *name, size_t limit, struct bytes *out,
+	      struct error *err)
+{
+	/* Pages that the file does not fill are never touched. */
+	char *room = bytes_grow(out, limit + 1);
+	ssize_t len = room ? file_read(folder, name, room, limit + 1, err) : bytes_check(out, err);
+
+	out->len = MAX(len, 0);
+	return (int)MIN(len, 0);
+}
+
 static bool fill(int fd, const struct folder *folder, const char *data, size_t len, mode_t mode)
 {
 	struct stat info;
@@ -193,7 +204,7 @@ int store_save(const struct folder *folder, const char *name, json_t *root, mode
 
 json_t *store_hex(const void *bytes, size_t len)
 {
-	char text[512];
+	char text[2 * STORE_HEX_MAX + 1];
 	json_t *string = json_string(sodium_bin2hex(text, sizeof(text), bytes, len));
 
 	explicit_bzero(text, sizeof(text));

@@ -7,10 +7,11 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "util.h"
+#include "bytes.h"
 
 #define STORE_VERSION	1
 #define STORE_FILE_MAX	65536
+#define STORE_HEX_MAX	2048
 
 /* An open folder. It stays usable after the privilege to reach it is gone. */
 struct folder {
@@ -30,6 +31,9 @@ int folder_make(const char *path, struct error *err);
  */
 ssize_t file_read(const struct folder *folder, const char *name, char *buf, size_t size,
 		  struct error *err);
+/* Likewise for a file that may be large, and holds no secret. The caller frees @out. */
+int file_load(const struct folder *folder, const char *name, size_t limit, struct bytes *out,
+	      struct error *err);
 /* After a crash the file is either old or new. Root gives it to the folder's owner. */
 int file_write(const struct folder *folder, const char *name, const void *data, size_t len,
 	       mode_t mode, struct error *err);

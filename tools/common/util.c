@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "util.h"
 
@@ -57,12 +58,30 @@ int libraries_init(struct error *err)
 	return 0;
 }
 
+void raise_file_limit(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files))
+		return;
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
 s64 clock_ms(clockid_t clock)
 {
 	struct timespec now;
 
 	clock_gettime(clock, &now);
 	return (s64)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+u64 random_below(u64 bound)
+{
+	u64 value;
+
+	randombytes_buf(&value, sizeof(value));
+	return value % bound;
 }
 
 bool parse_number(const char *text, s64 min, s64 max, s64 *value)

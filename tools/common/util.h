@@ -59,12 +59,18 @@ int error_errno(struct error *err, const char *subject);
 /* Call it first: it prepares libsodium, jansson and the crypto back end. */
 int libraries_init(struct error *err);
 
+/* The soft limit is low only for the sake of select(). */
+void raise_file_limit(void);
+
 s64 clock_ms(clockid_t clock);
 
 static inline s64 monotonic_ms(void)
 {
 	return clock_ms(CLOCK_MONOTONIC);
 }
+
+/* From 0 to @bound - 1, each as likely while @bound is far below 2^64. */
+u64 random_below(u64 bound);
 
 /* A whole decimal number from @min to @max. */
 bool parse_number(const char *text, s64 min, s64 max, s64 *value);

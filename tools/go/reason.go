@@ -32,6 +32,8 @@ const (
 	ReasonDamaged
 	ReasonKeepAlive
 	ReasonNoStreams
+	ReasonNoDirectory
+	ReasonRevoked
 )
 
 var reasons = map[Reason]struct {
@@ -56,6 +58,8 @@ var reasons = map[Reason]struct {
 	ReasonDamaged:      {unix.ECONNRESET, "the stream was changed on its way"},
 	ReasonKeepAlive:    {unix.ETIMEDOUT, "the other end has stopped answering"},
 	ReasonNoStreams:    {unix.ECONNREFUSED, "the destination takes no streams"},
+	ReasonNoDirectory:  {unix.EHOSTUNREACH, "no directory authority answers"},
+	ReasonRevoked:      {unix.EHOSTUNREACH, "the destination's identity is revoked"},
 }
 
 // String puts the reason in words.

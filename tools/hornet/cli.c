@@ -114,6 +114,40 @@ s64 monotonic_us(void)
 	return (s64)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static int load_network(const struct network **loaded)
+{
+	static struct network network;
+	static bool done;
+	struct folder daemon;
+	int ret;
+
+	*loaded = &network;
+	if (done || folder_open(&daemon, cli.layout.daemon_state, &cli.err))
+		return 0;
+	ret = network_load(&network, &daemon, &cli.err);
+	folder_close(&daemon);
+	done = !ret;
+	return ret;
+}
+
+const struct network *cli_network(void)
+{
+	const struct network *network;
+
+	load_network(&network);
+	return network;
+}
+
+const struct network *need_network(void)
+{
+	const struct network *network;
+
+	check(load_network(&network));
+	if (!network_joined(network))
+		die("this node is in no network; see \"hornet network help\"");
+	return network;
+}
+
 const struct directory *cli_directory(void)
 {
 	static struct directory directory;
@@ -124,7 +158,7 @@ const struct directory *cli_directory(void)
 
 	if (!tried && !config_load(&config, &cli.layout, &err) &&
 	    !folder_open(&folder, config.descriptors, &err)) {
-		directory_load(&directory, &folder, NULL, &err);
+		directory_load(&directory, &folder, cli_network(), NULL, &err);
 		folder_close(&folder);
 	}
 	tried = true;

@@ -30,13 +30,14 @@ struct command {
 
 struct object {
 	const char *name, *summary, *usage;
-	struct command commands[6];	/* the first is the default */
+	struct command commands[8];	/* the first is the default */
 };
 
 extern const struct object cat_object, clock_object, descriptor_object, guard_object,
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
 extern const struct object circuit_object, forward_object, ipsec_object, perf_object;
+extern const struct object directory_object, network_object, revoke_object;
 
 /* cli.c */
 __printf(1, 2) _Noreturn void die(const char *format, ...);
@@ -54,6 +55,9 @@ void need_node(void);
 /* The node's time if there is one, else the system's. */
 s64 cli_time(void);
 s64 monotonic_us(void);
+/* What this node has stored of its network. The second exits if it is in none. */
+const struct network *cli_network(void);
+const struct network *need_network(void);
 /* The descriptors, or none if they cannot be read. For putting names to nodes. */
 const struct directory *cli_directory(void);
 /* A nickname, or else the identity. */
@@ -82,6 +86,24 @@ void out_date(const char *key, const char *format, s64 time);
 void out_flag(const char *key, const char *text, bool value);
 void out_roles(const char *format, u32 roles);
 
+/* init.c */
+struct passwd;
+
+bool init_take_setting(char ***args, struct config *config);
+/* Make the keys, the descriptor and the file for these roles and settings. */
+void init_node(struct config *config);
+/* It is created if there is none. */
+const struct passwd *find_user(const char *name);
+void make_folder(struct folder *folder, const char *path, const struct passwd *owner);
+
+/* key.c. Without @path it is in the state folder. */
+void identity_secret_load(struct signing_key *key, const char *path);
+
+/* network_join.c */
+void network_create(char **args);
+void network_join(char **args);
+void network_leave(char **args);
+
 /* link.c and session.c, for other commands too */
 void print_link(const struct nl_message *link);
 void print_neighbour(const u8 node_id[HORNET_NODE_ID_LEN]);
@@ -95,6 +117,8 @@ struct socket_options {
 	struct relay_list path;
 };
 
+/* @name is an identity or a nickname. */
+void node_identity(const char *name, u8 identity[IDENTITY_LEN]);
 bool take_path_option(char ***args, struct socket_options *options);
 /* Seconds, perhaps with a fraction, as milliseconds. */
 s64 seconds_arg(const char *name, const char *text);

@@ -19,13 +19,14 @@ static void warn_skipped(const char *why)
 	fprintf(stderr, "hornet: skipped %s\n", why);
 }
 
-static void load(bool warn)
+/* Without @network, only what is in the folder. */
+static void load(const struct network *network, bool warn)
 {
 	struct config config;
 
 	check(config_load(&config, &cli.layout, &cli.err));
 	check(folder_open(&folder, config.descriptors, &cli.err));
-	check(directory_load(&directory, &folder, warn ? warn_skipped : NULL, &cli.err));
+	check(directory_load(&directory, &folder, network, warn ? warn_skipped : NULL, &cli.err));
 }
 
 static const struct descriptor *find(const char *name)
@@ -44,6 +45,8 @@ static void print_keys(const struct descriptor *node, bool verbose)
 		 certificate_expires(&node->certificate));
 	out_string("node_id", verbose ? "    node id %s\n" : NULL,
 		   hex_text(node->node_id, sizeof(node->node_id)).s);
+	out_string("signing_key", verbose ? "    signing key %s\n" : NULL,
+		   hex_text(node->certificate.signing_key, KEY_LEN).s);
 	out_string("link_key", verbose ? "    link key %s\n" : NULL,
 		   hex_text(node->link_key, sizeof(node->link_key)).s);
 	out_string("noise_key", verbose ? "    Noise key %s\n" : NULL,
@@ -82,6 +85,7 @@ static void print(const struct descriptor *node, s64 now, bool verbose)
 	out_flag("ipsec", " ipsec", node->circuits.port);
 	if (node->circuits.port)
 		out_number("circuit_port", verbose ? " circuit port %s" : NULL, node->circuits.port);
+	out_flag("listed", " listed", node->listed);
 	out_string("state", " %s", state_names[descriptor_state(node, now)]);
 	out_date("expires", " expires %s\n", descriptor_end(node));
 	print_keys(node, verbose);
@@ -93,7 +97,7 @@ static void list(char **args)
 	s64 now = cli_time();
 
 	no_more(args);
-	load(true);
+	load(cli_network(), true);
 	out_array(NULL);
 	for (size_t i = 0; i < directory.count; i++)
 		print(&directory.nodes[i], now, cli.stats);
@@ -120,7 +124,7 @@ static void show(char **args)
 
 	if (*args) {
 		no_more(args + 1);
-		load(false);
+		load(cli_network(), false);
 		node = *find(*args);
 	} else {
 		read_own(&blob, &node);
@@ -150,11 +154,15 @@ static void export(char **args)
 	char text[DESCRIPTOR_TEXT_MAX];
 	struct search search = {};
 	struct descriptor own;
+	struct entry entry;
 
 	if (*args) {
 		no_more(args + 1);
-		load(false);
+		load(cli_network(), false);
 		search.node = find(*args);
+		for_each_entry(&entry, &cli_network()->consensus)
+			if (entry.kind == ENTRY_NODE && descriptor_is(search.node, entry.key))
+				descriptor_take(entry.value, entry.len, &search.blob, &own, &cli.err);
 		check(directory_walk(&folder, find_file, &search, &cli.err));
 		if (!search.blob.len)
 			die("the descriptor has just been replaced; try again");
@@ -228,7 +236,7 @@ static void import(char **args)
 {
 	s64 now = cli_time();
 
-	load(false);
+	load(NULL, false);
 	out_array(NULL);
 	if (!*args)
 		import_file("-", now);
@@ -254,7 +262,7 @@ static void delete(char **args)
 	if (!*args)
 		die_usage("name the node to forget");
 	no_more(args + 1);
-	load(false);
+	load(NULL, false);
 	memcpy(identity, descriptor_identity(find(*args)), sizeof(identity));
 	check(directory_walk(&folder, delete_file, identity, &cli.err));
 }

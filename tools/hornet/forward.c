@@ -84,13 +84,6 @@ static void parse(char **args)
 		forward.hornet = socket_address(words[1], number);
 }
 
-static bool is_loopback(const union endpoint *endpoint)
-{
-	if (endpoint->any.sa_family == AF_INET)
-		return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	return IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
-}
-
 static int tcp_socket(void)
 {
 	int fd = socket(forward.tcp.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -112,7 +105,7 @@ static int listen_tcp(void)
 	if (bind(fd, &forward.tcp.any, size) || listen(fd, SOMAXCONN) ||
 	    getsockname(fd, &forward.tcp.any, &size))
 		die("cannot listen on %s: %s", endpoint_text(&forward.tcp).s, strerror(errno));
-	if (!is_loopback(&forward.tcp))
+	if (!endpoint_is_loopback(&forward.tcp))
 		fprintf(stderr,
 			"hornet: whoever can reach %s can use it, and HORNET does not protect that leg\n",
 			endpoint_text(&forward.tcp).s);

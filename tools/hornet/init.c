@@ -10,7 +10,7 @@
 
 #include "cli.h"
 
-static bool take_setting(char ***args, struct config *config)
+bool init_take_setting(char ***args, struct config *config)
 {
 	static const char *const keys[] = {
 		"address", "port", "nickname", "family", "descriptors", "user", "ipsec",
@@ -120,6 +120,8 @@ static char *compose(const struct config *config)
 	      "\n# First relays to use, in order, in place of those that hornetd picks.\n"
 	      "#guards =\n"
 	      "\n[server]\n# Who may serve this node's identity.\n#users = root\n#groups =\n"
+	      "\n[authority]\n# For hornet-dir: the most relays in one /24 or /48.\n"
+	      "#relays-per-block = 4\n"
 	      "\n[log]\n# Whether the log may hold peers' addresses and destinations.\n"
 	      "#peers = no\n", out);
 	if (fclose(out))
@@ -127,7 +129,7 @@ static char *compose(const struct config *config)
 	return text;
 }
 
-static const struct passwd *find_user(const char *name)
+const struct passwd *find_user(const char *name)
 {
 	const char *const argv[] = {
 		"/usr/sbin/useradd", "--system", "--user-group", "--no-create-home", "--home-dir",
@@ -143,12 +145,12 @@ static const struct passwd *find_user(const char *name)
 	user = getpwnam(name);
 	if (!user)
 		die("cannot create the user \"%s\"; add it, or name another with \"user\"", name);
-	out_text("Created the system user \"%s\", for hornetd.\n", name);
+	out_text("Created the system user \"%s\".\n", name);
 	return user;
 }
 
 /* A folder that was already there keeps its owner, unless nothing is in it. */
-static void make_folder(struct folder *folder, const char *path, const struct passwd *owner)
+void make_folder(struct folder *folder, const char *path, const struct passwd *owner)
 {
 	check(folder_make(path, &cli.err));
 	check(folder_open(folder, path, &cli.err));
@@ -263,42 +265,53 @@ static void create(struct config *config, const char *text)
 	}
 	/* Last, so that after a failure init can simply be run again. */
 	check(file_write(&etc, LAYOUT_CONFIG_NAME, text, strlen(text), 0644, &cli.err));
-
-	out_object(NULL);
-	out_string("config", "Wrote %s.\n", cli.layout.config);
-	out_string("identity", "This node is %s\n", identity_text(signer.certificate.identity).s);
-	out_roles(NULL, config->roles);
-	out_string("descriptors", NULL, descriptors.path);
-	out_text("Next, add other nodes with \"hornet%s descriptor import\".\n", cli.layout.option);
-	out_text("Then start this one with \"hornetd%s --daemon\".\n", cli.layout.option);
-	out_end();
+	out_text("Wrote %s.\n", cli.layout.config);
 	explicit_bzero(&signer, sizeof(signer));
 	explicit_bzero(&keys, sizeof(keys));
+}
+
+void init_node(struct config *config)
+{
+	char *text;
+
+	if (config->roles && !config->address_count)
+		find_addresses(config);
+	text = compose(config);
+	check(config_parse(config, cli.layout.config, text, strlen(text), &cli.err));
+	create(config, text);
+	free(text);
 }
 
 static void init(char **args)
 {
 	struct config config = { .user = CONFIG_DEFAULT_USER };
-	char **first = args, *text;
+	u8 identity[IDENTITY_LEN];
+	char **first = args;
 
 	while (*args && **args && !config_set(&config, "node", "roles", *args, &cli.err))
 		args++;
 	if (args == first)
 		die_usage("say what this node is: client, relay or server");
 	while (*args)
-		if (!take_setting(&args, &config))
+		if (!init_take_setting(&args, &config))
 			no_more(args);
 	need_root();
 	if (!access(cli.layout.config, F_OK))
 		die("%s exists; edit it, or remove it and try again (the keys are kept)",
 		    cli.layout.config);
-	if (config.roles && !config.address_count)
-		find_addresses(&config);
+	init_node(&config);
+	check(identity_load(&cli.layout, identity, &cli.err));
 
-	text = compose(&config);
-	check(config_parse(&config, cli.layout.config, text, strlen(text), &cli.err));
-	create(&config, text);
-	free(text);
+	out_object(NULL);
+	out_string("config", NULL, cli.layout.config);
+	out_string("identity", "This node is %s\n", identity_text(identity).s);
+	out_roles(NULL, config.roles);
+	out_string("descriptors", NULL,
+		   *config.descriptors ? config.descriptors : cli.layout.descriptors);
+	out_text("Next, run \"hornet%s network join\", or \"hornet%s descriptor import\".\n",
+		 cli.layout.option, cli.layout.option);
+	out_text("Then start this node with \"hornetd%s --daemon\".\n", cli.layout.option);
+	out_end();
 }
 
 const struct object init_object = {

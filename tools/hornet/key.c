@@ -32,30 +32,39 @@ static void list(char **args)
 	out_end();
 }
 
-static void renew(char **args)
+void identity_secret_load(struct signing_key *key, const char *path)
 {
 	u8 seed[crypto_sign_SEEDBYTES], identity[IDENTITY_LEN];
-	const char *path = take(&args, "secret");
 	char usual[PATH_MAX];
+	int ret;
+
+	need_root();
+	check(identity_load(&cli.layout, identity, &cli.err));
+	snprintf(usual, sizeof(usual), "%s/" IDENTITY_SECRET_FILE, cli.layout.state);
+	ret = store_load(NULL, path ?: usual, identity_seed_from_json, seed, &cli.err);
+	if (ret == -ENOENT && !path)
+		die("%s is not there; if it is kept offline, add \"secret FILE\"", usual);
+	check(ret);
+	signing_key_from_seed(key, seed);
+	explicit_bzero(seed, sizeof(seed));
+	if (!same_key(key->public, identity))
+		die("%s is the secret of another identity", path ?: usual);
+}
+
+static void renew(char **args)
+{
+	const char *path = take(&args, "secret");
+	struct signing_key identity;
 	struct folder daemon;
 	struct signer signer;
 	json_t *result;
 	int ret;
 
 	no_more(args);
-	need_root();
-	check(identity_load(&cli.layout, identity, &cli.err));
+	identity_secret_load(&identity, path);
 	check(folder_open(&daemon, cli.layout.daemon_state, &cli.err));
-	snprintf(usual, sizeof(usual), "%s/" IDENTITY_SECRET_FILE, cli.layout.state);
-	ret = store_load(NULL, path ?: usual, identity_seed_from_json, seed, &cli.err);
-	if (ret == -ENOENT && !path)
-		die("%s is not there; if it is kept offline, add \"secret FILE\"", usual);
-	check(ret);
-
-	signer_create(&signer, seed, cli_time());
-	explicit_bzero(seed, sizeof(seed));
-	if (memcmp(signer.certificate.identity, identity, IDENTITY_LEN) != 0)
-		die("%s is the secret of another identity", path ?: usual);
+	signer_create(&signer, identity.secret, cli_time());
+	explicit_bzero(&identity, sizeof(identity));
 	check(signer_save(&signer, &daemon, &cli.err));
 	explicit_bzero(signer.secret, sizeof(signer.secret));
 

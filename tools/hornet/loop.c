@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The event loop of the commands that handle many streams at once. */
 #include <signal.h>
-#include <sys/resource.h>
 
 #include "cli.h"
 #include "common/acceptor.h"
@@ -9,13 +8,8 @@
 struct event_base *loop_new(void)
 {
 	struct event_base *base;
-	struct rlimit files;
 
-	/* The soft limit is low only for the sake of select(). */
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	raise_file_limit();
 	/* A log whose reader has gone is no reason to drop connections. */
 	signal(SIGPIPE, SIG_IGN);
 	base = event_base_new();

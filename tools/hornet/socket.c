@@ -7,7 +7,7 @@
 #include "cli.h"
 #include "common/stream.h"
 
-static void resolve(const char *name, u8 identity[IDENTITY_LEN])
+void node_identity(const char *name, u8 identity[IDENTITY_LEN])
 {
 	const struct descriptor *node;
 
@@ -28,7 +28,7 @@ static void parse_path(const char *text, struct relay_list *path)
 	for (path->count = 0; rest; path->count++) {
 		if (path->count == HORNET_MAX_RELAYS)
 			die_usage("a path has at most %d relays", HORNET_MAX_RELAYS);
-		resolve(strsep(&rest, ","), path->identities[path->count]);
+		node_identity(strsep(&rest, ","), path->identities[path->count]);
 	}
 	if (!copy)
 		die("out of memory");
@@ -77,7 +77,7 @@ struct sockaddr_hornet socket_address(const char *name, u16 port)
 		.shn_kind = HORNET_ADDR_IDENTITY,
 	};
 
-	resolve(name, address.shn_addr);
+	node_identity(name, address.shn_addr);
 	return address;
 }
 
@@ -160,16 +160,17 @@ void socket_connect(int fd, const char *name, u16 port)
 static const char *const advice[] = {
 	[HORNET_REASON_NO_NODE] = "as root, run \"hornetd --daemon\"",
 	[HORNET_REASON_NO_DAEMON] = "as root, run \"hornetd --daemon\"",
-	[HORNET_REASON_NO_RELAYS] = "add relays with \"hornet descriptor import\"",
+	[HORNET_REASON_NO_RELAYS] = "join a network, or use \"hornet descriptor import\"",
 	[HORNET_REASON_NO_GUARD] = "see \"hornet guard\", and check the network and firewalls",
 	[HORNET_REASON_BAD_PATH] = "name different relays from \"hornet descriptor list\"",
 	[HORNET_REASON_CLOCK] = "set the clock; \"hornet status\" says more",
-	[HORNET_REASON_NO_DESCRIPTOR] = "add it with \"hornet descriptor import\"",
+	[HORNET_REASON_NO_DESCRIPTOR] = "check that it runs, or use \"hornet descriptor import\"",
 	[HORNET_REASON_EXPIRED] = "add a new one with \"hornet descriptor import\"",
 	[HORNET_REASON_NO_ANSWER] = "check \"hornet status\" on the relays and the destination",
 	[HORNET_REASON_REFUSED] = "check the port, and that the destination has the role server",
 	[HORNET_REASON_BUSY] = "try again later",
 	[HORNET_REASON_NO_STREAMS] = "it needs \"streams = yes\", and you its new descriptor",
+	[HORNET_REASON_NO_DIRECTORY] = "see \"hornet directory\"",
 };
 
 struct error failure_text(int code, int reason)

@@ -7,6 +7,7 @@
 
 #include "common/guards.h"
 #include "common/handshake.h"
+#include "common/inquiry.h"
 #include "common/keys.h"
 #include "common/log.h"
 #include "common/netlink.h"
@@ -60,6 +61,28 @@ struct ipsec {
 	struct error peer_trouble, charon_trouble;
 };
 
+/* Times here are the node's uptime. */
+struct updates {
+	struct inquiry inquiry;
+	s64 began, due;
+	unsigned int failures;		/* in a row */
+	bool anonymous;			/* the latest one was */
+	u64 whole, differences, bytes;	/* answers that were taken */
+	struct error trouble;
+};
+
+struct enrolment {
+	struct inquiry inquiry;
+	struct admission admission;
+	bool invited;			/* it has one */
+	bool member;			/* the consensus says so */
+	bool admitting;			/* that is what the inquiry sends */
+	s64 due;
+	unsigned int accepted, settled;	/* authorities that took it, and that have checked it */
+	u8 sent[crypto_generichash_BYTES];	/* the digest of the descriptor */
+	struct error trouble;
+};
+
 struct daemon {
 	struct event_base *base;
 	bool failed;
@@ -71,6 +94,13 @@ struct daemon {
 	struct node_clock clock;
 	struct own own;
 	struct ipsec ipsec;
+
+	struct network network;
+	struct asker asker;
+	struct updates updates;
+	struct enrolment enrolment;
+	LIST_HEAD(, lookup) lookups;
+	uid_t authority_uid;		/* hornet-dir's, or root's */
 
 	struct directory directory;
 	u64 fingerprint;
@@ -125,6 +155,37 @@ int node_reload(struct daemon *daemon, struct error *err);
 void node_tick(struct daemon *daemon);
 /* Read the descriptors again if they have changed. */
 void node_rescan(struct daemon *daemon);
+/* Read them in any case. */
+void node_scan(struct daemon *daemon);
+
+/* update.c */
+int update_load(struct daemon *daemon, struct error *err);
+void update_tick(struct daemon *daemon);
+/* Fetch the consensus now; with @direct, over TCP even for a client. */
+void update_start(struct daemon *daemon, bool direct);
+/* Something failed that a newer consensus might put right. */
+void update_hasten(struct daemon *daemon);
+/* Ask @width authorities at once, of those that can be reached in the way that @question says. */
+int update_ask(struct daemon *daemon, struct inquiry *inquiry, unsigned int width,
+	       const struct question *question);
+
+/* enrol.c */
+int enrol_load(struct daemon *daemon, struct error *err);
+void enrol_tick(struct daemon *daemon);
+/* After a new consensus, which may have come with a new charter. */
+void enrol_review(struct daemon *daemon, bool new_charter);
+
+/* lookup.c */
+/* The best descriptor at hand for a destination. */
+const struct descriptor *lookup_find(const struct daemon *daemon, const u8 *identity);
+/* Whether a flow to @identity must wait for lookup_destination(). It may start a refresh. */
+bool lookup_is_needed(struct daemon *daemon, const u8 *identity, uid_t uid);
+/* source_lookup_done() follows, unless it fails. */
+enum hornet_reason lookup_destination(struct daemon *daemon, const u8 *identity, uid_t uid);
+/* Fetch the descriptor of a next hop, unless the @known one will do. True if one may come. */
+bool lookup_neighbour(struct daemon *daemon, const u8 *node_id, const struct descriptor *known);
+/* What was fetched for @identity has failed, so fetch it again before its next use. */
+void lookup_doubt(struct daemon *daemon, const u8 *identity);
 
 /* streams.c */
 /* Give the kernel the settings for circuits. A refusal only keeps this node from taking any. */
@@ -141,6 +202,8 @@ void link_handle_handshake(struct daemon *daemon, const struct nl_message *event
 bool link_is_up(struct daemon *daemon, const u8 *node_id);
 /* Start a handshake or join one; source_link_done() follows. -EALREADY if one just succeeded. */
 int link_dial(struct daemon *daemon, const struct descriptor *node);
+/* End the links of those who are not members of a closed network. */
+void link_expel(struct daemon *daemon);
 /* Let no handshake so far stand in for a new one. */
 void link_forget_successes(struct daemon *daemon);
 /* The link key that this node shows to @node. */
@@ -158,6 +221,7 @@ void guard_probe(struct daemon *daemon);
 void source_handle_request(struct daemon *daemon, const struct nl_message *event);
 void source_handle_reply(struct daemon *daemon, const struct nl_message *event);
 void source_link_done(struct daemon *daemon, const u8 *identity, bool answered);
+void source_lookup_done(struct daemon *daemon, const u8 *identity, enum hornet_reason reason);
 void source_forget(struct daemon *daemon, u32 flow);
 
 /* destination.c */

@@ -4,6 +4,7 @@
 
 #define DESCRIPTOR_NOTICE	(7 * DAY)
 #define CERTIFICATE_NOTICE	(30 * DAY)
+#define UPDATE_FAILURES_NOTED	3
 
 /* A check describes the trouble and returns true, if there is any. */
 #define trouble(text, ...)	error_set(text, true, __VA_ARGS__)
@@ -29,8 +30,10 @@ static bool check_relays(const struct daemon *daemon, s64 now, struct error *tex
 	size_t count = directory_relays(&daemon->directory, daemon->identity, now);
 
 	return !daemon->config.roles && count < daemon->config.path_length &&
-	       trouble(text, "a path needs %u relays, and %zu are known; add some with \"%s\"",
-		       daemon->config.path_length, count, "hornet descriptor import");
+	       trouble(text, "a path needs %u relays, and %zu are known; %s",
+		       daemon->config.path_length, count,
+		       network_joined(&daemon->network) ? "see \"hornet directory\"" :
+		       "join a network, or add some with \"hornet descriptor import\"");
 }
 
 static bool check_skipped(const struct daemon *daemon, s64 now __always_unused, struct error *text)
@@ -48,7 +51,7 @@ static bool check_others(const struct daemon *daemon, s64 now, struct error *tex
 		const struct descriptor *node = &daemon->directory.nodes[i];
 		s64 left = descriptor_end(node) - now;
 
-		if (descriptor_is(node, daemon->identity))
+		if (!node->filed || descriptor_is(node, daemon->identity))
 			continue;
 		expired += left <= 0;
 		expiring += left > 0 && left < DESCRIPTOR_NOTICE;
@@ -123,6 +126,44 @@ static bool check_conflicts(const struct daemon *daemon, s64 now __always_unused
 		       daemon->layout.option);
 }
 
+static bool check_consensus(const struct daemon *daemon, s64 now, struct error *text)
+{
+	const struct network *network = &daemon->network;
+	const char *why = daemon->updates.trouble.text;
+	s64 end = listing_expires(&network->consensus);
+
+	if (!network_joined(network))
+		return false;
+	if (!network_has_consensus(network))
+		return *why && trouble(text, "there is no consensus yet: %s", why);
+	if (now >= end)
+		return trouble(text, "the consensus ran out %s ago, and serves until %s: %s",
+			       duration_text(now - end).s, date_text(end + CONSENSUS_GRACE).s,
+			       *why ? why : "a new one is being fetched");
+	return daemon->updates.failures >= UPDATE_FAILURES_NOTED &&
+	       trouble(text, "the consensus is %s old, and no newer one can be fetched: %s",
+		       duration_text(now - listing_time(&network->consensus)).s, why);
+}
+
+static bool check_enrolment(const struct daemon *daemon, s64 now __always_unused,
+			    struct error *text)
+{
+	return *daemon->enrolment.trouble.text &&
+	       trouble(text, "too few authorities accept this node: %s",
+		       daemon->enrolment.trouble.text);
+}
+
+static bool check_revoked(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	const struct directory *directory = &daemon->directory;
+
+	if (directory_revokes(directory, daemon->identity))
+		return trouble(text, "this node's identity is revoked; it needs new keys");
+	return daemon->own.blob.len && directory_revokes_node(directory, &daemon->own.descriptor) &&
+	       trouble(text, "a key of this node is revoked; run \"hornet%s key renew\"",
+		       daemon->layout.option);
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -138,6 +179,9 @@ static const struct {
 	{ "streams", check_streams },
 	{ "ipsec", check_ipsec },
 	{ "ipsec_conflict", check_conflicts },
+	{ "consensus", check_consensus },
+	{ "unregistered", check_enrolment },
+	{ "revoked", check_revoked },
 };
 
 json_t *health_warnings(struct daemon *daemon)

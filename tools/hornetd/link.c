@@ -108,7 +108,8 @@ static int install(struct daemon *daemon, const struct noise *noise, const struc
 void link_local_key(const struct daemon *daemon, const struct descriptor *node,
 		    struct keypair *pair)
 {
-	if (daemon->config.roles)
+	/* A closed network knows its members by this key. */
+	if (daemon->config.roles || daemon->directory.closed)
 		*pair = daemon->own.keys.link;
 	else
 		keys_client_link(&daemon->own.keys, node->link_key, pair);
@@ -141,6 +142,7 @@ static void dial_end(struct dial *dial, bool answered)
 		timer_start(dial->timer, SETTLE_MS);
 		ipsec_dialled(daemon, dial->node.node_id);
 	} else {
+		lookup_doubt(daemon, identity);
 		abandon(daemon, dial->node.node_id);
 		dial_free(dial);
 	}
@@ -263,15 +265,49 @@ void link_handle_request(struct daemon *daemon, const struct nl_message *event)
 {
 	const u8 *node_id = nl_bytes(event, HORNET_A_LINK_NODE_ID, HORNET_NODE_ID_LEN);
 	const struct descriptor *node;
+	bool coming;
 
 	if (!node_id)
 		return;
 	node_rescan(daemon);
 	node = dialable(daemon, node_id);
+	coming = lookup_neighbour(daemon, node_id, node);
 	if (node)
 		link_dial(daemon, node);
-	else if (nl_number(event, HORNET_A_LINK_CAUSE) == HORNET_CAUSE_NEW)
+	else if (!coming && nl_number(event, HORNET_A_LINK_CAUSE) == HORNET_CAUSE_NEW)
 		abandon(daemon, node_id);
+}
+
+struct strangers {
+	const struct directory *directory;
+	struct bytes node_ids;
+};
+
+static void note_stranger(const struct nl_message *link, void *data)
+{
+	const u8 *node_id = nl_bytes(link, HORNET_A_LINK_NODE_ID, HORNET_NODE_ID_LEN);
+	struct strangers *strangers = data;
+
+	/* A node that was fetched by itself may be too new a member for the consensus. */
+	if (node_id && !directory_admits(strangers->directory, node_id) &&
+	    !directory_find_node_id(strangers->directory, node_id))
+		bytes_add(&strangers->node_ids, node_id, HORNET_NODE_ID_LEN);
+}
+
+void link_expel(struct daemon *daemon)
+{
+	struct strangers strangers = { .directory = &daemon->directory };
+	struct nl *nl = &daemon->commands;
+
+	if (!daemon->directory.closed)
+		return;
+	nl_dump(nl, HORNET_CMD_LINK_GET, note_stranger, &strangers);
+	for (size_t at = 0; at < strangers.node_ids.len; at += HORNET_NODE_ID_LEN) {
+		mnl_attr_put(nl_begin(nl, HORNET_CMD_LINK_DEL), HORNET_A_LINK_NODE_ID,
+			     HORNET_NODE_ID_LEN, strangers.node_ids.data + at);
+		nl_call(nl);
+	}
+	bytes_free(&strangers.node_ids);
 }
 
 static void handle_response(struct dial *dial, struct link_attempt *attempt,
@@ -326,6 +362,14 @@ static void handle_answer(struct daemon *daemon, const struct handshake *packet)
 	}
 }
 
+static bool is_welcome(const struct daemon *daemon, const u8 *link_key)
+{
+	u8 node_id[HORNET_NODE_ID_LEN];
+
+	node_id_of(node_id, link_key);
+	return directory_admits(&daemon->directory, node_id);
+}
+
 static void handle_initiation(struct daemon *daemon, const struct handshake *packet,
 			      const union endpoint *from, const union endpoint *local)
 {
@@ -350,7 +394,7 @@ static void handle_initiation(struct daemon *daemon, const struct handshake *pac
 	welcome.index = randombytes_random();
 	welcome.time = htobe64(node_time(daemon));
 	if (handshake_respond(&noise, key, packet, &welcome, &answer) &&
-	    !install(daemon, &noise, packet, &welcome, NULL)) {
+	    is_welcome(daemon, noise.remote) && !install(daemon, &noise, packet, &welcome, NULL)) {
 		send_packet(daemon, &answer, from, local);
 		log_peer(daemon, "handshake from %s", endpoint_text(from).s);
 	}

@@ -142,13 +142,20 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	return daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err);
 }
 
+/* Only a node that has authorities to talk to may make sockets. */
+static unsigned int rights_of(const struct daemon *daemon)
+{
+	return SANDBOX_FILES | (network_joined(&daemon->network) ? SANDBOX_NETWORK : 0);
+}
+
 static int bring_up(struct daemon *daemon, struct launch *launch, struct error *err)
 {
 	int ret;
 
 	ret = launch_begin(launch, &daemon->layout, err) ?:
 	      open_all(daemon, launch->background, err) ?:
-	      launch_confine(launch, daemon->config.user, SANDBOX_FILES, err) ?:
+	      update_load(daemon, err) ?:
+	      launch_confine(launch, daemon->config.user, rights_of(daemon), err) ?:
 	      node_start(daemon, err);
 	if (ret)
 		return ret;

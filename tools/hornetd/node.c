@@ -62,6 +62,7 @@ static int configure(struct daemon *daemon, const struct config *config, struct 
 				 daemon->layout.config, nl->err.text,
 				 ret == -EADDRINUSE ? "; choose another \"port\"" : "");
 	clock_update(daemon, &nl->reply);
+	daemon->asker.family = (int)nl_number(&nl->reply, HORNET_A_NODE_FAMILY);
 	return 0;
 }
 
@@ -85,9 +86,15 @@ static void scan(struct daemon *daemon, bool always)
 	if (fingerprint == daemon->fingerprint && !always)
 		return;
 	daemon->fingerprint = fingerprint;
-	if (directory_load(&daemon->directory, &daemon->descriptors, log_skipped, &err))
+	if (directory_load(&daemon->directory, &daemon->descriptors, &daemon->network, log_skipped,
+			   &err))
 		log_line(LOG_ERR, "%s", err.text);
 	ipsec_update(daemon);
+}
+
+void node_scan(struct daemon *daemon)
+{
+	scan(daemon, true);
 }
 
 void node_rescan(struct daemon *daemon)
@@ -117,7 +124,7 @@ int node_start(struct daemon *daemon, struct error *err)
 {
 	int ret;
 
-	ret = own_load(daemon, err) ?: guard_load(daemon, err) ?:
+	ret = own_load(daemon, err) ?: guard_load(daemon, err) ?: enrol_load(daemon, err) ?:
 	      configure(daemon, &daemon->config, err) ?:
 	      subscribe(&daemon->handshakes, HORNET_EVENTS_HANDSHAKES, err) ?:
 	      subscribe(&daemon->requests, HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES, err);
@@ -128,6 +135,9 @@ int node_start(struct daemon *daemon, struct error *err)
 	if (*daemon->own.key_trouble.text)
 		return error_set(err, -EIO, "%s", daemon->own.key_trouble.text);
 	scan(daemon, true);
+	link_expel(daemon);
+	enrol_review(daemon, true);
+	update_tick(daemon);
 	return 0;
 }
 
@@ -204,6 +214,8 @@ void node_tick(struct daemon *daemon)
 	if (jumped || monotonic_ms() >= daemon->rescan_ms + RESCAN_INTERVAL * 1000L)
 		node_rescan(daemon);
 	clock_count_drops(daemon);
+	update_tick(daemon);
+	enrol_tick(daemon);
 	guard_probe(daemon);
 	health_log(daemon);
 }

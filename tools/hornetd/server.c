@@ -19,7 +19,8 @@ struct caller {
 	uid_t uid;
 };
 
-static json_t *run_status(struct daemon *daemon, struct error *err __always_unused)
+static json_t *run_status(struct daemon *daemon, json_t *argument __always_unused,
+			  struct error *err __always_unused)
 {
 	const struct directory *directory = &daemon->directory;
 
@@ -32,7 +33,8 @@ static json_t *run_status(struct daemon *daemon, struct error *err __always_unus
 			 "warnings", health_warnings(daemon));
 }
 
-static json_t *run_guards(struct daemon *daemon, struct error *err __always_unused)
+static json_t *run_guards(struct daemon *daemon, json_t *argument __always_unused,
+			  struct error *err __always_unused)
 {
 	const struct descriptor *in_use;
 	s64 now = node_time(daemon);
@@ -63,20 +65,72 @@ static json_t *run_guards(struct daemon *daemon, struct error *err __always_unus
 	return list;
 }
 
-static json_t *run_reload(struct daemon *daemon, struct error *err)
+static json_t *run_reload(struct daemon *daemon, json_t *argument __always_unused,
+			  struct error *err)
 {
 	return node_reload(daemon, err) ? NULL : json_object();
 }
 
+static json_t *run_directory(struct daemon *daemon, json_t *argument __always_unused,
+			     struct error *err __always_unused)
+{
+	const struct updates *updates = &daemon->updates;
+
+	return json_pack("{sI sI sI sb sb ss*}", "whole", (json_int_t)updates->whole,
+			 "differences", (json_int_t)updates->differences,
+			 "bytes", (json_int_t)updates->bytes,
+			 "anonymous", updates->anonymous,
+			 "running", inquiry_is_running(&updates->inquiry),
+			 "trouble", *updates->trouble.text ? updates->trouble.text : NULL);
+}
+
+static json_t *run_update(struct daemon *daemon, json_t *argument, struct error *err)
+{
+	if (!network_joined(&daemon->network)) {
+		error_format(err, "hornetd started before this node joined a network; restart it");
+		return NULL;
+	}
+	update_start(daemon, json_is_true(json_object_get(argument, "direct")));
+	return run_directory(daemon, NULL, err);
+}
+
+/* hornet-dir measures a relay before any consensus lists it. */
+static json_t *run_introduce(struct daemon *daemon, json_t *argument, struct error *err)
+{
+	struct descriptor_blob blob = {
+		.len = json_string_length(json_object_get(argument, "descriptor")) / 2,
+	};
+	struct descriptor node;
+
+	if (blob.len > sizeof(blob.bytes) ||
+	    !store_get_hex(argument, "descriptor", blob.bytes, blob.len) ||
+	    descriptor_parse(&blob, &node, err) || descriptor_verify(&blob, err) ||
+	    directory_meet(&daemon->directory, &node, node_uptime(daemon)))
+		return NULL;
+	return json_object();
+}
+
+enum rank { RANK_USER, RANK_AUTHORITY, RANK_ROOT };
+
 static const struct {
 	const char *name;
-	json_t *(*run)(struct daemon *daemon, struct error *err);
-	bool root_only;
+	json_t *(*run)(struct daemon *daemon, json_t *argument, struct error *err);
+	enum rank rank;
 } commands[] = {
-	{ "status", run_status, false },
-	{ "guards", run_guards, true },
-	{ "reload", run_reload, true },
+	{ "status", run_status, RANK_USER },
+	{ "directory", run_directory, RANK_USER },
+	{ "introduce", run_introduce, RANK_AUTHORITY },
+	{ "guards", run_guards, RANK_ROOT },
+	{ "reload", run_reload, RANK_ROOT },
+	{ "update", run_update, RANK_ROOT },
 };
+
+static enum rank rank_of(const struct daemon *daemon, uid_t uid)
+{
+	if (!uid)
+		return RANK_ROOT;
+	return uid == daemon->authority_uid ? RANK_AUTHORITY : RANK_USER;
+}
 
 static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, struct error *err)
 {
@@ -93,8 +147,8 @@ static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, struct err
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (strcmp(name, commands[i].name) != 0)
 			continue;
-		if (!commands[i].root_only || !uid)
-			return commands[i].run(daemon, err);
+		if (rank_of(daemon, uid) >= commands[i].rank)
+			return commands[i].run(daemon, json_object_get(request, "argument"), err);
 		error_format(err, "this needs root; try sudo");
 	}
 	return NULL;

@@ -39,6 +39,7 @@ struct request {
 
 	u8 first_relay[IDENTITY_LEN];
 	enum {
+		REQUEST_LOOKING,	/* for the destination, in the directory */
 		REQUEST_WAITING,
 		REQUEST_ADMITTED,
 		REQUEST_SENT,
@@ -68,8 +69,8 @@ static void admit(struct daemon *daemon, u32 uid)
 	struct request *request, *oldest = NULL;
 
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
-		running += request->state != REQUEST_WAITING;
-		if (request->uid != uid)
+		running += request->state > REQUEST_WAITING;
+		if (request->uid != uid || request->state == REQUEST_LOOKING)
 			continue;
 		if (request->state == REQUEST_WAITING)
 			oldest = request;
@@ -87,6 +88,10 @@ static void admit(struct daemon *daemon, u32 uid)
 
 static void request_end(struct request *request, enum hornet_reason reason)
 {
+	if (reason == HORNET_REASON_NO_ANSWER) {
+		lookup_doubt(request->daemon, request->destination);
+		update_hasten(request->daemon);
+	}
 	if (reason) {
 		fail_flow(request->daemon, request->flow, reason);
 		log_peer(request->daemon, "no session with %s: %s",
@@ -111,10 +116,8 @@ static enum hornet_reason find_destination(const struct request *request, s64 no
 					   const struct descriptor **found)
 {
 	const struct daemon *daemon = request->daemon;
-	const struct descriptor *node = directory_find(&daemon->directory, request->destination);
+	const struct descriptor *node = lookup_find(daemon, request->destination);
 
-	if (daemon->own.blob.len && descriptor_is(&daemon->own.descriptor, request->destination))
-		node = &daemon->own.descriptor;
 	*found = node;
 	if (!node || !node->compatible)
 		return HORNET_REASON_NO_DESCRIPTOR;
@@ -260,7 +263,7 @@ static void request_timer(evutil_socket_t fd __always_unused, short what __alway
 	struct request *request = data;
 	enum hornet_reason reason;
 
-	if (request->state == REQUEST_WAITING) {
+	if (request->state <= REQUEST_WAITING) {
 		request_end(request, HORNET_REASON_NONE);
 		return;
 	}
@@ -328,6 +331,23 @@ static void wait_turn(struct request *request)
 	admit(request->daemon, request->uid);
 }
 
+void source_lookup_done(struct daemon *daemon, const u8 *identity, enum hornet_reason reason)
+{
+	struct request *request, *next;
+
+	for (request = LIST_FIRST(&daemon->flow_requests); request; request = next) {
+		next = LIST_NEXT(request, entry);
+		if (request->state != REQUEST_LOOKING || !same_key(request->destination, identity))
+			continue;
+		request->state = REQUEST_WAITING;
+		/* Then there may still be an old descriptor, which is worth a try. */
+		if (reason && !lookup_find(daemon, identity))
+			request_end(request, reason);
+		else
+			wait_turn(request);
+	}
+}
+
 void source_handle_request(struct daemon *daemon, const struct nl_message *event)
 {
 	u32 flow = nl_number(event, HORNET_A_SESSION_FLOW);
@@ -338,7 +358,7 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	/* The kernel asks again each second, and fails the flow itself in the end. */
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
 		if (request->flow == flow) {
-			if (request->state == REQUEST_WAITING)
+			if (request->state <= REQUEST_WAITING)
 				wait_turn(request);
 			return;
 		}
@@ -361,6 +381,17 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	request->uid = uid;
 	read_request(request, event);
 	LIST_INSERT_HEAD(&daemon->flow_requests, request, entry);
+	request->state = REQUEST_WAITING;
+	if (lookup_is_needed(daemon, request->destination, uid)) {
+		enum hornet_reason reason = lookup_destination(daemon, request->destination, uid);
+
+		if (!reason) {
+			request->state = REQUEST_LOOKING;
+		} else if (!lookup_find(daemon, request->destination)) {
+			request_end(request, reason);
+			return;
+		}
+	}
 	wait_turn(request);
 }
 

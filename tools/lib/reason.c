@@ -21,6 +21,8 @@ static const char *const texts[] = {
 	[HORNET_REASON_DAMAGED]		= "the stream was changed on its way",
 	[HORNET_REASON_KEEPALIVE]	= "the other end has stopped answering",
 	[HORNET_REASON_NO_STREAMS]	= "the destination takes no streams",
+	[HORNET_REASON_NO_DIRECTORY]	= "no directory authority answers",
+	[HORNET_REASON_REVOKED]		= "the destination's identity is revoked",
 };
 
 const char *hornet_reason_text(int reason)

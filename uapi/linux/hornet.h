@@ -65,6 +65,8 @@ enum hornet_reason {
 	HORNET_REASON_DAMAGED,		/* ECONNRESET: the stream was changed on its way */
 	HORNET_REASON_KEEPALIVE,	/* ETIMEDOUT: the other end has stopped answering */
 	HORNET_REASON_NO_STREAMS,	/* ECONNREFUSED: the destination takes no circuits */
+	HORNET_REASON_NO_DIRECTORY,	/* EHOSTUNREACH: no directory authority answers */
+	HORNET_REASON_REVOKED,		/* EHOSTUNREACH: the destination's identity is revoked */
 };
 
 #endif /* _UAPI_LINUX_HORNET_H */

@@ -45,6 +45,8 @@ class Reason(enum.IntEnum):
     DAMAGED = 15
     KEEPALIVE = 16
     NO_STREAMS = 17
+    NO_DIRECTORY = 18
+    REVOKED = 19
 
 
 REASON_ERRNO: dict[int, int] = {
@@ -65,4 +67,6 @@ REASON_ERRNO: dict[int, int] = {
     Reason.DAMAGED: errno.ECONNRESET,
     Reason.KEEPALIVE: errno.ETIMEDOUT,
     Reason.NO_STREAMS: errno.ECONNREFUSED,
+    Reason.NO_DIRECTORY: errno.EHOSTUNREACH,
+    Reason.REVOKED: errno.EHOSTUNREACH,
 }

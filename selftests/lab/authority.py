@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Networks with directory authorities, set up with the commands that an operator would use."""
+
+import json
+import urllib.request
+from collections.abc import Collection
+from contextlib import ExitStack
+from typing import Any
+
+from lib import ktap
+
+from .network import Lab
+from .node import Node
+
+AUTHORITY_PORT = 4680
+# The shortest that a charter may have.
+PERIOD = 8
+
+
+def role_of(node: Node) -> str:
+    """A host's name tells it. One that hosts services is a client."""
+    role = node.name.rstrip("0123456789")
+    return "client" if role == "service" else role
+
+
+def status(authority: Node) -> Any:
+    with authority.enter(), urllib.request.urlopen(f"http://127.0.0.1:{AUTHORITY_PORT}/v1/status") as answer:
+        return json.load(answer)
+
+
+def start(node: Node) -> None:
+    node.start()
+    if role_of(node) == "authority":
+        node.directory.start()
+
+
+def invite(founder: Node, *roles: str) -> str:
+    return founder.cli("network", "invite", *roles).stdout
+
+
+def join(node: Node, token: str) -> None:
+    """Paste the token, and start the daemons."""
+    node.cli("network", "join", "nickname", node.name, stdin=token)
+    node.role = role_of(node)
+    start(node)
+
+
+def listed(node: Node) -> set[str]:
+    """The nicknames of the relays in a node's consensus."""
+    return {relay["nickname"] for relay in node.json("directory", "relays") if "bandwidth" in relay}
+
+
+def wait_for_relays(node: Node, names: Collection[str]) -> None:
+    """Until its consensus lists just those."""
+
+    def current() -> bool:
+        if listed(node) != set(names):
+            node.cli("directory", "update", check=False)
+        return listed(node) == set(names)
+
+    ktap.wait_for(current, f"{node.name} to list {' '.join(names)}", timeout=3 * ktap.PATIENCE, pause=1)
+
+
+def founded(*names: str, closed: bool = False, prefix: str | None = None) -> Lab:
+    """The first host creates a network and invites the rest. It returns when all know every relay."""
+    lab = Lab(*names, prefix=prefix)
+    with ExitStack() as on_failure:
+        on_failure.enter_context(lab)
+        founder, *others = lab
+        founder.cli("network", "create", *["closed"] * closed, "period", PERIOD, "nickname", founder.name)
+        founder.role = "authority"
+        start(founder)
+        clients = [node for node in others if role_of(node) == "client"]
+        relays = [node.name for node in others if role_of(node) == "relay"]
+        for node in others:
+            if node not in clients:
+                join(node, invite(founder, role_of(node)))
+        # A client that came sooner would draw its guards from the first few.
+        wait_for_relays(founder, relays)
+        for node in clients:
+            join(node, invite(founder, "client"))
+        if closed:
+            members = len(names)
+            ktap.wait_for(lambda: all(len(node.json("network", "members")) == members for node in lab), "the members")
+        for node in others:
+            wait_for_relays(node, relays)
+        on_failure.pop_all()
+    return lab
+
+
+def numbered(name: str, count: int) -> list[str]:
+    return [f"{name}{number + 1}" for number in range(count)]
+
+
+def network(*, prefix: str | None = None) -> Lab:
+    """authority1 to authority3, relay1 to relay12, client1, client2 and service."""
+    return founded(*numbered("authority", 3), *numbered("relay", 12), "client1", "client2", "service", prefix=prefix)

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A relay's bandwidth: how fast it carries datagrams from this node back to this
+ * node, and their echoes. It cannot forge those, so it cannot claim more than it has.
+ */
+#include <unistd.h>
+
+#include "common/control.h"
+#include "common/stream.h"
+#include "dir.h"
+
+#define INTERVAL		HOUR
+#define FAILURES_MAX		2
+#define SETUP_MS		6000
+/* It ends with whichever comes first. */
+#define DURATION_MS		2000
+#define ECHOES			4096
+/* Each echo sends two more, up to a limit. After a silence it starts again. */
+#define WINDOW_FIRST		64
+#define WINDOW_MAX		2048
+#define SILENCE_MS		250
+#define BUFFER_BYTES		(8 << 20)
+/* A smaller change, as a share of the old weight, is not worth every client's download. */
+#define CHANGE_MIN		5
+
+struct measurement {
+	struct dir *dir;
+	u8 identity[IDENTITY_LEN];
+	int fd;
+	struct event *event;
+	s64 began_ms, flood_ms, heard_ms;
+	unsigned int echoes, window, in_flight;
+};
+
+static void record(struct dir *dir, const u8 *identity, s64 rate, const char *why)
+{
+	struct db *db = &dir->db;
+	s64 old = db_run(db, "SELECT weight FROM nodes WHERE identity = ?", "k", identity);
+	s64 mean = old ? (old + rate) / 2 : rate;
+
+	if (rate)
+		db_run(db, "UPDATE nodes SET weight = ?, measure_failures = 0, measure_due = ?, "
+			   "trouble = iif(reachable, NULL, trouble) WHERE identity = ?",
+		       "iik", llabs(mean - old) * CHANGE_MIN > old ? mean : old,
+		       dir_time(dir) + INTERVAL / 2 + (s64)random_below(INTERVAL), identity);
+	else
+		db_run(db, "UPDATE nodes SET measure_failures = measure_failures + 1, "
+			   "weight = iif(measure_failures + 1 < ?1, weight, 0), "
+			   "trouble = iif(measure_failures + 1 < ?1 OR NOT reachable, trouble, ?2), "
+			   "measure_due = ?3 + min(?4 * (1 + measure_failures / 8), ?5) "
+			   "WHERE identity = ?6",
+		       "isiiik", (s64)FAILURES_MAX, why, dir_time(dir), (s64)dir->charter.period,
+		       INTERVAL, identity);
+}
+
+/* With neither a @rate nor a reason, the trouble was this node's own. */
+static void finish(struct measurement *measurement, s64 rate, const char *why)
+{
+	struct dir *dir = measurement->dir;
+
+	if (rate || why)
+		record(dir, measurement->identity, rate, why);
+	if (measurement->event)
+		event_free(measurement->event);
+	if (measurement->fd >= 0)
+		close(measurement->fd);
+	dir->measuring = false;
+	free(measurement);
+}
+
+static void fill_window(struct measurement *measurement)
+{
+	static const u8 zeros[HORNET_BODY_DATA_LEN];
+
+	while (measurement->in_flight < measurement->window &&
+	       measurement->echoes + measurement->in_flight < ECHOES + WINDOW_FIRST &&
+	       send(measurement->fd, zeros, sizeof(zeros), 0) > 0)
+		measurement->in_flight++;
+}
+
+static void take_echo(struct measurement *measurement, s64 now)
+{
+	measurement->heard_ms = now;
+	measurement->in_flight -= !!measurement->in_flight;
+	if (measurement->flood_ms) {
+		measurement->echoes++;
+		measurement->window = MIN(measurement->window + 1, WINDOW_MAX);
+	} else {
+		measurement->flood_ms = now;
+		measurement->window = WINDOW_FIRST;
+	}
+}
+
+static void on_event(evutil_socket_t fd, short what __always_unused, void *data)
+{
+	static const char idle[] = "it answers handshakes, but carries no traffic";
+	struct measurement *measurement = data;
+	s64 now = monotonic_ms(), elapsed;
+	u8 byte;
+
+	while (recv(fd, &byte, sizeof(byte), 0) >= 0)
+		take_echo(measurement, now);
+	if (errno != EAGAIN) {
+		finish(measurement, 0, errno == ENETDOWN || errno == ENOBUFS ? NULL : idle);
+		return;
+	}
+	elapsed = now - (measurement->flood_ms ?: now);
+	if (measurement->echoes >= ECHOES || elapsed >= DURATION_MS ||
+	    (!measurement->flood_ms && now - measurement->began_ms >= SETUP_MS)) {
+		/* Bytes in a millisecond are kB in a second. */
+		s64 rate = (s64)measurement->echoes * HORNET_BODY_DATA_LEN / MAX(elapsed, 1);
+
+		finish(measurement, MAX(rate, !!measurement->echoes), idle);
+		return;
+	}
+	if (now - measurement->heard_ms >= SILENCE_MS) {
+		measurement->heard_ms = now;
+		measurement->in_flight = 0;
+		measurement->window = measurement->flood_ms ? WINDOW_FIRST : 1;
+	}
+	fill_window(measurement);
+}
+
+static bool introduce(const struct dir *dir, const struct descriptor_blob *blob)
+{
+	json_t *argument = json_pack("{so}", "descriptor", store_hex(blob->bytes, blob->len));
+	struct error err;
+	json_t *result;
+	int ret = control_ask(&dir->layout, "introduce", argument, &result, &err);
+
+	json_decref(result);
+	return !ret;
+}
+
+static bool open_loop(struct measurement *measurement)
+{
+	struct dir *dir = measurement->dir;
+	struct sockaddr_hornet loop = {
+		.shn_family = dir->asker.family, .shn_kind = HORNET_ADDR_IDENTITY,
+	};
+	int fd = socket(dir->asker.family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	measurement->fd = fd;
+	if (fd < 0)
+		return false;
+	identity_loop(loop.shn_addr, dir->identity);
+	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ BUFFER_BYTES }, sizeof(int));
+	measurement->event = event_new(dir->base, fd, EV_READ | EV_PERSIST, on_event, measurement);
+	return measurement->event &&
+	       !setsockopt(fd, SOL_HORNET, HORNET_PING, &(int){ 1 }, sizeof(int)) &&
+	       !setsockopt(fd, SOL_HORNET, HORNET_PATH, measurement->identity, IDENTITY_LEN) &&
+	       !connect(fd, (struct sockaddr *)&loop, sizeof(loop));
+}
+
+/* One at a time, since they would share this node's own bandwidth. */
+void measure_tick(struct dir *dir)
+{
+	struct measurement *measurement;
+	struct descriptor_blob blob;
+	struct descriptor node;
+	bool found = false;
+	sqlite3_stmt *row;
+
+	if (dir->measuring)
+		return;
+	row = db_query(&dir->db, "UPDATE nodes SET measure_due = ?1 + ?2 WHERE identity = "
+				 "(SELECT identity FROM nodes WHERE relay AND reachable AND "
+				 "measure_due <= ?1 AND identity != ?3 ORDER BY measure_due LIMIT 1) "
+				 "RETURNING descriptor",
+		       "iik", dir_time(dir), (s64)dir->charter.period, dir->identity);
+	while (db_next(&dir->db, row))
+		found = registry_read_node(row, &blob, &node);
+	measurement = found && introduce(dir, &blob) ? malloc(sizeof(*measurement)) : NULL;
+	if (!measurement)
+		return;
+	*measurement = (struct measurement) {
+		.dir = dir, .began_ms = monotonic_ms(), .heard_ms = monotonic_ms(), .window = 1,
+	};
+	memcpy(measurement->identity, descriptor_identity(&node), IDENTITY_LEN);
+	dir->measuring = true;
+	if (!open_loop(measurement)) {
+		finish(measurement, 0, NULL);
+		return;
+	}
+	timer_start(measurement->event, SILENCE_MS);
+	fill_window(measurement);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* For the commands that talk to authorities themselves, over TCP. They exit if they fail. */
+#ifndef HORNET_AUTHORITIES_H
+#define HORNET_AUTHORITIES_H
+
+#include "cli.h"
+#include "common/inquiry.h"
+
+struct answers {
+	unsigned int accepted;
+	int refusal;		/* the HTTP status of the last one */
+	struct error trouble;
+};
+
+/* Call it first. In a closed network it reads this node's link key, which needs root. */
+void authorities_prepare(bool closed);
+struct answers authorities_post(const struct seat *seats, unsigned int count, const char *path,
+				const void *body, size_t len);
+/* Make *@charter the newest that they have for @network. It may start empty. */
+void authorities_charter(const struct seat *seats, unsigned int count, const u8 *network,
+			 struct charter *charter);
+
+/* The network's present charter, from this node's authorities. */
+void charter_fetch(struct charter *charter);
+/* Without @path it is in the state folder. */
+void network_key_load(struct signing_key *key, const char *path, const struct charter *charter);
+/* Sign a charter that has been changed, and give it to its authorities. */
+void charter_amend(struct charter *charter, const struct signing_key *key);
+
+#endif
