@@ -42,6 +42,7 @@ static const struct hornet_flow_ops flow_ops = {
 	.failed = hornet_notify_flow_failed,
 	.session = hornet_notify_session,
 	.reply = hornet_notify_reply,
+	.introduction = hornet_notify_introduction,
 	.listener = hornet_port_listener,
 };
 

@@ -16,6 +16,8 @@
 	X(cells_delivered)	/* data cells whose last hop is this node */	\
 	X(setups_relayed)							\
 	X(setups_delivered)	/* setups and replies passed to hornetd */	\
+	X(cells_unnested)	/* as a rendezvous point */			\
+	X(rx_introductions)	/* passed to hornetd */				\
 	X(messages_sent)							\
 	X(messages_received)							\
 	X(drop_length)		/* not 1400 bytes */				\
@@ -44,6 +46,8 @@
 	X(drop_setup_replay)							\
 	X(drop_setup_rate)	/* over the setup rate, or a queue's limit */	\
 	X(drop_setup_payload)	/* damaged, as the destination finds */		\
+	X(drop_introduction_work) /* too little proof of work */		\
+	X(drop_introduction_rate)						\
 	X(drop_no_link)		/* the next hop is unknown or does not answer */ \
 	X(drop_link_queue)	/* too many cells wait for a link */		\
 	X(drop_no_route)							\
@@ -57,6 +61,7 @@
 	X(drop_unsent)		/* messages queued on a flow that failed */	\
 	X(drop_no_memory)							\
 	X(circuits_opened)							\
+	X(circuits_joined)	/* pairs, as a rendezvous point */		\
 	X(circuits_evicted)	/* aborted for want of memory */		\
 	X(circuits_lost)	/* aborted since a neighbour fell silent */	\
 	X(bodies_relayed)	/* on circuits that do not end here */		\
@@ -67,6 +72,7 @@
 	X(drop_frame)		/* a bad frame, which ends its connection */	\
 	X(drop_opening_replay)							\
 	X(drop_opening_rate)	/* over the setup rate, or a neighbour's share */ \
+	X(drop_unjoined)	/* a circuit that met no other in time */	\
 	X(drop_circuit_limit)	/* an opening over a limit on circuits */	\
 	X(drop_circuit_memory)	/* a TCP packet that came while memory was full */
 

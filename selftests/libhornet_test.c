@@ -221,7 +221,7 @@ TEST(getaddrinfo_faults)
 
 TEST(every_reason_has_its_own_text)
 {
-	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_REVOKED; reason++) {
+	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_NOT_ALLOWED; reason++) {
 		const char *text = hornet_reason_text(reason);
 
 		ASSERT_NE(NULL, text);

@@ -68,6 +68,8 @@ definitions:
         doc: The connection that a neighbour's circuits share.
       - name: dedicated
         doc: A TCP connection of its own, inside ESP.
+      - name: joint
+        doc: Another circuit, at a rendezvous point.
 
 attribute-sets:
   - name: node
@@ -199,11 +201,19 @@ attribute-sets:
       - {name: current, type: flag, doc: The flow sends on this session.}
       - {name: rx-cells, type: u64}
       - {name: tx-cells, type: u64}
-      - {name: cell, type: binary, checks: {exact-len: 1368}, doc: A setup cell.}
+      - {name: cell, type: binary, checks: {exact-len: 1368}, doc: A whole cell.}
       - {name: expected, type: binary, checks: {exact-len: 392}, doc: How a reply will start.}
       - {name: fs-key, type: binary, checks: {exact-len: 16}}
       - {name: fs, type: binary, checks: {exact-len: 32}}
-      - {name: tag, type: binary, checks: {exact-len: 16}, doc: The setup's tag at this hop.}
+      - {name: tag, type: binary, checks: {exact-len: 16}, doc: "The setup's tag at this hop, or a tunnel's gamma."}
+      - {name: point, type: flag, doc: The setup asks this node to be a rendezvous point.}
+      - {name: tunnel, type: u32, doc: The id of the tunnel that a hidden session receives through.}
+      - {name: handles, type: binary, checks: {exact-len: 32}, doc: "The one to send, then the one to receive."}
+      - {name: cookie, type: binary, checks: {exact-len: 16}, doc: By which a point joins two circuits.}
+      - {name: echo, type: binary, checks: {exact-len: 16}, doc: A handle that is passed on without work.}
+      - {name: work-bits, type: u8, doc: "Of proof of work that an introduction needs, up to 22."}
+      - {name: inner, type: binary, checks: {exact-len: 672}, doc: An inner body.}
+      - {name: notes, type: binary, doc: "Up to 4 notes of 408 bytes, which say how to reach a service."}
   - name: peer
     attributes:
       - {name: node-id, type: binary, checks: {exact-len: 16}}
@@ -357,7 +367,7 @@ operations:
       attribute-set: session
       event:
         attributes: [flow, token, identity, port, protocol, socket-type, uid, path-length, path, cause,
-                     damaged, forward-path, backward-path]
+                     damaged, forward-path, backward-path, notes]
     - name: flow-fail
       doc: |
         Say that a request cannot be met. The flow ends and its socket gets the
@@ -398,27 +408,34 @@ operations:
         FS, for session id, in its FS payload, and its Sphinx payload is open.
       attribute-set: session
       event:
-        attributes: [id, expiry, tag, cell]
+        attributes: [id, expiry, tag, cell, point]
     - name: session-new
       doc: |
         As a source, give a flow a session. ENOENT if the flow has ended. For a
         stream this opens a circuit: the forward AHDR is an opening's, the
         forward layers are circuit keys, and what is backward goes unused.
+        With handles the path ends at a point: the id is that of a tunnel, which
+        ends with the session, and the backward AHDR is the service's inner one.
+        A stream through a point has a cookie instead.
       attribute-set: session
       do:
         request:
           attributes: [id, flow, expiry, first-hop, tx-key, rx-key, forward-ahdr, backward-ahdr,
-                       forward-layers, backward-layers, forward-path, backward-path, known]
+                       forward-layers, backward-layers, forward-path, backward-path, known, handles, cookie]
     - name: session-accept
       doc: |
         As a destination, add a session to the token's flow, or to a new flow of
         the socket that serves the port. ECONNREFUSED if none does, ENOBUFS at a
         limit, EPROTONOSUPPORT for another protocol or socket type. For a stream,
         wait 30 s for its circuit, with at most 4096 others; the flow is then 0.
+        With handles the identity is a hidden service's, and the attributes after
+        them are needed too: the forward ones are the tunnel's, and the backward
+        AHDR is the client's inner one. A stream then waits for session-join.
       attribute-set: session
       do:
         request:
-          attributes: [id, token, identity, port, protocol, socket-type, expiry, first-hop, tx-key, rx-key]
+          attributes: [id, token, identity, port, protocol, socket-type, expiry, first-hop, tx-key, rx-key,
+                       handles, tunnel, cookie, forward-ahdr, backward-ahdr, forward-layers]
         reply:
           attributes: [flow, known]
     - name: session-get
@@ -427,7 +444,7 @@ operations:
       dump:
         reply:
           attributes: [id, flow, identity, port, uid, source, expiry, damaged, forward-path, backward-path,
-                       confirmed, current, rx-cells, tx-cells]
+                       confirmed, current, rx-cells, tx-cells, tunnel]
     - name: session-ntf
       doc: A notice that a session was added.
       notify: session-get
@@ -466,3 +483,62 @@ operations:
       do:
         request:
           attributes: [id]
+
+    - name: tunnel-set
+      doc: |
+        Receive through a rendezvous point, under an id from reply-expect, until
+        the expiry. At most 65536. Without backward-layers, only change the
+        work-bits of one that exists (ENOENT).
+      attribute-set: session
+      do:
+        request:
+          attributes: [id, expiry, backward-layers, tag, echo, work-bits]
+    - name: tunnel-del
+      doc: Erase a tunnel. ENOENT if there is none.
+      attribute-set: session
+      do:
+        request:
+          attributes: [id]
+    - name: introduction-ntf
+      doc: |
+        A request to handle an inner body whose handle is zero or the tunnel's
+        echo. The id is free for session-accept. At most 2000 a second, shared
+        fairly among tunnels.
+      attribute-set: session
+      event:
+        attributes: [id, tunnel, inner]
+    - name: cell-send
+      doc: As setup-send, for a data cell.
+      attribute-set: session
+      do:
+        request:
+          attributes: [first-hop, cell]
+    - name: session-join
+      doc: |
+        As a hidden service, open a circuit to the point for a stream that
+        session-accept took, and give it to the listener. ENOENT if none waits.
+      attribute-set: session
+      do:
+        request:
+          attributes: [id, first-hop, forward-ahdr, forward-layers, forward-path]
+    - name: service-set
+      doc: |
+        Let sockets serve a hidden identity, or change it. The uid may, besides
+        those who may serve the node's. Its flows pass the notes on to their
+        sources. At most 256.
+      attribute-set: session
+      do:
+        request:
+          attributes: [identity, uid, notes]
+    - name: service-del
+      doc: Forget a hidden identity, and end its flows. Its sockets and streams stay. ENOENT if there is none.
+      attribute-set: session
+      do:
+        request:
+          attributes: [identity]
+    - name: service-get
+      doc: All hidden identities.
+      attribute-set: session
+      dump:
+        reply:
+          attributes: [identity, uid]

@@ -50,9 +50,12 @@ static void admit(struct sock *sk)
 	}
 }
 
-static struct hornet_stream_sock *find_listener(struct hornet_node *node, u16 port)
+static struct hornet_stream_sock *find_listener(struct hornet_node *node,
+						const struct hornet_address *address)
 {
-	struct hornet_sock *hsk = hornet_port_find(node, SOCK_STREAM, port, get_random_u32());
+	struct hornet_sock *hsk = hornet_port_find(node, SOCK_STREAM,
+						   address->hidden ? address->identity : NULL,
+						   address->port, get_random_u32());
 	struct hornet_stream_sock *listener;
 	struct hornet_stream *stream, *next;
 
@@ -72,26 +75,29 @@ static struct hornet_stream_sock *find_listener(struct hornet_node *node, u16 po
 }
 
 int hornet_stream_expect(struct hornet_node *node, const struct hornet_session *session,
-			 const u8 *identity, u16 port)
+			 const struct hornet_address *address, const u8 *cookie)
 {
-	if (!hornet_is_own(node, identity))
+	if (address->hidden ? !hornet_service_find(node->flows, address->identity) :
+			      !hornet_is_own(node, address->identity))
 		return -ECONNREFUSED;
-	return PTR_ERR_OR_ZERO(find_listener(node, port)) ?:
-	       hornet_ticket_add(node->circuits, session, port);
+	return PTR_ERR_OR_ZERO(find_listener(node, address)) ?:
+	       hornet_ticket_add(node->circuits, session, address, cookie);
 }
 
-int hornet_stream_arrive(struct hornet_circuit *circuit, enum hornet_direction direction, u16 port,
+int hornet_stream_arrive(struct hornet_circuit *circuit, enum hornet_direction direction,
+			 const struct hornet_address *address,
 			 const struct hornet_stream_keys *keys)
 {
 	struct hornet_node *node = circuit->circuits->node;
-	struct hornet_stream_sock *listener = find_listener(node, port);
+	struct hornet_stream_sock *listener = find_listener(node, address);
 	struct hornet_stream *stream;
 	struct mem_cgroup *memcg;
 
 	if (IS_ERR(listener))
 		return PTR_ERR(listener);
-	if (hornet_circuit_describe(circuit, &listener->hsk, port))
+	if (hornet_circuit_describe(circuit, &listener->hsk, address->port))
 		return -ENOMEM;
+	circuit->ending->serving = address->hidden;
 	memcg = set_active_memcg(listener->stream->memcg);
 	stream = hornet_stream_create(node);
 	set_active_memcg(memcg);

@@ -149,6 +149,15 @@ int hornet_stream_read(struct hornet_leg *leg, struct hornet_body *bodies, unsig
 	int err = 0;
 	bool done;
 
+	/* This work alone changes it while there is a circuit. The point reads it, unsealed. */
+	if (unlikely(stream->owes_cookie) && count) {
+		struct hornet_greeting *greeting = memset(bodies, 0, sizeof(*bodies));
+
+		memcpy(greeting->cookie, stream->keys.cookie, sizeof(greeting->cookie));
+		stream->owes_cookie = false;
+		return 1;
+	}
+
 	mutex_lock(&stream->lock);
 	done = stream->orphan && !hornet_stream_unsent(stream);
 	if (!done && stream->state == HORNET_STREAM_OPEN)

@@ -2,8 +2,9 @@
 /*
  * Circuits. Each joins two legs, and has a work item that moves bodies from one
  * to the other as far as that has room. A leg is a dedicated TCP connection, a
- * channel of a shared one, or a stream socket. So the engine queues nothing, and
- * a reader that stops fills one leg after another, back to the writer.
+ * channel of a shared one, a stream socket, or the joint to another circuit. So
+ * the engine queues nothing, and a reader that stops fills one leg after another,
+ * back to the writer.
  *
  * Locks, outermost first:
  *
@@ -11,6 +12,7 @@
  *   hornet_flows.lock	   connecting, listening and accepting
  *   hornet_circuits.lock  the existence of circuits, neighbours and connections
  *   hornet_shared.lock	   the channels of a connection
+ *   junction.lock	   what passes between two circuits; nothing nests in it
  *   hornet_stream.lock	   a stream; never held while user memory is touched
  */
 #ifndef HORNET_CIRCUIT_H
@@ -104,6 +106,7 @@ struct hornet_side {
 /* What the ends of a circuit know of it. */
 struct hornet_ending {
 	kuid_t payer;
+	bool serving;
 	u16 port;
 	u8 identity[HORNET_ADDR_LEN];
 	struct hornet_relays path;
@@ -188,6 +191,7 @@ struct hornet_circuits {
 	struct xarray tickets;		/* by session id */
 	struct list_head ticket_list;	/* oldest first */
 	unsigned int ticket_count;
+	struct rhashtable junctions;	/* that wait for a second circuit, by cookie */
 };
 
 extern struct workqueue_struct *hornet_circuit_wq;
@@ -314,10 +318,12 @@ void hornet_shared_answer(struct hornet_circuits *circuits, struct hornet_tcp *t
 /* With hornet_circuits.lock held. Have each of its connections see to what is due. */
 void hornet_shared_kick_all(struct hornet_neighbour *neighbour);
 
+/* joint.c */
+int hornet_junctions_init(struct rhashtable *junctions);
+/* Give a new circuit the leg by which it will meet another. */
+void hornet_joint_attach(struct hornet_circuit *circuit);
+
 /* ticket.c */
-/* Wait for the circuit of a setup that ends here. */
-int hornet_ticket_add(struct hornet_circuits *circuits, const struct hornet_session *session,
-		      u16 port);
 /* Give a new circuit its socket's leg, if a ticket has that id. */
 void hornet_ticket_redeem(struct hornet_circuit *circuit, u32 id);
 /* With hornet_circuits.lock held. */

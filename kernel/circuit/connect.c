@@ -35,43 +35,58 @@ static bool attach(struct sock *sk, struct hornet_circuit *circuit,
 
 	mutex_lock(&stream->lock);
 	vacant = !stream->leg.circuit;
-	if (vacant)
+	if (vacant) {
+		stream->source = true;
 		hornet_stream_attach(stream, circuit, HORNET_FORWARD, keys);
+	}
 	mutex_unlock(&stream->lock);
 	return vacant;
 }
 
+struct hornet_circuit *hornet_circuit_begin(struct hornet_circuits *circuits, kuid_t user,
+					    const struct hornet_session *session,
+					    const u8 *first_hop)
+{
+	struct hornet_neighbour *next = hornet_neighbour_named(circuits, first_hop);
+	struct hornet_circuit *circuit;
+
+	if (!next)
+		return ERR_PTR(-ENOBUFS);
+	circuit = hornet_circuit_create(circuits, NULL, user, next, &session->source->forward);
+	hornet_neighbour_put(next);
+	return circuit;
+}
+
+void hornet_circuit_launch(struct hornet_circuit *circuit, const struct hornet_session *session)
+{
+	struct hornet_opening opening = { hornet_chdr(HORNET_CELL_OPENING, 0), session->ahdr };
+
+	circuit->ending->path = session->source->forward_path;
+	hornet_circuit_extend(circuit, &opening);
+}
+
 int hornet_stream_dial(struct hornet_flow *flow, const struct hornet_session *session,
-		       const u8 *first_hop)
+		       const u8 *first_hop, const u8 *cookie)
 {
 	struct hornet_sink *sink = rcu_dereference_protected(flow->sink,
 							     lockdep_is_held(&flow->flows->lock));
-	struct hornet_opening opening = { hornet_chdr(HORNET_CELL_OPENING, 0), session->ahdr };
 	struct hornet_sock *hsk = container_of(sink, struct hornet_sock, sink);
-	struct hornet_circuits *circuits = hsk->node->circuits;
 	struct hornet_circuit *circuit;
 	struct hornet_stream_keys keys;
-	struct hornet_neighbour *next;
 	int err;
 
-	next = hornet_neighbour_named(circuits, first_hop);
-	if (!next)
-		return -ENOBUFS;
-	circuit = hornet_circuit_create(circuits, NULL, sink->payer, next,
-					&session->source->forward);
-	hornet_neighbour_put(next);
+	circuit = hornet_circuit_begin(hsk->node->circuits, sink->payer, session, first_hop);
 	if (circuit == ERR_PTR(-ENOBUFS))
 		hornet_flow_fail(flow, HORNET_REASON_LIMIT);
 	if (IS_ERR(circuit))
 		return PTR_ERR(circuit);
 
-	err = hornet_stream_keys_derive(&keys, session) ?:
+	err = hornet_stream_keys_derive(&keys, session, cookie) ?:
 	      hornet_circuit_describe(circuit, hsk, flow->port);
 	if (!err && attach(&hsk->inet.sk, circuit, &keys)) {
-		circuit->ending->path = session->source->forward_path;
 		flow->tried = session->source->forward_path;
 		flow->opening = true;
-		hornet_circuit_extend(circuit, &opening);
+		hornet_circuit_launch(circuit, session);
 	}
 	hornet_circuit_start(circuit);
 	memzero_explicit(&keys, sizeof(keys));
@@ -163,9 +178,9 @@ const struct hornet_sink_ops hornet_stream_sink_ops = {
 static enum hornet_reason dial_self(struct hornet_sock *hsk)
 {
 	static const struct hornet_layers no_layers;
-	u16 port = ntohs(hsk->peer.shn_port);
+	struct hornet_address address = { .port = ntohs(hsk->peer.shn_port) };
+	struct hornet_stream_keys keys = {};
 	struct hornet_circuit *circuit;
-	struct hornet_stream_keys keys;
 	int err;
 
 	circuit = hornet_circuit_create(hsk->node->circuits, NULL, hsk->sink.payer, NULL,
@@ -175,8 +190,8 @@ static enum hornet_reason dial_self(struct hornet_sock *hsk)
 	get_random_bytes(keys.tx, sizeof(keys.tx));
 	memcpy(keys.rx, keys.tx, sizeof(keys.rx));
 
-	err = hornet_circuit_describe(circuit, hsk, port) ?:
-	      hornet_stream_arrive(circuit, HORNET_BACKWARD, port, &keys);
+	err = hornet_circuit_describe(circuit, hsk, address.port) ?:
+	      hornet_stream_arrive(circuit, HORNET_BACKWARD, &address, &keys);
 	if (!err && !attach(&hsk->inet.sk, circuit, &keys))
 		err = -EBUSY;
 	hornet_circuit_start(circuit);

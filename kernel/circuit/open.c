@@ -24,7 +24,7 @@ static bool admit(struct hornet_circuits *circuits, struct hornet_neighbour *pre
 		return false;
 
 	*fault = HORNET_STAT_drop_role;
-	if (step->fs.action.role == HORNET_ROLE_RELAY && !hornet_setting(node, relay))
+	if (step->fs.action.role != HORNET_ROLE_DELIVER && !hornet_setting(node, relay))
 		return false;
 	*fault = HORNET_STAT_drop_floor;
 	expiry = be32_to_cpu(step->fs.expiry);
@@ -103,6 +103,8 @@ struct hornet_circuit *hornet_circuit_open(struct hornet_circuits *circuits,
 		circuit = NULL;
 	else if (next)
 		hornet_circuit_extend(circuit, opening);
+	else if (fs.action.role == HORNET_ROLE_RENDEZVOUS)
+		hornet_joint_attach(circuit);
 	else
 		hornet_ticket_redeem(circuit, be32_to_cpu(fs.id));
 	if (next)

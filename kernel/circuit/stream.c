@@ -206,7 +206,7 @@ void hornet_stream_attach(struct hornet_stream *stream, struct hornet_circuit *c
 			  enum hornet_direction direction, const struct hornet_stream_keys *keys)
 {
 	stream->keys = *keys;
-	stream->source = direction == HORNET_FORWARD;
+	stream->owes_cookie = keys->hidden;
 	/* A circuit that failed to open leaves these behind. */
 	stream->reason = HORNET_REASON_NONE;
 	stream->far_gone = false;
@@ -232,8 +232,12 @@ void hornet_stream_abandon(struct hornet_stream *stream, bool reset)
 	hornet_stream_kick(stream);
 }
 
-int hornet_stream_keys_derive(struct hornet_stream_keys *keys, const struct hornet_session *session)
+int hornet_stream_keys_derive(struct hornet_stream_keys *keys, const struct hornet_session *session,
+			      const u8 *cookie)
 {
+	*keys = (struct hornet_stream_keys) { .hidden = cookie };
+	if (cookie)
+		memcpy(keys->cookie, cookie, sizeof(keys->cookie));
 	return hornet_stream_key(keys->tx, session->tx_key) ?:
 	       hornet_stream_key(keys->rx, session->rx_key);
 }

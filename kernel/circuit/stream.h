@@ -19,6 +19,15 @@ enum hornet_stream_state {
 
 struct hornet_stream_keys {
 	u8 tx[HORNET_KEY_LEN], rx[HORNET_KEY_LEN];
+	bool hidden;			/* its circuit ends at a point, which needs the cookie */
+	u8 cookie[HORNET_COOKIE_LEN];
+};
+
+/* Where a stream arrives. */
+struct hornet_address {
+	u8 identity[HORNET_ADDR_LEN];
+	bool hidden;
+	u16 port;
 };
 
 /* An accepted socket inherits these. */
@@ -57,7 +66,7 @@ struct hornet_stream {
 	bool more;			/* the last write promised more */
 	bool holding, sent_short;	/* of a body that is not full */
 	unsigned long held_at, short_at, sign_at;
-	bool owes_accept, owes_ping, owes_pong;
+	bool owes_cookie, owes_accept, owes_ping, owes_pong;
 	bool owes_sign;			/* any body, by sign_at, since data has come */
 
 	/* Receiving. Only the socket takes from rx, so it may copy without the lock. */
@@ -139,8 +148,9 @@ static inline void hornet_stream_kick(struct hornet_stream *stream)
 /* For the active memory cgroup, or else the caller's. */
 struct hornet_stream *hornet_stream_create(struct hornet_node *node);
 void hornet_stream_put(struct hornet_stream *stream);
-int hornet_stream_keys_derive(struct hornet_stream_keys *keys,
-			      const struct hornet_session *session);
+/* With a @cookie it is a hidden service's stream. */
+int hornet_stream_keys_derive(struct hornet_stream_keys *keys, const struct hornet_session *session,
+			      const u8 *cookie);
 /* The rest need its lock. */
 void hornet_stream_attach(struct hornet_stream *stream, struct hornet_circuit *circuit,
 			  enum hornet_direction direction, const struct hornet_stream_keys *keys);
@@ -162,7 +172,13 @@ extern const struct hornet_sink_ops hornet_stream_sink_ops;
 int hornet_stream_connect(struct socket *sock, hornet_sockaddr_t *addr, int len, int flags);
 /* With hornet_flows.lock held. Try to open the circuit that a stream's flow asked for. */
 int hornet_stream_dial(struct hornet_flow *flow, const struct hornet_session *session,
-		       const u8 *first_hop);
+		       const u8 *first_hop, const u8 *cookie);
+/* A circuit of @user's along @session's forward path. It must then be started. */
+struct hornet_circuit *hornet_circuit_begin(struct hornet_circuits *circuits, kuid_t user,
+					    const struct hornet_session *session,
+					    const u8 *first_hop);
+/* Once it has its stream, send its opening. */
+void hornet_circuit_launch(struct hornet_circuit *circuit, const struct hornet_session *session);
 /* With no lock but the circuit's. A source's circuit was accepted; false if that is too late. */
 bool hornet_stream_dialed(struct hornet_stream *stream);
 /* Likewise. It has closed instead, and is let go. */
@@ -178,10 +194,19 @@ int hornet_stream_listen(struct socket *sock, int backlog);
 extern typeof(*((const struct proto_ops *)0)->accept) hornet_stream_accept;
 /* The rest need hornet_flows.lock. -ECONNREFUSED with no listener, and -ENOBUFS if it is full. */
 int hornet_stream_expect(struct hornet_node *node, const struct hornet_session *session,
-			 const u8 *identity, u16 port);
-int hornet_stream_arrive(struct hornet_circuit *circuit, enum hornet_direction direction, u16 port,
+			 const struct hornet_address *address, const u8 *cookie);
+int hornet_stream_arrive(struct hornet_circuit *circuit, enum hornet_direction direction,
+			 const struct hornet_address *address,
 			 const struct hornet_stream_keys *keys);
 void hornet_stream_unlisten(struct sock *sk);
+
+/* ticket.c */
+/* Wait for the circuit of a setup that ends here or, with a @cookie, for a path to its point. */
+int hornet_ticket_add(struct hornet_circuits *circuits, const struct hornet_session *session,
+		      const struct hornet_address *address, const u8 *cookie);
+/* Open the circuit of the ticket with @session's id, along that session's forward path. */
+int hornet_ticket_join(struct hornet_circuits *circuits, const struct hornet_session *session,
+		       const u8 *first_hop);
 
 /* io.c */
 int hornet_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A node's circuits as a whole: their number, the tick, starting and stopping. */
+#include <linux/rhashtable.h>
 #include <linux/wait_bit.h>
 
 #include "circuit.h"
@@ -226,9 +227,14 @@ int hornet_circuits_create(struct hornet_node *node)
 	err = hornet_peers_init(&circuits->peers);
 	if (err)
 		goto free_seen;
+	err = hornet_junctions_init(&circuits->junctions);
+	if (err)
+		goto free_peers;
 	node->circuits = circuits;
 	return 0;
 
+free_peers:
+	hornet_peers_destroy(&circuits->peers);
 free_seen:
 	hornet_seen_destroy(&circuits->seen);
 free:
@@ -272,6 +278,7 @@ void hornet_circuits_destroy(struct hornet_node *node)
 	xa_destroy(&circuits->neighbours);
 	xa_destroy(&circuits->users);
 	xa_destroy(&circuits->by_id);
+	rhashtable_destroy(&circuits->junctions);
 	hornet_peers_destroy(&circuits->peers);
 	hornet_seen_destroy(&circuits->seen);
 	kfree(circuits);

@@ -42,24 +42,9 @@ static int fill_peer(struct sk_buff *skb, void *object)
 	       hornet_nl_put_sockaddr(skb, HORNET_A_PEER_ENDPOINT, &peer->endpoint);
 }
 
-/* Ids stay below 2^31, so the one after the last fits in a long. */
-static int dump_table(struct xarray *table, struct sk_buff *skb, struct netlink_callback *cb,
-		      bool (*shown)(const void *object), hornet_fill_t *fill)
-{
-	unsigned long id;
-	void *object;
-
-	xa_for_each_start(table, id, object, cb->args[0]) {
-		if ((!shown || shown(object)) && hornet_nl_dump_one(skb, cb, fill, object))
-			return -EMSGSIZE;
-		cb->args[0] = id + 1;
-	}
-	return 0;
-}
-
 int hornet_nl_peer_dump(struct hornet_node *node, struct sk_buff *skb, struct netlink_callback *cb)
 {
-	return dump_table(&node->circuits->peers.by_id, skb, cb, NULL, fill_peer);
+	return hornet_nl_dump_table(&node->circuits->peers.by_id, skb, cb, NULL, fill_peer);
 }
 
 static int put_side(struct sk_buff *skb, int type, const struct hornet_side *side)
@@ -84,7 +69,7 @@ static int put_ending(struct sk_buff *skb, const struct hornet_ending *ending, b
 {
 	return nla_put_u16(skb, HORNET_A_CIRCUIT_PORT, ending->port) ||
 	       nla_put_u32(skb, HORNET_A_CIRCUIT_UID, from_kuid(&init_user_ns, ending->payer)) ||
-	       (source &&
+	       (source && !ending->serving &&
 		nla_put(skb, HORNET_A_CIRCUIT_IDENTITY, HORNET_ADDR_LEN, ending->identity)) ||
 	       hornet_nl_put_relays(skb, HORNET_A_CIRCUIT_PATH, &ending->path);
 }
@@ -115,7 +100,7 @@ int hornet_nl_circuit_dump(struct hornet_node *node, struct sk_buff *skb,
 	int err;
 
 	mutex_lock(&node->circuits->lock);
-	err = dump_table(&node->circuits->by_id, skb, cb, circuit_shown, fill_circuit);
+	err = hornet_nl_dump_table(&node->circuits->by_id, skb, cb, circuit_shown, fill_circuit);
 	mutex_unlock(&node->circuits->lock);
 	return err;
 }

@@ -12,7 +12,8 @@
 #define EXCLUSIVE	(HORNET_EVENTS_HANDSHAKES | HORNET_EVENTS_REQUESTS)
 
 /* A setup cell and a few attributes, the largest event. */
-#define EVENT_SIZE	(HORNET_CELL_LEN + 128)
+/* The largest is a flow's request, with notes and three paths. */
+#define EVENT_SIZE	(HORNET_MAX_NOTES * HORNET_NOTE_LEN + 3 * sizeof(struct hornet_relays) + 256)
 
 /* The socket itself is held. Once it has closed, a stranger can bind its port id. */
 struct subscriber {

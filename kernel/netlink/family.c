@@ -7,7 +7,6 @@
 
 #define NODE(name)	BIT_ULL(HORNET_A_NODE_##name)
 #define LINK(name)	BIT_ULL(HORNET_A_LINK_##name)
-#define SESSION(name)	BIT_ULL(HORNET_A_SESSION_##name)
 #define PEER(name)	BIT_ULL(HORNET_A_PEER_##name)
 #define CIRCUIT(name)	BIT_ULL(HORNET_A_CIRCUIT_##name)
 
@@ -81,7 +80,8 @@ static const struct command commands[] = {
 		hornet_nl_session_new, NULL, HORNET_A_SESSION_MAX,
 		SESSION_KEYS | SESSION(FLOW) | SESSION(FORWARD_AHDR) | SESSION(BACKWARD_AHDR) |
 		SESSION(FORWARD_LAYERS) | SESSION(BACKWARD_LAYERS),
-		SESSION(FORWARD_PATH) | SESSION(BACKWARD_PATH) | SESSION(KNOWN),
+		SESSION(FORWARD_PATH) | SESSION(BACKWARD_PATH) | SESSION(KNOWN) | SESSION(HANDLES) |
+		SESSION(COOKIE),
 		.secret = SESSION(TX_KEY) | SESSION(RX_KEY) | SESSION(FORWARD_LAYERS) |
 			  SESSION(BACKWARD_LAYERS),
 	},
@@ -89,7 +89,9 @@ static const struct command commands[] = {
 		hornet_nl_session_accept, NULL, HORNET_A_SESSION_MAX,
 		SESSION_KEYS | SESSION(TOKEN) | SESSION(IDENTITY) | SESSION(PORT) |
 		SESSION(PROTOCOL) | SESSION(SOCKET_TYPE),
-		.secret = SESSION(TX_KEY) | SESSION(RX_KEY),
+		SESSION(HANDLES) | SESSION(TUNNEL) | SESSION(COOKIE) | SESSION(FORWARD_AHDR) |
+		SESSION(BACKWARD_AHDR) | SESSION(FORWARD_LAYERS),
+		.secret = SESSION(TX_KEY) | SESSION(RX_KEY) | SESSION(FORWARD_LAYERS),
 	},
 	[HORNET_CMD_SESSION_GET] = { NULL, hornet_nl_session_dump },
 	[HORNET_CMD_PEER_SET] = {
@@ -101,6 +103,30 @@ static const struct command commands[] = {
 	[HORNET_CMD_CIRCUIT_DEL] = {
 		hornet_nl_circuit_del, NULL, HORNET_A_CIRCUIT_MAX, CIRCUIT(ID),
 	},
+	[HORNET_CMD_TUNNEL_SET] = {
+		hornet_nl_tunnel_set, NULL, HORNET_A_SESSION_MAX, SESSION(ID),
+		SESSION(EXPIRY) | SESSION(BACKWARD_LAYERS) | SESSION(TAG) | SESSION(ECHO) |
+		SESSION(WORK_BITS),
+		.secret = SESSION(BACKWARD_LAYERS),
+	},
+	[HORNET_CMD_TUNNEL_DEL] = { hornet_nl_tunnel_del, NULL, HORNET_A_SESSION_MAX, SESSION(ID) },
+	[HORNET_CMD_CELL_SEND] = {
+		hornet_nl_cell_send, NULL, HORNET_A_SESSION_MAX, SESSION(FIRST_HOP) | SESSION(CELL),
+	},
+	[HORNET_CMD_SESSION_JOIN] = {
+		hornet_nl_session_join, NULL, HORNET_A_SESSION_MAX,
+		SESSION(ID) | SESSION(FIRST_HOP) | SESSION(FORWARD_AHDR) | SESSION(FORWARD_LAYERS),
+		SESSION(FORWARD_PATH),
+		.secret = SESSION(FORWARD_LAYERS),
+	},
+	[HORNET_CMD_SERVICE_SET] = {
+		hornet_nl_service_set, NULL, HORNET_A_SESSION_MAX, SESSION(IDENTITY),
+		SESSION(UID) | SESSION(NOTES),
+	},
+	[HORNET_CMD_SERVICE_DEL] = {
+		hornet_nl_service_del, NULL, HORNET_A_SESSION_MAX, SESSION(IDENTITY),
+	},
+	[HORNET_CMD_SERVICE_GET] = { NULL, hornet_nl_service_dump },
 };
 
 /* Who opened the socket counts, not who writes to it, so hornetd needs no capability. */
@@ -186,6 +212,20 @@ static int doit(struct sk_buff *skb, struct genl_info *info)
 	return err;
 }
 
+int hornet_nl_dump_table(struct xarray *table, struct sk_buff *skb, struct netlink_callback *cb,
+			 bool (*shown)(const void *object), hornet_fill_t *fill)
+{
+	unsigned long id;
+	void *object;
+
+	xa_for_each_start(table, id, object, cb->args[0]) {
+		if ((!shown || shown(object)) && hornet_nl_dump_one(skb, cb, fill, object))
+			return -EMSGSIZE;
+		cb->args[0] = id + 1;
+	}
+	return 0;
+}
+
 static u8 dump_command(const struct netlink_callback *cb)
 {
 	return ((const struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd;
@@ -268,6 +308,13 @@ static const struct genl_ops operations[] = {
 	{ .cmd = HORNET_CMD_PEER_GET, DUMP },
 	{ .cmd = HORNET_CMD_CIRCUIT_GET, DUMP },
 	{ DO(CIRCUIT_DEL), TAKES(circuit) },
+	{ DO(TUNNEL_SET), TAKES(session) },
+	{ DO(TUNNEL_DEL), TAKES(session) },
+	{ DO(CELL_SEND), TAKES(session) },
+	{ DO(SESSION_JOIN), TAKES(session) },
+	{ DO(SERVICE_SET), TAKES(session) },
+	{ DO(SERVICE_DEL), TAKES(session) },
+	{ .cmd = HORNET_CMD_SERVICE_GET, DUMP },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {

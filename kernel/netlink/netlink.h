@@ -24,6 +24,10 @@ int hornet_nl_reply(struct genl_info *info, hornet_fill_t *fill, void *object);
 int hornet_nl_dump_one(struct sk_buff *skb, struct netlink_callback *cb, hornet_fill_t *fill,
 		       void *object);
 
+/* Add those of @table that are @shown, or without that all. Their indices are below 2^31. */
+int hornet_nl_dump_table(struct xarray *table, struct sk_buff *skb, struct netlink_callback *cb,
+			 bool (*shown)(const void *object), hornet_fill_t *fill);
+
 static inline struct sk_buff *hornet_nl_request(const struct genl_info *info)
 {
 	return info->user_ptr[0];
@@ -78,9 +82,22 @@ void hornet_notify_link_request(struct hornet_node *node, const struct hornet_li
 void hornet_notify_link(struct hornet_node *node, struct hornet_link *link);
 
 /* session.c */
+#define SESSION(name)	BIT_ULL(HORNET_A_SESSION_##name)
+
 extern const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1];
 hornet_command_t hornet_nl_flow_fail, hornet_nl_reply_expect, hornet_nl_setup_send;
-hornet_command_t hornet_nl_session_new, hornet_nl_session_accept;
+hornet_command_t hornet_nl_session_new, hornet_nl_session_accept, hornet_nl_session_join;
+hornet_command_t hornet_nl_cell_send;
+int hornet_nl_check_expiry(struct hornet_node *node, struct genl_info *info);
+int hornet_nl_read_layers(struct genl_info *info, const struct nlattr *attr,
+			  struct hornet_layers *layers);
+
+/* service.c */
+hornet_command_t hornet_nl_tunnel_set, hornet_nl_tunnel_del;
+hornet_command_t hornet_nl_service_set, hornet_nl_service_del;
+hornet_dump_t hornet_nl_service_dump;
+bool hornet_notify_introduction(struct hornet_node *node, u32 tunnel,
+				const struct hornet_inner *inner);
 
 /* circuit.c */
 extern const struct nla_policy hornet_peer_policy[HORNET_A_PEER_MAX + 1];

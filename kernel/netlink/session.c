@@ -30,6 +30,14 @@ const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
 	[HORNET_A_SESSION_CELL] = NLA_POLICY_EXACT_LEN(HORNET_CELL_LEN),
 	[HORNET_A_SESSION_EXPECTED] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_setup_prefix)),
 	[HORNET_A_SESSION_FS_KEY] = NLA_POLICY_EXACT_LEN(HORNET_KEY_LEN),
+	[HORNET_A_SESSION_UID] = { .type = NLA_U32 },
+	[HORNET_A_SESSION_TAG] = NLA_POLICY_EXACT_LEN(HORNET_TAG_LEN),
+	[HORNET_A_SESSION_TUNNEL] = { .type = NLA_U32 },
+	[HORNET_A_SESSION_HANDLES] = NLA_POLICY_EXACT_LEN(2 * HORNET_HANDLE_LEN),
+	[HORNET_A_SESSION_COOKIE] = NLA_POLICY_EXACT_LEN(HORNET_COOKIE_LEN),
+	[HORNET_A_SESSION_ECHO] = NLA_POLICY_EXACT_LEN(HORNET_HANDLE_LEN),
+	[HORNET_A_SESSION_WORK_BITS] = NLA_POLICY_MAX(NLA_U8, HORNET_WORK_BITS_MAX),
+	[HORNET_A_SESSION_NOTES] = { .type = NLA_BINARY, .len = HORNET_MAX_NOTES * HORNET_NOTE_LEN },
 };
 
 #define ATTR(name)	(info->attrs[HORNET_A_SESSION_##name])
@@ -61,7 +69,7 @@ int hornet_nl_flow_fail(struct hornet_node *node, struct genl_info *info)
 	return PTR_ERR_OR_ZERO(flow);
 }
 
-static int check_expiry(struct hornet_node *node, struct genl_info *info)
+int hornet_nl_check_expiry(struct hornet_node *node, struct genl_info *info)
 {
 	struct hornet_action action = { .role = HORNET_ROLE_DELIVER };
 
@@ -93,7 +101,7 @@ int hornet_nl_reply_expect(struct hornet_node *node, struct genl_info *info)
 	};
 	int err;
 
-	err = check_expiry(node, info) ?:
+	err = hornet_nl_check_expiry(node, info) ?:
 	      hornet_reply_expect(&node->flows->replies, nla_data(ATTR(EXPECTED)), minted.id);
 	if (err == -ENOBUFS)
 		return hornet_nl_refuse(info, err, "4096 replies are expected already");
@@ -108,15 +116,17 @@ int hornet_nl_reply_expect(struct hornet_node *node, struct genl_info *info)
 	return hornet_nl_reply(info, fill_minted, &minted);
 }
 
-int hornet_nl_setup_send(struct hornet_node *node, struct genl_info *info)
+static int send_cell(struct hornet_node *node, struct genl_info *info, enum hornet_cell_type type)
 {
 	const union hornet_cell *cell = nla_data(ATTR(CELL));
 	struct sk_buff *skb;
 	int err;
 	u32 id;
 
-	if (cell->chdr.type != HORNET_CELL_SETUP || !hornet_chdr_valid(&cell->chdr))
-		return hornet_nl_refuse(info, -EINVAL, "this is no setup cell");
+	if (cell->chdr.type != type || !hornet_chdr_valid(&cell->chdr))
+		return type == HORNET_CELL_SETUP ?
+		       hornet_nl_refuse(info, -EINVAL, "this is no setup cell") :
+		       hornet_nl_refuse(info, -EINVAL, "this is no data cell");
 	err = hornet_link_name(node->links, nla_data(ATTR(FIRST_HOP)), &id);
 	if (err == -ENOSPC)
 		return hornet_nl_refuse(info, err, "the node has max-links links already");
@@ -129,48 +139,91 @@ int hornet_nl_setup_send(struct hornet_node *node, struct genl_info *info)
 	return 0;
 }
 
+int hornet_nl_setup_send(struct hornet_node *node, struct genl_info *info)
+{
+	return send_cell(node, info, HORNET_CELL_SETUP);
+}
+
+int hornet_nl_cell_send(struct hornet_node *node, struct genl_info *info)
+{
+	return send_cell(node, info, HORNET_CELL_DATA);
+}
+
+/* Copy an attribute, if it is there, that is an array of @size-byte items. */
+static int read_array(struct genl_info *info, const struct nlattr *attr, void *items, size_t room,
+		      size_t size, unsigned int *count)
+{
+	if (!attr)
+		return 0;
+	if (nla_len(attr) % size)
+		return hornet_nl_refuse(info, -EINVAL, "a key or an identity is cut short");
+	*count = nla_memcpy(items, attr, room) / size;
+	return 0;
+}
+
+int hornet_nl_read_layers(struct genl_info *info, const struct nlattr *attr,
+			  struct hornet_layers *layers)
+{
+	return read_array(info, attr, layers->keys, sizeof(layers->keys), HORNET_KEY_LEN,
+			  &layers->count);
+}
+
+static int read_path(struct genl_info *info, const struct nlattr *attr, struct hornet_relays *path)
+{
+	return read_array(info, attr, path->identities, sizeof(path->identities), HORNET_ADDR_LEN,
+			  &path->count);
+}
+
+static int read_routes(struct genl_info *info, struct hornet_session *session)
+{
+	struct hornet_source *source = session->source;
+
+	nla_memcpy(&session->ahdr, ATTR(FORWARD_AHDR), sizeof(session->ahdr));
+	if (ATTR(BACKWARD_AHDR))
+		nla_memcpy(&source->backward_ahdr, ATTR(BACKWARD_AHDR),
+			   sizeof(source->backward_ahdr));
+	return hornet_nl_read_layers(info, ATTR(FORWARD_LAYERS), &source->forward) ?:
+	       hornet_nl_read_layers(info, ATTR(BACKWARD_LAYERS), &source->backward) ?:
+	       read_path(info, ATTR(FORWARD_PATH), &source->forward_path) ?:
+	       read_path(info, ATTR(BACKWARD_PATH), &source->backward_path);
+}
+
 static struct hornet_session *read_session(struct hornet_node *node, struct genl_info *info,
 					   bool source)
 {
+	const u8 *handles = ATTR(HANDLES) ? nla_data(ATTR(HANDLES)) : NULL;
+	int err = hornet_nl_check_expiry(node, info);
 	struct hornet_session *session;
-	int err = check_expiry(node, info);
 
-	session = err ? NULL : hornet_session_alloc(source);
+	session = err ? NULL : hornet_session_alloc(source, handles);
 	if (!session)
 		return ERR_PTR(err ?: -ENOMEM);
 	session->id = nla_get_u32(ATTR(ID));
 	session->expiry = nla_get_u32(ATTR(EXPIRY));
 	nla_memcpy(session->tx_key, ATTR(TX_KEY), sizeof(session->tx_key));
 	nla_memcpy(session->rx_key, ATTR(RX_KEY), sizeof(session->rx_key));
-	return session;
+	if (handles) {
+		session->tunnel_id = source ? session->id : nla_get_u32(ATTR(TUNNEL));
+		memcpy(session->tx_handle, handles, HORNET_HANDLE_LEN);
+		memcpy(session->rx_handle, handles + HORNET_HANDLE_LEN, HORNET_HANDLE_LEN);
+	}
+	err = source || handles ? read_routes(info, session) : 0;
+	if (!err)
+		return session;
+	kfree_sensitive(session);
+	return ERR_PTR(err);
 }
 
-/* Copy an attribute that is an array of @size-byte items. False if it is not. */
-static bool read_array(const struct nlattr *attr, void *items, size_t room, size_t size,
-		       unsigned int *count)
+static const u8 *cookie_of(const struct genl_info *info)
 {
-	if (!attr)
-		return true;
-	*count = nla_memcpy(items, attr, room) / size;
-	return !(nla_len(attr) % size);
-}
-
-static bool read_layers(const struct nlattr *attr, struct hornet_layers *layers)
-{
-	return read_array(attr, layers->keys, sizeof(layers->keys), HORNET_KEY_LEN, &layers->count);
-}
-
-static bool read_path(const struct nlattr *attr, struct hornet_relays *path)
-{
-	return read_array(attr, path->identities, sizeof(path->identities), HORNET_ADDR_LEN,
-			  &path->count);
+	return ATTR(COOKIE) ? nla_data(ATTR(COOKIE)) : NULL;
 }
 
 /* Give a refusal its explanation. Free @session, unless a flow has @kept it. */
 static int finish(struct genl_info *info, struct hornet_session *session, int err, bool kept)
 {
 	if (err == -EEXIST)
-		NL_SET_ERR_MSG(info->extack, "a session has this id already");
+		NL_SET_ERR_MSG(info->extack, "a session has this id or handle already");
 	else if (err == -ENOBUFS)
 		NL_SET_ERR_MSG(info->extack, "the node has too many flows, circuits or links");
 	else if (err == -ECONNREFUSED)
@@ -183,29 +236,18 @@ static int finish(struct genl_info *info, struct hornet_session *session, int er
 int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
 {
 	struct hornet_session *session = read_session(node, info, true);
-	struct hornet_source *source;
 	struct hornet_flow *flow;
 	bool stream;
 	int err;
 
 	if (IS_ERR(session))
 		return PTR_ERR(session);
-	source = session->source;
-	nla_memcpy(&session->ahdr, ATTR(FORWARD_AHDR), sizeof(session->ahdr));
-	nla_memcpy(&source->backward_ahdr, ATTR(BACKWARD_AHDR), sizeof(source->backward_ahdr));
-	if (!read_layers(ATTR(FORWARD_LAYERS), &source->forward) ||
-	    !read_layers(ATTR(BACKWARD_LAYERS), &source->backward) ||
-	    !read_path(ATTR(FORWARD_PATH), &source->forward_path) ||
-	    !read_path(ATTR(BACKWARD_PATH), &source->backward_path))
-		return finish(info, session,
-			      hornet_nl_refuse(info, -EINVAL, "a key or an identity is cut short"),
-			      false);
 
 	mutex_lock(&node->flows->lock);
 	flow = requesting_flow(node, info);
 	stream = !IS_ERR(flow) && flow->stream;
 	if (stream)
-		err = hornet_stream_dial(flow, session, nla_data(ATTR(FIRST_HOP)));
+		err = hornet_stream_dial(flow, session, nla_data(ATTR(FIRST_HOP)), cookie_of(info));
 	else
 		err = PTR_ERR_OR_ZERO(flow) ?:
 		      hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), !!ATTR(KNOWN));
@@ -233,7 +275,7 @@ static int accept_datagrams(struct hornet_node *node, struct genl_info *info,
 	struct hornet_flow *flow;
 
 	flow = hornet_flow_accept(node->flows, nla_data(ATTR(TOKEN)), nla_data(ATTR(IDENTITY)),
-				  nla_get_u16(ATTR(PORT)));
+				  session->hidden, nla_get_u16(ATTR(PORT)));
 	if (IS_ERR(flow))
 		return PTR_ERR(flow);
 	/*
@@ -246,8 +288,21 @@ static int accept_datagrams(struct hornet_node *node, struct genl_info *info,
 	return hornet_session_add(flow, session, nla_data(ATTR(FIRST_HOP)), accepted->known);
 }
 
+/* With hornet_flows.lock held. */
+static int accept_stream(struct hornet_node *node, struct genl_info *info,
+			 const struct hornet_session *session)
+{
+	struct hornet_address address = { .hidden = session->hidden, .port = nla_get_u16(ATTR(PORT)) };
+
+	nla_memcpy(address.identity, ATTR(IDENTITY), sizeof(address.identity));
+	return hornet_stream_expect(node, session, &address,
+				    session->hidden ? cookie_of(info) : NULL);
+}
+
 int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 {
+	const u64 hidden = SESSION(TUNNEL) | SESSION(COOKIE) | SESSION(FORWARD_AHDR) |
+			   SESSION(BACKWARD_AHDR) | SESSION(FORWARD_LAYERS);
 	u8 type = nla_get_u8(ATTR(SOCKET_TYPE));
 	struct hornet_session *session;
 	struct accepted accepted = {};
@@ -257,17 +312,32 @@ int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 	    (type != SOCK_DGRAM && type != SOCK_STREAM))
 		return hornet_nl_refuse(info, -EPROTONOSUPPORT,
 					"only datagrams and streams are supported");
-	session = read_session(node, info, false);
+	err = ATTR(HANDLES) ? hornet_nl_require(info, hidden) : 0;
+	session = err ? ERR_PTR(err) : read_session(node, info, false);
 	if (IS_ERR(session))
 		return PTR_ERR(session);
 
 	mutex_lock(&node->flows->lock);
 	if (type == SOCK_STREAM)
-		err = hornet_stream_expect(node, session, nla_data(ATTR(IDENTITY)),
-					   nla_get_u16(ATTR(PORT)));
+		err = accept_stream(node, info, session);
 	else
 		err = accept_datagrams(node, info, session, &accepted);
 	mutex_unlock(&node->flows->lock);
 	return finish(info, session, err, type == SOCK_DGRAM) ?:
 	       hornet_nl_reply(info, fill_accepted, &accepted);
+}
+
+int hornet_nl_session_join(struct hornet_node *node, struct genl_info *info)
+{
+	struct hornet_session *session = hornet_session_alloc(true, false);
+	int err;
+
+	if (!session)
+		return -ENOMEM;
+	session->id = nla_get_u32(ATTR(ID));
+	err = read_routes(info, session) ?:
+	      hornet_ticket_join(node->circuits, session, nla_data(ATTR(FIRST_HOP)));
+	if (err == -ENOENT)
+		NL_SET_ERR_MSG(info->extack, "no stream with this id waits for its circuit");
+	return finish(info, session, err, false);
 }

@@ -40,6 +40,7 @@ static int fill_session(struct sk_buff *skb, void *object)
 	spin_lock_bh(&flow->lock);
 	full = nla_put_u32(skb, HORNET_A_SESSION_ID, session->id) || put_flow(skb, flow) ||
 	       (flow->source && nla_put_flag(skb, HORNET_A_SESSION_SOURCE)) ||
+	       (session->hidden && nla_put_u32(skb, HORNET_A_SESSION_TUNNEL, session->tunnel_id)) ||
 	       nla_put_u32(skb, HORNET_A_SESSION_EXPIRY, session->expiry) ||
 	       put_health(skb, session) ||
 	       (session->confirmed && nla_put_flag(skb, HORNET_A_SESSION_CONFIRMED)) ||
@@ -99,6 +100,8 @@ static int fill_request(struct sk_buff *skb, void *object)
 	       hornet_nl_put_relays(skb, HORNET_A_SESSION_PATH, &flow->wishes.path) ||
 	       hornet_nl_put_relays(skb, HORNET_A_SESSION_FORWARD_PATH, &flow->tried) ||
 	       nla_put_u32(skb, HORNET_A_SESSION_CAUSE, view->why) ||
+	       (flow->notes && nla_put(skb, HORNET_A_SESSION_NOTES,
+				       HORNET_MAX_NOTES * HORNET_NOTE_LEN, flow->notes)) ||
 	       (flow->active && put_health(skb, flow->active));
 	spin_unlock_bh(&flow->lock);
 	return full;
@@ -145,7 +148,9 @@ static int fill_cell(struct sk_buff *skb, void *object)
 	    nla_put(skb, HORNET_A_SESSION_CELL, sizeof(*view->cell), view->cell))
 		return -EMSGSIZE;
 	return step && (nla_put_u32(skb, HORNET_A_SESSION_EXPIRY, be32_to_cpu(step->slot.expiry)) ||
-			nla_put(skb, HORNET_A_SESSION_TAG, HORNET_TAG_LEN, step->keys.tag));
+			nla_put(skb, HORNET_A_SESSION_TAG, HORNET_TAG_LEN, step->keys.tag) ||
+			(step->slot.action.role == HORNET_ROLE_RENDEZVOUS &&
+			 nla_put_flag(skb, HORNET_A_SESSION_POINT)));
 }
 
 bool hornet_notify_reply(struct hornet_node *node, u32 id, const struct hornet_setup_cell *cell)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A hop's step on data cells. It keeps nothing per session, and answers nothing. */
 #include "relay.h"
+#include "wire/rendezvous.h"
 
 /* Decide on a cell that has been through the step. */
 static bool admit(struct hornet_relay *relay, struct hornet_filter *filter,
@@ -11,7 +12,7 @@ static bool admit(struct hornet_relay *relay, struct hornet_filter *filter,
 
 	if (unlikely(job->verdict != HORNET_OK))
 		*fault = hornet_verdict_stat(job->verdict, false);
-	else if (unlikely(job->fs.action.role == HORNET_ROLE_RELAY &&
+	else if (unlikely(job->fs.action.role != HORNET_ROLE_DELIVER &&
 			  !rcu_dereference(relay->node->settings)->relay))
 		*fault = HORNET_STAT_drop_role;
 	else if (unlikely(expiry <= READ_ONCE(svs->sv[job->sv]->floor)))
@@ -25,7 +26,21 @@ static bool admit(struct hornet_relay *relay, struct hornet_filter *filter,
 	return false;
 }
 
-void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
+/* As a rendezvous point. Without @nested, the cell has already come out of another. */
+static void unnest(struct hornet_node *node, struct sk_buff *skb, struct hornet_link *from,
+		   struct hornet_batch *nested)
+{
+	if (!nested) {
+		hornet_drop(node, skb, HORNET_STAT_drop_action);
+	} else if (!hornet_unnest(&hornet_cell(skb)->data)) {
+		hornet_drop(node, skb, HORNET_STAT_drop_damaged);
+	} else {
+		hornet_count(node, HORNET_STAT_cells_unnested);
+		hornet_batch_add(nested, skb, from);
+	}
+}
+
+static void step(struct hornet_node *node, struct hornet_batch *batch, struct hornet_batch *nested)
 {
 	const struct hornet_svs *svs = rcu_dereference(node->keys->svs);
 	struct hornet_filter *filter = rcu_dereference(node->relay->filter);
@@ -73,6 +88,10 @@ void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
 			relay->ops->deliver(node, id, skb);
 			continue;
 		}
+		if (jobs[i].fs.action.role == HORNET_ROLE_RENDEZVOUS) {
+			unnest(node, skb, batch->link[i], nested);
+			continue;
+		}
 		next = hornet_link_by_id(node->links, id);
 		if (unlikely(!next)) {
 			hornet_drop(node, skb, HORNET_STAT_drop_no_link);
@@ -83,4 +102,14 @@ void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
 	}
 	if (batch->count)
 		hornet_link_send(node->links, batch);
+}
+
+void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
+{
+	struct hornet_batch nested;
+
+	nested.count = 0;
+	step(node, batch, &nested);
+	if (unlikely(nested.count))
+		step(node, &nested, NULL);
 }

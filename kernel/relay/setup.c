@@ -66,7 +66,8 @@ static enum hornet_stat setup_check(struct hornet_relay *relay, struct hornet_se
 	if (expiry > onion->ceiling)
 		return HORNET_STAT_drop_ceiling;
 	relayed = step->slot.action.role == HORNET_ROLE_RELAY;
-	if (!(relayed ? hornet_setting(node, relay) : hornet_setting(node, server)))
+	if (step->slot.action.role == HORNET_ROLE_DELIVER ? !hornet_setting(node, server) :
+							    !hornet_setting(node, relay))
 		return HORNET_STAT_drop_role;
 
 	switch (hornet_seen_add(&relay->seen, step->keys.tag, onion->id, expiry,

@@ -90,7 +90,10 @@ static void leave_sink(struct hornet_flow *flow)
 
 static void flow_free_rcu(struct rcu_head *head)
 {
-	kfree_sensitive(container_of(head, struct hornet_flow, rcu));
+	struct hornet_flow *flow = container_of(head, struct hornet_flow, rcu);
+
+	kfree_sensitive(flow->notes);
+	kfree_sensitive(flow);
 }
 
 /* Tell a destination's source that it need not go on. */
@@ -281,34 +284,49 @@ bool hornet_is_own(struct hornet_node *node, const u8 *identity)
 	return own;
 }
 
-struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
-				       const u8 *identity, u16 port)
+/*
+ * The source chooses the token, and must not get to choose the handle. Nor may one
+ * token meet one flow under two identities, which would show that they share a node.
+ */
+static int derive_handle(struct hornet_flows *flows, const u8 *token, const u8 *identity,
+			 bool hidden, u8 handle[HORNET_ADDR_LEN])
 {
+	u8 name[HORNET_TOKEN_LEN + HORNET_ADDR_LEN + 1] = { hidden };
+
+	memcpy(name + 1, token, HORNET_TOKEN_LEN);
+	memcpy(name + 1 + HORNET_TOKEN_LEN, identity, HORNET_ADDR_LEN);
+	return hornet_hkdf(handle, HORNET_ADDR_LEN, "hornet handle", name, sizeof(name),
+			   flows->handle_secret, sizeof(flows->handle_secret));
+}
+
+struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
+				       const u8 *identity, bool hidden, u16 port)
+{
+	const struct hornet_service *service = hidden ? hornet_service_find(flows, identity) : NULL;
 	struct sockaddr_hornet peer = { .shn_kind = HORNET_ADDR_PEER };
-	struct hornet_sink *sink;
+	struct hornet_sink *sink = &flows->echo;
 	struct hornet_flow *flow;
 	int err;
 
-	if (!hornet_is_own(flows->node, identity))
+	if (hidden ? !service : !hornet_is_own(flows->node, identity))
 		return ERR_PTR(-ECONNREFUSED);
-
-	/* The source chooses the token, and must not get to choose the handle. */
-	err = hornet_hkdf(peer.shn_addr, sizeof(peer.shn_addr), "hornet handle", token,
-			  HORNET_TOKEN_LEN, flows->handle_secret, sizeof(flows->handle_secret));
+	err = derive_handle(flows, token, identity, hidden, peer.shn_addr);
 	if (err)
 		return ERR_PTR(err);
 	flow = hornet_flow_find(flows, NULL, &peer);
 	if (flow)
 		return flow->port == port && !flow->local ? flow : ERR_PTR(-ECONNREFUSED);
 
-	sink = port ? flows->ops->listener(flows->node, port, get_unaligned_le32(peer.shn_addr)) :
-		      &flows->echo;
+	if (port)
+		sink = flows->ops->listener(flows->node, hidden ? identity : NULL, port,
+					    get_unaligned_le32(peer.shn_addr));
 	if (!sink)
 		return ERR_PTR(-ECONNREFUSED);
 	flow = flow_alloc(flows, sink, false);
 	if (IS_ERR(flow))
 		return flow;
 	flow->key.peer = peer;
+	flow->service_id = service ? service->id : 0;
 	flow->port = port;
 	memcpy(flow->identity, identity, HORNET_ADDR_LEN);
 	err = flow_publish(flow);
@@ -319,7 +337,7 @@ static int join_twin(struct hornet_flow *flow)
 {
 	struct hornet_flow *twin;
 
-	twin = hornet_flow_accept(flow->flows, flow->token, flow->identity, flow->port);
+	twin = hornet_flow_accept(flow->flows, flow->token, flow->identity, false, flow->port);
 	if (IS_ERR(twin))
 		return PTR_ERR(twin);
 	twin->local = true;
@@ -395,6 +413,7 @@ int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *
 	mutex_init(&flows->lock);
 	xa_init_flags(&flows->by_id, XA_FLAGS_ALLOC1);
 	xa_init(&flows->sessions);
+	xa_init_flags(&flows->services, XA_FLAGS_ALLOC1);
 	xa_init(&flows->per_user);
 	spin_lock_init(&flows->pending_lock);
 	INIT_LIST_HEAD(&flows->pending);
@@ -411,9 +430,14 @@ int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *
 	err = hornet_replies_init(&flows->replies);
 	if (err)
 		goto free_keys;
+	err = hornet_tunnels_init(&flows->tunnels);
+	if (err)
+		goto free_replies;
 	node->flows = flows;
 	return 0;
 
+free_replies:
+	hornet_replies_destroy(&flows->replies);
 free_keys:
 	rhashtable_destroy(&flows->by_key);
 free:
@@ -424,6 +448,7 @@ free:
 void hornet_flows_stop(struct hornet_node *node)
 {
 	struct hornet_flows *flows = node->flows;
+	struct hornet_service *service;
 	struct hornet_flow *flow;
 	unsigned long id;
 
@@ -432,6 +457,9 @@ void hornet_flows_stop(struct hornet_node *node)
 		hornet_flow_end(flow);
 		cond_resched();
 	}
+	xa_for_each(&flows->services, id, service)
+		hornet_service_remove(flows, service);
+	hornet_tunnels_expire(flows, true);
 	mutex_unlock(&flows->lock);
 	cancel_work_sync(&flows->work);
 	cancel_delayed_work_sync(&flows->squeeze);
@@ -444,8 +472,10 @@ void hornet_flows_destroy(struct hornet_node *node)
 
 	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes) ||
 		atomic_read(&flows->partial_bytes));
+	hornet_tunnels_destroy(&flows->tunnels);
 	hornet_replies_destroy(&flows->replies);
 	rhashtable_destroy(&flows->by_key);
+	xa_destroy(&flows->services);
 	xa_destroy(&flows->by_id);
 	kfree_sensitive(flows);
 }

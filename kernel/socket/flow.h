@@ -4,6 +4,7 @@
 #define HORNET_FLOW_H
 
 #include "link/link.h"
+#include "wire/rendezvous.h"
 
 #define HORNET_MAX_SESSIONS		4	/* of one flow */
 
@@ -44,9 +45,9 @@ struct hornet_wishes {
 	struct hornet_relays path;
 };
 
-/* What only the source of a session has. */
+/* What only the maker of a path has: a source, or either end of a hidden session. */
 struct hornet_source {
-	struct hornet_ahdr backward_ahdr;
+	struct hornet_ahdr backward_ahdr;	/* if hidden, the other end's inner AHDR */
 	struct hornet_layers forward, backward;
 	struct hornet_relays forward_path, backward_path;
 };
@@ -61,6 +62,12 @@ struct hornet_session {
 	u8 tx_key[HORNET_KEY_LEN], rx_key[HORNET_KEY_LEN];
 	struct hornet_ahdr ahdr;	/* a destination's is set when it is confirmed */
 
+	/* It passes through a rendezvous point, and receives through a tunnel. */
+	bool hidden;
+	u32 tunnel_id;
+	u8 tx_handle[HORNET_HANDLE_LEN], rx_handle[HORNET_HANDLE_LEN];
+	struct rhash_head by_handle;
+
 	/* The flow's lock */
 	bool removed;
 	bool confirmed;		/* the destination has the way back */
@@ -71,7 +78,37 @@ struct hornet_session {
 	u64 rx_cells, tx_cells;
 
 	struct rcu_head rcu;
-	struct hornet_source source[];	/* one, at a source */
+	struct hornet_source source[];	/* one, at a source or if hidden */
+};
+
+/* Constant, but for what says otherwise. Freed by RCU. */
+struct hornet_tunnel {
+	u32 expiry;
+	time64_t ends;		/* an uptime, in case the clock steps back */
+	struct hornet_layers backward;
+	u8 gamma[HORNET_TAG_LEN];	/* of its inner AHDR, if that is published */
+	u8 echo[HORNET_HANDLE_LEN];	/* the handle of what its owner sends to itself */
+	u8 work_bits;			/* no lock */
+	struct hornet_share share;
+	struct rcu_head rcu;
+};
+
+/* Changes need hornet_flows.lock. */
+struct hornet_tunnels {
+	struct xarray by_id;
+	unsigned int count;
+	struct rhashtable handles;	/* hidden sessions, by the one that they receive */
+	struct hornet_budget introductions;
+};
+
+/* Constant: a change replaces the whole. Freed by RCU. */
+struct hornet_service {
+	u32 id;
+	u8 identity[HORNET_ADDR_LEN];
+	kuid_t uid;		/* who may serve it, besides those who may serve the node's */
+	unsigned int note_count;
+	u8 notes[HORNET_MAX_NOTES][HORNET_NOTE_LEN];
+	struct rcu_head rcu;
 };
 
 /* An outgoing flow is found by its sink and destination, an incoming one by its handle alone. */
@@ -92,6 +129,7 @@ struct hornet_flow {
 	u16 port;
 	u8 identity[HORNET_ADDR_LEN];	/* the destination's, as is the port */
 	u8 token[HORNET_TOKEN_LEN];
+	u32 service_id;			/* at a hidden service, or else zero */
 	struct hornet_wishes wishes;
 	unsigned long used;		/* jiffies, of its last message; no lock */
 
@@ -103,6 +141,7 @@ struct hornet_flow {
 	unsigned int session_count;
 	bool pinned;			/* its socket is connected, so it is never idle */
 	bool stalled;
+	bool hidden;			/* its sessions are */
 	bool opening;			/* a stream's circuit is on its way */
 	struct hornet_relays tried;	/* by the last such */
 	unsigned long stalled_at, daemon_seen, ask_after, used_seen;
@@ -121,6 +160,8 @@ struct hornet_flow {
 	unsigned int partial_count;
 	u64 rx_next;
 	u64 rx_ring[128];
+	u8 (*notes)[HORNET_NOTE_LEN];	/* the latest that a hidden service has sent */
+	unsigned int note_turn;		/* how many have been sent, or received */
 
 	struct rcu_head rcu;
 };
@@ -133,8 +174,12 @@ struct hornet_flow_ops {
 		       enum hornet_reason reason);
 	void (*session)(struct hornet_node *node, struct hornet_session *session);
 	bool (*reply)(struct hornet_node *node, u32 id, const struct hornet_setup_cell *cell);
+	/* With softirqs off. A message for the daemon has come through a tunnel. */
+	bool (*introduction)(struct hornet_node *node, u32 tunnel,
+			     const struct hornet_inner *inner);
 	/* The sink that serves @port, or NULL. @hash chooses among equals. */
-	struct hornet_sink *(*listener)(struct hornet_node *node, u16 port, u32 hash);
+	struct hornet_sink *(*listener)(struct hornet_node *node, const u8 *service, u16 port,
+					u32 hash);
 };
 
 /* The replies that this node's setups wait for. */
@@ -151,7 +196,7 @@ struct hornet_flows {
 	u8 handle_secret[32];
 
 	struct mutex lock;	/* protects changes to the tables, and their counts */
-	struct xarray by_id, sessions;
+	struct xarray by_id, sessions, services;
 	struct rhashtable by_key;
 	struct xarray per_user;	/* outgoing flows, by uid */
 	struct list_head widows;	/* local flows whose source has ended, oldest first */
@@ -171,6 +216,7 @@ struct hornet_flows {
 	struct hornet_budget requests;
 	struct hornet_share request_shares[32];	/* by a hash of the payer */
 	struct hornet_replies replies;
+	struct hornet_tunnels tunnels;
 };
 
 /* With the flow's lock held. The session that messages can go on now, or NULL. */
@@ -207,14 +253,14 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 				     const struct hornet_wishes *wishes);
 /* The incoming flow that @token names, which is made if need be. */
 struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
-				       const u8 *identity, u16 port);
+				       const u8 *identity, bool hidden, u16 port);
 /* Take a flow from its sink. It ends once its queue has been sent. */
 void hornet_flow_detach(struct hornet_flow *flow);
 void hornet_flow_end(struct hornet_flow *flow);
 void hornet_flow_fail(struct hornet_flow *flow, enum hornet_reason reason);
 
 /* session.c */
-struct hornet_session *hornet_session_alloc(bool source);
+struct hornet_session *hornet_session_alloc(bool source, bool hidden);
 u32 hornet_session_id(struct hornet_node *node);
 /* With hornet_flows.lock held. It takes @session on success. */
 int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
@@ -257,6 +303,32 @@ void hornet_reassembly_squeeze(struct work_struct *work);
 struct sk_buff *hornet_message_build(struct sk_buff_head *cells, unsigned int payload_len);
 /* How much of a message of @len bytes goes in pages. */
 unsigned int hornet_message_paged(unsigned int len);
+
+/* tunnel.c */
+int hornet_tunnels_init(struct hornet_tunnels *tunnels);
+void hornet_tunnels_destroy(struct hornet_tunnels *tunnels);
+/*
+ * With softirqs off and under RCU. Undo the layers of tunnel @id, whose session
+ * is @own at a client. Returns the session that @skb is for, or takes it.
+ */
+struct hornet_session *hornet_tunnel_receive(struct hornet_flows *flows, u32 id,
+					     struct hornet_session *own, struct sk_buff *skb);
+/* The rest need hornet_flows.lock. It takes @tunnel on success. */
+int hornet_tunnel_add(struct hornet_flows *flows, u32 id, struct hornet_tunnel *tunnel);
+bool hornet_tunnel_remove(struct hornet_flows *flows, u32 id);
+void hornet_tunnels_expire(struct hornet_flows *flows, bool all);
+int hornet_handle_add(struct hornet_flows *flows, struct hornet_session *session);
+void hornet_handle_remove(struct hornet_flows *flows, struct hornet_session *session);
+
+/* service.c */
+/* Under RCU and the flow's lock. Returns the length of the note for its source, or zero. */
+unsigned int hornet_service_note(struct hornet_flow *flow, u8 note[HORNET_NOTE_LEN]);
+/* The rest need hornet_flows.lock. */
+struct hornet_service *hornet_service_find(struct hornet_flows *flows, const u8 *identity);
+/* It takes @service on success. */
+int hornet_service_set(struct hornet_flows *flows, struct hornet_service *service);
+/* Its flows end. Its sockets stay bound. */
+void hornet_service_remove(struct hornet_flows *flows, struct hornet_service *service);
 
 /* reply.c */
 int hornet_replies_init(struct hornet_replies *replies);

@@ -15,10 +15,12 @@ static struct hlist_head *bucket(struct hornet_node *node, u16 port)
 	return &node->ports->bound[port % HORNET_PORT_BUCKETS];
 }
 
-/* Datagrams and streams have ports of their own. */
-static bool has_port(const struct hornet_sock *hsk, int type, u16 port)
+/* Datagrams and streams have ports of their own, and so has each identity. */
+static bool has_port(const struct hornet_sock *hsk, int type, const u8 *service, u16 port)
 {
-	return hsk->name.shn_port == htons(port) && hsk->inet.sk.sk_type == type;
+	return hsk->name.shn_port == htons(port) && hsk->inet.sk.sk_type == type &&
+	       hsk->hidden == !!service &&
+	       (!service || !memcmp(hsk->name.shn_addr, service, HORNET_ADDR_LEN));
 }
 
 /* Only one user's sockets share a port, or one user would get another's peers. */
@@ -31,36 +33,44 @@ static bool can_share(const struct hornet_sock *a, const struct hornet_sock *b)
 		(x->sk_reuseport && y->sk_reuseport));
 }
 
-static bool port_free(struct hornet_sock *hsk, u16 port, bool share)
+static bool port_free(struct hornet_sock *hsk, const u8 *service, u16 port, bool share)
 {
 	struct hornet_sock *other;
 
 	hlist_for_each_entry(other, bucket(hsk->node, port), of_port)
-		if (has_port(other, hsk->inet.sk.sk_type, port) &&
+		if (has_port(other, hsk->inet.sk.sk_type, service, port) &&
 		    !(share && can_share(hsk, other)))
 			return false;
 	return true;
 }
 
-static u16 ephemeral_port(struct hornet_sock *hsk)
+static u16 ephemeral_port(struct hornet_sock *hsk, const u8 *service)
 {
 	u32 start = get_random_u16();
 
 	for (u32 i = 0; i < EPHEMERAL_COUNT; i++) {
 		u16 port = EPHEMERAL_FIRST + (start + i) % EPHEMERAL_COUNT;
 
-		if (port_free(hsk, port, false))
+		if (port_free(hsk, service, port, false))
 			return port;
 	}
 	return 0;
 }
 
-static int may_serve(const struct hornet_settings *settings, const struct sockaddr_hornet *name)
+static bool is_own_name(const struct hornet_settings *settings, const struct sockaddr_hornet *name)
 {
-	if (!settings->has_identity || name->shn_kind == HORNET_ADDR_PEER ||
-	    (name->shn_kind == HORNET_ADDR_IDENTITY &&
-	     memcmp(name->shn_addr, settings->identity, HORNET_ADDR_LEN)))
+	return settings->has_identity && name->shn_kind != HORNET_ADDR_PEER &&
+	       (name->shn_kind == HORNET_ADDR_ANY ||
+		!memcmp(name->shn_addr, settings->identity, HORNET_ADDR_LEN));
+}
+
+static int may_serve(const struct hornet_settings *settings, const struct hornet_service *service,
+		     const struct sockaddr_hornet *name)
+{
+	if (!service && !is_own_name(settings, name))
 		return -EADDRNOTAVAIL;
+	if (service && uid_eq(service->uid, current_euid()))
+		return 0;
 	for (unsigned int i = 0; i < settings->uid_count; i++)
 		if (uid_eq(settings->uids[i], current_euid()))
 			return 0;
@@ -80,18 +90,24 @@ static void set_name(struct hornet_sock *hsk, const struct sockaddr_hornet *name
 
 static int serve(struct hornet_sock *hsk, struct sockaddr_hornet *name)
 {
+	const struct hornet_service *service = NULL;
 	u16 port = ntohs(name->shn_port);
+	const u8 *hidden;
 	int err;
 
+	if (name->shn_kind == HORNET_ADDR_IDENTITY)
+		service = hornet_service_find(hsk->node->flows, name->shn_addr);
 	rcu_read_lock();
-	err = may_serve(rcu_dereference(hsk->node->settings), name);
+	err = may_serve(rcu_dereference(hsk->node->settings), service, name);
 	rcu_read_unlock();
 	if (err)
 		return err;
 
-	port = port ?: ephemeral_port(hsk);
-	if (!port || !port_free(hsk, port, true))
+	hidden = service ? service->identity : NULL;
+	port = port ?: ephemeral_port(hsk, hidden);
+	if (!port || !port_free(hsk, hidden, port, true))
 		return -EADDRINUSE;
+	hsk->hidden = hidden;
 	name->shn_port = htons(port);
 	hlist_add_head(&hsk->of_port, bucket(hsk->node, port));
 	set_name(hsk, name);
@@ -115,22 +131,23 @@ int hornet_port_ensure(struct hornet_sock *hsk)
 	return hsk->name.shn_port ? 0 : serve(hsk, &any);
 }
 
-static bool listens(const struct hornet_sock *hsk, int type, u16 port)
+static bool listens(const struct hornet_sock *hsk, int type, const u8 *service, u16 port)
 {
-	if (!has_port(hsk, type, port))
+	if (!has_port(hsk, type, service, port))
 		return false;
 	return type == SOCK_DGRAM ? !hsk->connected :
 				    READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN;
 }
 
 /* The newest socket or, if it has SO_REUSEPORT, any that has. */
-struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, u16 port, u32 hash)
+struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, const u8 *service,
+				     u16 port, u32 hash)
 {
 	struct hornet_sock *hsk, *choice = NULL;
 	u32 count = 0;
 
 	hlist_for_each_entry(hsk, bucket(node, port), of_port) {
-		if (!listens(hsk, type, port))
+		if (!listens(hsk, type, service, port))
 			continue;
 		if (!hsk->inet.sk.sk_reuseport) {
 			if (!choice)
@@ -145,9 +162,10 @@ struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, u16 por
 	return choice;
 }
 
-struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash)
+struct hornet_sink *hornet_port_listener(struct hornet_node *node, const u8 *service, u16 port,
+					 u32 hash)
 {
-	struct hornet_sock *hsk = hornet_port_find(node, SOCK_DGRAM, port, hash);
+	struct hornet_sock *hsk = hornet_port_find(node, SOCK_DGRAM, service, port, hash);
 
 	return hsk ? &hsk->sink : NULL;
 }

@@ -3,6 +3,11 @@
 #include "flow.h"
 #include "window.h"
 
+struct ack {
+	__be32 damaged;
+	u8 note[HORNET_NOTE_LEN];	/* only from a hidden service */
+};
+
 void hornet_flow_deliver(struct hornet_flow *flow, struct sk_buff *skb)
 {
 	struct hornet_sink *sink = rcu_dereference(flow->sink);
@@ -26,9 +31,10 @@ static bool body_valid(const struct hornet_session *session, const struct hornet
 	case HORNET_BODY_DATA:
 		return true;
 	case HORNET_BODY_PATH:
-		return !source && len == sizeof(struct hornet_ahdr);
+		return !source && len == (session->hidden ? 0 : sizeof(struct hornet_ahdr));
 	case HORNET_BODY_ACK:
-		return source && len == sizeof(__be32);
+		return source && (len == offsetof(struct ack, note) ||
+				  (session->hidden && len == sizeof(struct ack)));
 	case HORNET_BODY_CLOSE:
 		return source && len == sizeof(__be64);
 	default:
@@ -45,7 +51,8 @@ static void control_input(struct hornet_session *session, const struct hornet_bo
 	case HORNET_BODY_PATH:
 		/* Senders read it without the lock, so it is set only once. */
 		if (!session->confirmed) {
-			memcpy(&session->ahdr, body->data, sizeof(session->ahdr));
+			if (!session->hidden)
+				memcpy(&session->ahdr, body->data, sizeof(session->ahdr));
 			session->confirmed = true;
 			WRITE_ONCE(flow->active, session);
 		}
@@ -54,6 +61,9 @@ static void control_input(struct hornet_session *session, const struct hornet_bo
 		session->confirmed = true;
 		session->unanswered = 0;
 		session->far_damaged = get_unaligned_be32(body->data);
+		if (be16_to_cpu(body->head.len) == sizeof(struct ack))
+			memcpy(flow->notes[flow->note_turn++ % HORNET_MAX_NOTES],
+			       body->data + offsetof(struct ack, note), HORNET_NOTE_LEN);
 		break;
 	case HORNET_BODY_CLOSE:
 		flow->closed = true;
@@ -96,11 +106,26 @@ static bool open_body(const struct hornet_session *session, struct hornet_body *
 	const struct hornet_crypto *crypto = hornet_crypto_begin();
 	bool intact;
 
-	if (session->flow->source)
+	if (session->flow->source && !session->hidden)
 		hornet_body_unlayer(crypto, &session->source->backward, body);
-	intact = hornet_body_open(crypto, session->rx_key, body);
+	intact = session->hidden ? hornet_inner_open(crypto, session->rx_key, body) :
+				   hornet_body_open(crypto, session->rx_key, body);
 	hornet_crypto_end(crypto);
 	return intact;
+}
+
+static noinline_for_stack void send_ack(struct hornet_session *session)
+{
+	unsigned int len = offsetof(struct ack, note);
+	struct hornet_flow *flow = session->flow;
+	struct ack ack;
+
+	spin_lock(&flow->lock);
+	ack.damaged = cpu_to_be32(session->damaged);
+	if (session->hidden)
+		len += hornet_service_note(flow, ack.note);
+	spin_unlock(&flow->lock);
+	hornet_session_send(session, HORNET_BODY_ACK, &ack, len);
 }
 
 void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *skb)
@@ -110,14 +135,13 @@ void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *sk
 	struct sk_buff_head cells;
 	struct hornet_flow *flow;
 	enum hornet_stat fault;
-	__be32 damaged;
 	bool intact;
 	u8 type;
 
-	if (!session) {
-		hornet_drop(node, skb, HORNET_STAT_drop_no_session);
+	if (!session || session->hidden)
+		session = hornet_tunnel_receive(node->flows, id, session, skb);
+	if (!session)
 		return;
-	}
 	flow = session->flow;
 	intact = open_body(session, body);
 	type = body->head.type;
@@ -133,11 +157,10 @@ void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *sk
 		control_input(session, body);
 		consume_skb(skb);
 	}
-	damaged = cpu_to_be32(session->damaged);
 	spin_unlock(&flow->lock);
 
 	if (type == HORNET_BODY_PATH)
-		hornet_session_send(session, HORNET_BODY_ACK, &damaged, sizeof(damaged));
+		send_ack(session);
 	if (skb_queue_empty(&cells))
 		return;
 	skb = hornet_message_build(&cells, session->payload_len);

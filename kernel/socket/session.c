@@ -2,13 +2,15 @@
 /* The life of sessions. All but allocation happens under hornet_flows.lock. */
 #include "flow.h"
 
-struct hornet_session *hornet_session_alloc(bool source)
+struct hornet_session *hornet_session_alloc(bool source, bool hidden)
 {
 	struct hornet_session *session;
 
-	session = kzalloc(struct_size(session, source, source ? 1 : 0), GFP_KERNEL);
-	if (session)
-		session->payload_len = HORNET_BODY_DATA_LEN;
+	session = kzalloc(struct_size(session, source, source || hidden ? 1 : 0), GFP_KERNEL);
+	if (!session)
+		return NULL;
+	session->hidden = hidden;
+	session->payload_len = hidden ? HORNET_INNER_DATA_LEN : HORNET_BODY_DATA_LEN;
 	return session;
 }
 
@@ -29,6 +31,10 @@ void hornet_session_remove(struct hornet_session *session)
 	struct hornet_session *other;
 
 	xa_erase(&flow->flows->sessions, session->id);
+	if (session->hidden && flow->source)
+		hornet_tunnel_remove(flow->flows, session->tunnel_id);
+	else if (session->hidden)
+		hornet_handle_remove(flow->flows, session);
 	list_del(&session->list);
 	flow->session_count--;
 	flow->flows->session_count--;
@@ -69,6 +75,22 @@ static void start_afresh(struct hornet_flow *flow)
 	spin_unlock_bh(&flow->lock);
 }
 
+/* The last step that can fail: once a service has its handle, cells find the session. */
+static int add_hidden(struct hornet_flow *flow, struct hornet_session *session)
+{
+	typeof(flow->notes) notes;
+
+	if (!flow->source)
+		return hornet_handle_add(flow->flows, session);
+	if (flow->notes)
+		return 0;
+	notes = kcalloc(HORNET_MAX_NOTES, HORNET_NOTE_LEN, GFP_KERNEL);
+	spin_lock_bh(&flow->lock);
+	flow->notes = notes;
+	spin_unlock_bh(&flow->lock);
+	return notes ? 0 : -ENOMEM;
+}
+
 int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 		       const u8 *first_hop, bool known)
 {
@@ -85,9 +107,16 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 	err = xa_insert(&flows->sessions, session->id, NULL, GFP_KERNEL);
 	if (err)
 		return err == -EBUSY ? -EEXIST : err;
+	err = session->hidden ? add_hidden(flow, session) : 0;
+	if (err) {
+		xa_erase(&flows->sessions, session->id);
+		return err;
+	}
 
-	if (flow->source && !known)
+	/* The cells of one message must all have the same size. */
+	if (flow->source && (!known || flow->hidden != session->hidden))
 		start_afresh(flow);
+	flow->hidden = session->hidden;
 	if (flow->session_count == HORNET_MAX_SESSIONS)
 		remove_oldest(flow);
 	list_add_tail(&session->list, &flow->sessions);

@@ -23,6 +23,7 @@ struct hornet_sock {
 	struct list_head of_node;
 	struct hlist_node of_port;
 	bool bound;
+	bool hidden;		/* it serves a service's identity, and not the node's */
 	struct hornet_wishes wishes;
 
 	spinlock_t name_lock;	/* writers of the rest hold it too */
@@ -84,9 +85,14 @@ void hornet_ports_destroy(struct hornet_node *node);
 int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name);
 /* Give @hsk a port to serve, unless it has one. */
 int hornet_port_ensure(struct hornet_sock *hsk);
-/* The socket of this type that serves @port, or NULL. @hash chooses among equals. */
-struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, u16 port, u32 hash);
-struct hornet_sink *hornet_port_listener(struct hornet_node *node, u16 port, u32 hash);
+/*
+ * The socket of this type that serves @port, of a hidden @service or else of the
+ * node, or NULL. @hash chooses among equals.
+ */
+struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, const u8 *service,
+				     u16 port, u32 hash);
+struct hornet_sink *hornet_port_listener(struct hornet_node *node, const u8 *service, u16 port,
+					 u32 hash);
 
 /* datagram.c */
 extern const struct hornet_sink_ops hornet_datagram_sink_ops;

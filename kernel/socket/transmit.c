@@ -13,8 +13,13 @@ static void wrap_cell(const struct hornet_crypto *crypto, const struct hornet_se
 {
 	cell->chdr = hornet_chdr(HORNET_CELL_DATA, 0);
 	cell->ahdr = session->ahdr;
-	hornet_body_seal(crypto, session->tx_key, head, &cell->body);
-	if (session->flow->source)
+	if (session->hidden) {
+		hornet_inner_seal(crypto, session->tx_key, head, &cell->body);
+		hornet_nest(&cell->body, &session->source->backward_ahdr, session->tx_handle);
+	} else {
+		hornet_body_seal(crypto, session->tx_key, head, &cell->body);
+	}
+	if (session->flow->source || session->hidden)
 		hornet_body_unlayer(crypto, &session->source->forward, &cell->body);
 }
 
@@ -58,8 +63,9 @@ void hornet_session_send_path(struct hornet_session *session)
 	session->asked_at = jiffies;
 	session->sent_data = false;
 	spin_unlock_bh(&session->flow->lock);
+	/* A hidden service has the way back from the handshake. */
 	hornet_session_send(session, HORNET_BODY_PATH, &session->source->backward_ahdr,
-			    sizeof(session->source->backward_ahdr));
+			    session->hidden ? 0 : sizeof(session->source->backward_ahdr));
 }
 
 static unsigned int cell_count(const struct hornet_session *session, const struct sk_buff *message)

@@ -180,6 +180,9 @@ void hornet_flows_tick(struct hornet_node *node)
 	struct hornet_flow *flow;
 
 	hornet_replies_expire(&flows->replies, false);
+	mutex_lock(&flows->lock);
+	hornet_tunnels_expire(flows, false);
+	mutex_unlock(&flows->lock);
 	for (unsigned long id = 0;; id++) {
 		mutex_lock(&flows->lock);
 		flow = xa_find(&flows->by_id, &id, ULONG_MAX, XA_PRESENT);

@@ -59,7 +59,10 @@ static void fill_slot(struct hornet_slot *slot, const struct hornet_path *path, 
 
 	slot->expiry = cpu_to_be32(expiry);
 	slot->action.flags = path->circuit ? HORNET_FLAG_CIRCUIT : 0;
-	slot->action.role = last ? HORNET_ROLE_DELIVER : HORNET_ROLE_RELAY;
+	if (last)
+		slot->action.role = path->point ? HORNET_ROLE_RENDEZVOUS : HORNET_ROLE_DELIVER;
+	else
+		slot->action.role = HORNET_ROLE_RELAY;
 	memset(slot->zero, 0, sizeof(slot->zero));
 	if (!last)
 		memcpy(slot->next_node, path->hops[i + 1].node_id, HORNET_NODE_ID_LEN);

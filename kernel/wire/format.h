@@ -266,8 +266,8 @@ static inline u32 hornet_expiry_at(u32 now)
 static inline enum hornet_verdict hornet_check_hop(struct hornet_action action, u8 flags,
 						   u32 expiry, u32 now)
 {
-	if (action.flags != flags ||
-	    (action.role != HORNET_ROLE_RELAY && action.role != HORNET_ROLE_DELIVER))
+	if (action.flags != flags || action.role < HORNET_ROLE_RELAY ||
+	    action.role > HORNET_ROLE_RENDEZVOUS)
 		return HORNET_BAD_ACTION;
 	if (expiry <= now)
 		return HORNET_EXPIRED;

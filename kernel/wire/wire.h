@@ -131,6 +131,7 @@ struct hornet_path {
 	unsigned int count;
 	struct hornet_hop hops[HORNET_MAX_HOPS];
 	bool circuit;		/* a forward path for a circuit, and not for data cells */
+	bool point;		/* a forward path whose last hop is a rendezvous point */
 };
 
 /* What a source keeps between sending a setup and getting the reply. */

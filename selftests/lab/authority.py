@@ -3,7 +3,7 @@
 
 import json
 import urllib.request
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -50,15 +50,25 @@ def listed(node: Node) -> set[str]:
     return {relay["nickname"] for relay in node.json("directory", "relays") if "bandwidth" in relay}
 
 
+def wait_for_consensus(node: Node, condition: Callable[[Node], bool], what: str) -> None:
+    """Have the node fetch one after another, until the condition holds."""
+
+    def holds() -> bool:
+        if not condition(node):
+            node.cli("directory", "update", check=False)
+        return condition(node)
+
+    ktap.wait_for(holds, f"{node.name} to list {what}", timeout=3 * ktap.PATIENCE, pause=1)
+
+
 def wait_for_relays(node: Node, names: Collection[str]) -> None:
     """Until its consensus lists just those."""
+    wait_for_consensus(node, lambda node: listed(node) == set(names), " ".join(names))
 
-    def current() -> bool:
-        if listed(node) != set(names):
-            node.cli("directory", "update", check=False)
-        return listed(node) == set(names)
 
-    ktap.wait_for(current, f"{node.name} to list {' '.join(names)}", timeout=3 * ktap.PATIENCE, pause=1)
+def wait_for_members(nodes: Iterable[Node], count: int) -> None:
+    for node in nodes:
+        wait_for_consensus(node, lambda node: len(node.json("network", "members")) == count, f"{count} members")
 
 
 def founded(*names: str, closed: bool = False, prefix: str | None = None) -> Lab:
@@ -80,8 +90,7 @@ def founded(*names: str, closed: bool = False, prefix: str | None = None) -> Lab
         for node in clients:
             join(node, invite(founder, "client"))
         if closed:
-            members = len(names)
-            ktap.wait_for(lambda: all(len(node.json("network", "members")) == members for node in lab), "the members")
+            wait_for_members(lab, len(names))
         for node in others:
             wait_for_relays(node, relays)
         on_failure.pop_all()

@@ -71,8 +71,22 @@ int acceptor_start(struct acceptor *acceptor, struct event_base *base)
 	return 0;
 }
 
+void acceptor_stop(struct acceptor *acceptor)
+{
+	if (acceptor->readable)
+		event_free(acceptor->readable);
+	if (acceptor->retry)
+		event_free(acceptor->retry);
+	acceptor->readable = NULL;
+	acceptor->retry = NULL;
+	if (acceptor->fd >= 0)
+		close(acceptor->fd);
+	acceptor->fd = -1;
+}
+
 void acceptor_release(struct acceptor *acceptor)
 {
 	acceptor->count--;
-	resume(acceptor);
+	if (acceptor->readable)
+		resume(acceptor);
 }

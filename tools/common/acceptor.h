@@ -27,6 +27,8 @@ struct acceptor {
 };
 
 int acceptor_start(struct acceptor *acceptor, struct event_base *base);
+/* Close its socket. Its connections go on, and must still be released. */
+void acceptor_stop(struct acceptor *acceptor);
 /* Call it once for each connection, when its descriptors have been closed. */
 void acceptor_release(struct acceptor *acceptor);
 

@@ -7,6 +7,7 @@
 #define PATH_CONSENSUS		"/v1/consensus"
 #define PATH_DESCRIPTOR		"/v1/descriptor"
 #define PATH_MEMBER		"/v1/member"
+#define PATH_NAME		"/v1/name"
 #define PATH_NODE		"/v1/node"
 #define PATH_RECORD		"/v1/record"
 #define PATH_REVOCATION		"/v1/revocation"
@@ -31,9 +32,11 @@
 #define STATUS_NOT_YET		503
 #define STATUS_FULL		507
 
-/* The first byte of what PATH_RECORD gives. */
+/* The first byte of what PATH_RECORD and PATH_NAME give. */
 enum record_kind {
 	RECORD_DESCRIPTOR = 1,
+	RECORD_SERVICE,
+	RECORD_NAME,
 };
 
 #endif

@@ -10,5 +10,8 @@
 
 /* False if @identity is no key. */
 bool blind_key(u8 blinded[KEY_LEN], const u8 identity[IDENTITY_LEN], s64 time);
+/* As signature_make(), under that key. */
+void blind_sign(u8 signature[SIGNATURE_LEN], const char *label, const void *data, size_t len,
+		const struct signing_key *identity, s64 time);
 
 #endif

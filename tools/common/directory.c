@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "directory.h"
 
@@ -104,30 +101,6 @@ void directory_free(struct directory *directory)
 	bytes_free(&directory->revoked);
 	bytes_free(&directory->members);
 	memset(directory, 0, sizeof(*directory));
-}
-
-int directory_walk(const struct folder *folder, void (*visit)(const char *name, void *data),
-		   void *data, struct error *err)
-{
-	int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-	struct dirent *entry;
-
-	if (!dir) {
-		int ret = error_errno(err, folder->path);
-
-		if (fd >= 0)
-			close(fd);
-		return ret;
-	}
-	while ((entry = readdir(dir))) {
-		const char *suffix = strrchr(entry->d_name, '.');
-
-		if (entry->d_name[0] != '.' && suffix && !strcasecmp(suffix, DESCRIPTOR_SUFFIX))
-			visit(entry->d_name, data);
-	}
-	closedir(dir);
-	return 0;
 }
 
 struct load {
@@ -250,7 +223,7 @@ int directory_load(struct directory *directory, const struct folder *folder,
 	if (network && !load_lists(&load.new, network))
 		ret = error_set(err, -ENOMEM, "out of memory");
 	if (!ret && folder)
-		ret = directory_walk(folder, load_file, &load, err);
+		ret = folder_walk(folder, DESCRIPTOR_SUFFIX, load_file, &load, err);
 	if (!ret && network)
 		load_consensus(&load, &network->consensus);
 	if (!ret && directory_seal(&load.new))
@@ -293,7 +266,7 @@ u64 directory_fingerprint(const struct folder *folder)
 	struct fingerprint fingerprint = { .folder = folder };
 	struct error err;
 
-	directory_walk(folder, fingerprint_file, &fingerprint, &err);
+	folder_walk(folder, DESCRIPTOR_SUFFIX, fingerprint_file, &fingerprint, &err);
 	return fingerprint.sum;
 }
 
@@ -318,13 +291,17 @@ bool directory_revokes(const struct directory *directory, const u8 *identity)
 	return revokes_key(directory, identity, identity);
 }
 
+bool directory_revokes_certificate(const struct directory *directory,
+				   const struct certificate *certificate)
+{
+	return directory_revokes(directory, certificate->identity) ||
+	       revokes_key(directory, certificate->identity, certificate->signing_key);
+}
+
 bool directory_revokes_node(const struct directory *directory, const struct descriptor *node)
 {
-	const u8 *identity = descriptor_identity(node);
-
-	return directory_revokes(directory, identity) ||
-	       revokes_key(directory, identity, node->certificate.signing_key) ||
-	       revokes_key(directory, identity, node->link_key);
+	return directory_revokes_certificate(directory, &node->certificate) ||
+	       revokes_key(directory, descriptor_identity(node), node->link_key);
 }
 
 struct acquaintance *directory_acquaintance(const struct directory *directory, const u8 *identity)

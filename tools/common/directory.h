@@ -41,9 +41,6 @@ int directory_load(struct directory *directory, const struct folder *folder,
 		   const struct network *network, void (*skip)(const char *why), struct error *err);
 /* A value that changes when a descriptor in the folder does. */
 u64 directory_fingerprint(const struct folder *folder);
-/* Call @visit with the name of each descriptor file. */
-int directory_walk(const struct folder *folder, void (*visit)(const char *name, void *data),
-		   void *data, struct error *err);
 
 const struct descriptor *directory_find(const struct directory *directory, const u8 *identity);
 const struct descriptor *directory_find_node_id(const struct directory *directory,
@@ -59,6 +56,8 @@ struct acquaintance *directory_acquaintance(const struct directory *directory, c
 bool directory_revokes(const struct directory *directory, const u8 *identity);
 /* Or its signing key or its link key. */
 bool directory_revokes_node(const struct directory *directory, const struct descriptor *node);
+bool directory_revokes_certificate(const struct directory *directory,
+				   const struct certificate *certificate);
 /* Whether a link may be made with it. */
 bool directory_admits(const struct directory *directory, const u8 *node_id);
 

@@ -336,7 +336,7 @@ struct fetch *fetch_start(const struct asker *asker, const struct seat *seat,
 		.asker = asker, .seat = *seat, .question = *question, .done = done, .data = data,
 		.event = evtimer_new(asker->base, begin, fetch),
 		.fd = -1,
-		.bits = question->body ? WORK_BITS_WRITE : WORK_BITS_READ,
+		.bits = question->work_bits ?: question->body ? WORK_BITS_WRITE : WORK_BITS_READ,
 		.deadline_ms = monotonic_ms() + DEADLINE_MS,
 	};
 	bytes_add(&fetch->body, question->body, question->len);

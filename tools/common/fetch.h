@@ -26,6 +26,7 @@ struct question {
 	size_t len;
 	size_t limit;		/* of the answer */
 	bool anonymous;
+	unsigned int work_bits;	/* if it takes more than the usual */
 	bool identified;	/* even a GET in an open network */
 };
 

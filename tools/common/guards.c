@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "guards.h"
 
+struct tenure {
+	unsigned int wanted;
+	s64 min, max, unlisted_max;
+};
+
 bool guards_from_json(json_t *root, void *object)
 {
 	json_t *list = json_object_get(root, "guards");
@@ -23,7 +28,8 @@ bool guards_from_json(json_t *root, void *object)
 	return true;
 }
 
-int guards_save(const struct guards *guards, const struct folder *folder, struct error *err)
+int guards_save(const struct guards *guards, const struct folder *folder, const char *name,
+		struct error *err)
 {
 	json_t *list = json_array();
 
@@ -40,7 +46,7 @@ int guards_save(const struct guards *guards, const struct folder *folder, struct
 			list = NULL;
 		}
 	}
-	return store_save(folder, GUARDS_FILE, json_pack("{so}", "guards", list), 0600, err);
+	return store_save(folder, name, json_pack("{so}", "guards", list), 0600, err);
 }
 
 struct guard *guards_find(struct guards *guards, const u8 *identity)
@@ -51,7 +57,8 @@ struct guard *guards_find(struct guards *guards, const u8 *identity)
 	return NULL;
 }
 
-static bool retire(struct guards *guards, const struct directory *directory, s64 now)
+static bool retire(struct guards *guards, const struct tenure *tenure,
+		   const struct directory *directory, s64 now)
 {
 	unsigned int kept = 0;
 	bool changed = false;
@@ -68,7 +75,7 @@ static bool retire(struct guards *guards, const struct directory *directory, s64
 			guard.unlisted = listed ? 0 : now;
 			changed = true;
 		}
-		if (now >= guard.retires || (!listed && now - guard.unlisted >= GUARD_UNLISTED_MAX))
+		if (now >= guard.retires || (!listed && now - guard.unlisted >= tenure->unlisted_max))
 			changed = true;
 		else
 			guards->list[kept++] = guard;
@@ -77,8 +84,8 @@ static bool retire(struct guards *guards, const struct directory *directory, s64
 	return changed;
 }
 
-static bool recruit(struct guards *guards, const struct directory *directory, const u8 *self,
-		    s64 now)
+static bool recruit(struct guards *guards, const struct tenure *tenure,
+		    const struct directory *directory, const u8 *self, s64 now)
 {
 	const struct descriptor *choice = NULL;
 	struct guard *guard;
@@ -101,25 +108,44 @@ static bool recruit(struct guards *guards, const struct directory *directory, co
 	guard = &guards->list[guards->count++];
 	*guard = (struct guard) {
 		.added = now,
-		.retires = now + GUARD_LIFETIME_MIN +
-			   randombytes_uniform(GUARD_LIFETIME_MAX - GUARD_LIFETIME_MIN),
+		.retires = now + tenure->min + randombytes_uniform(tenure->max - tenure->min),
 	};
 	memcpy(guard->identity, descriptor_identity(choice), IDENTITY_LEN);
 	return true;
 }
 
-bool guards_update(struct guards *guards, const struct directory *directory, const u8 *self,
-		   s64 now)
+static bool update(struct guards *guards, const struct tenure *tenure,
+		   const struct directory *directory, const u8 *self, s64 now)
 {
 	bool changed;
 
 	/* A wrong clock or an emptied folder says nothing about the guards. */
 	if (!directory_relays(directory, self, now))
 		return false;
-	changed = retire(guards, directory, now);
-	while (guards->count < GUARDS_WANTED && recruit(guards, directory, self, now))
+	changed = retire(guards, tenure, directory, now);
+	while (guards->count < tenure->wanted && recruit(guards, tenure, directory, self, now))
 		changed = true;
 	return changed;
+}
+
+bool guards_update(struct guards *guards, const struct directory *directory, const u8 *self,
+		   s64 now)
+{
+	static const struct tenure tenure = {
+		GUARDS_WANTED, GUARD_LIFETIME_MIN, GUARD_LIFETIME_MAX, GUARD_UNLISTED_MAX
+	};
+
+	return update(guards, &tenure, directory, self, now);
+}
+
+bool seconds_update(struct guards *seconds, const struct directory *directory, const u8 *self,
+		    s64 now)
+{
+	static const struct tenure tenure = {
+		SECONDS_WANTED, SECOND_LIFETIME_MIN, SECOND_LIFETIME_MAX, 0
+	};
+
+	return update(seconds, &tenure, directory, self, now);
 }
 
 void guards_fix(struct guards *guards, const struct config *config,

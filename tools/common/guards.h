@@ -14,6 +14,12 @@
 #define GUARD_LIFETIME_MAX	(120 * DAY)
 #define GUARD_UNLISTED_MAX	(30 * DAY)
 
+/* A hidden service's second relays, which its clients could otherwise make it draw at will. */
+#define SECONDS_FILE		"second-relays.json"
+#define SECONDS_WANTED		4
+#define SECOND_LIFETIME_MIN	DAY
+#define SECOND_LIFETIME_MAX	(12 * DAY)
+
 struct guard {
 	u8 identity[IDENTITY_LEN];
 	s64 added, retires;
@@ -30,11 +36,15 @@ struct guards {
 };
 
 store_parser guards_from_json;
-int guards_save(const struct guards *guards, const struct folder *folder, struct error *err);
+int guards_save(const struct guards *guards, const struct folder *folder, const char *name,
+		struct error *err);
 
 /* Retire guards and fill their places. True if the set must be saved. */
 bool guards_update(struct guards *guards, const struct directory *directory, const u8 *self,
 		   s64 now);
+/* Likewise for second relays. One that is unlisted goes at once. */
+bool seconds_update(struct guards *seconds, const struct directory *directory, const u8 *self,
+		    s64 now);
 /* Make the set the configured guards, as far as they are known. */
 void guards_fix(struct guards *guards, const struct config *config,
 		const struct directory *directory, const u8 *self);

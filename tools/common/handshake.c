@@ -4,6 +4,8 @@
 #define LINK_LABEL	"hornet-v1 link"
 #define MAC_LABEL	"hornet-v1 link mac"
 #define SESSION_LABEL	"hornet-v1 session"
+#define MEETING_LABEL	"hornet-v1 rendezvous"
+#define HIDDEN_LABEL	"hornet-v1 hidden"
 
 /* Initiations in a second: beyond these, cookies are needed; then puzzles; then none gets in. */
 #define LOAD_COOKIES	64
@@ -22,6 +24,12 @@ struct session_prologue {
 	u8 identity[IDENTITY_LEN];
 	__be32 expiry;
 	u8 tag[HORNET_TAG_LEN];
+} __packed;
+
+struct meeting_prologue {
+	char label[sizeof(MEETING_LABEL) - 1];
+	u8 identity[IDENTITY_LEN];
+	struct hornet_ahdr ahdr;
 } __packed;
 
 bool handshake_header_valid(const struct handshake *packet)
@@ -211,4 +219,60 @@ bool session_respond(struct noise *noise, const struct session_binding *binding,
 
 	noise_responder(noise, NOISE_NK, &prologue, sizeof(prologue), noise_key);
 	return read_first(noise, noise1, hello, sizeof(*hello));
+}
+
+static struct meeting_prologue meeting_prologue(const u8 *service, const struct note *note)
+{
+	struct meeting_prologue prologue = { .ahdr = note->ahdr };
+
+	memcpy(prologue.label, MEETING_LABEL, sizeof(prologue.label));
+	memcpy(prologue.identity, service, sizeof(prologue.identity));
+	return prologue;
+}
+
+bool introduction_initiate(struct noise *noise, const u8 *service, const struct note *note,
+			   const struct introduction *introduction, struct hornet_inner *inner)
+{
+	struct meeting_prologue prologue = meeting_prologue(service, note);
+
+	memset(inner, 0, sizeof(*inner));
+	noise_initiator(noise, NOISE_NK, &prologue, sizeof(prologue), NULL, note->noise_key);
+	return write_first(noise, introduction, sizeof(*introduction), inner->message);
+}
+
+bool introduction_respond(struct noise *noise, const u8 *service, const struct note *note,
+			  const struct keypair *noise_key, const struct hornet_inner *inner,
+			  struct introduction *introduction)
+{
+	struct meeting_prologue prologue = meeting_prologue(service, note);
+
+	noise_responder(noise, NOISE_NK, &prologue, sizeof(prologue), noise_key);
+	return read_first(noise, inner->message, introduction, sizeof(*introduction));
+}
+
+static bool derive_direction(u8 *key, u8 *handle, const u8 *split, const u8 *cookie)
+{
+	u8 both[HORNET_KEY_LEN + HORNET_HANDLE_LEN];
+	bool ok = !hornet_hkdf(both, sizeof(both), HIDDEN_LABEL, split, NOISE_HASH_LEN, cookie,
+			       HORNET_COOKIE_LEN);
+
+	memcpy(key, both, HORNET_KEY_LEN);
+	memcpy(handle, both + HORNET_KEY_LEN, HORNET_HANDLE_LEN);
+	explicit_bzero(both, sizeof(both));
+	return ok;
+}
+
+bool introduction_split(const struct noise *noise, const u8 *cookie, bool client,
+			struct hidden_keys *keys)
+{
+	struct noise_keys split;
+	bool ok;
+
+	noise_split(noise, &split);
+	ok = derive_direction(keys->tx, keys->handles[0], client ? split.initiator : split.responder,
+			      cookie) &&
+	     derive_direction(keys->rx, keys->handles[1], client ? split.responder : split.initiator,
+			      cookie);
+	explicit_bzero(&split, sizeof(split));
+	return ok;
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The link handshake and the end-to-end one, as functions on bytes. */
+/* The link handshake and the end-to-end ones, as functions on bytes. */
 #ifndef HORNET_COMMON_HANDSHAKE_H
 #define HORNET_COMMON_HANDSHAKE_H
 
 #include "noise.h"
+#include "record.h"
 
 #define COOKIE_LEN	16
 #define MAC_LEN		16
@@ -82,6 +83,14 @@ enum session_status {
 	SESSION_UNSUPPORTED,
 };
 
+/* Why a flow fails, for a status other than SESSION_ACCEPTED. */
+static inline enum hornet_reason session_reason(u8 status, bool stream)
+{
+	if (status == SESSION_UNSUPPORTED && stream)
+		return HORNET_REASON_NO_STREAMS;
+	return status == SESSION_BUSY ? HORNET_REASON_BUSY : HORNET_REASON_REFUSED;
+}
+
 #define SESSION_FLAG_KNOWN	0x01
 
 struct session_answer {
@@ -104,5 +113,39 @@ bool session_initiate(struct noise *noise, const struct session_binding *binding
 bool session_respond(struct noise *noise, const struct session_binding *binding,
 		     const struct keypair *noise_key, const u8 *noise1,
 		     struct session_hello *hello);
+
+/* What a client tells a hidden service, through a point. */
+struct introduction {
+	u8 protocol, socket_type;
+	__be16 port;
+	u8 token[HORNET_TOKEN_LEN];
+	__be32 expiry;			/* of the session: the earlier of both tunnels' */
+	u8 cookie[HORNET_COOKIE_LEN];
+	struct hornet_ahdr ahdr;	/* the client's inner one */
+	u8 pad[224];
+} __packed;
+
+struct introduction_answer {
+	u8 status, flags;
+	u8 pad[606];
+};
+
+static_assert(sizeof(struct introduction) + NOISE_OVERHEAD + sizeof(__be64) == HORNET_MESSAGE_LEN);
+static_assert(sizeof(struct introduction_answer) + NOISE_OVERHEAD == HORNET_MESSAGE_LEN);
+
+/* Each direction has its own, and the handles lie as the kernel takes them. */
+struct hidden_keys {
+	u8 tx[HORNET_KEY_LEN], rx[HORNET_KEY_LEN];
+	u8 handles[2][HORNET_HANDLE_LEN];
+};
+
+/* The solution and the handle are left zero. */
+bool introduction_initiate(struct noise *noise, const u8 *service, const struct note *note,
+			   const struct introduction *introduction, struct hornet_inner *inner);
+bool introduction_respond(struct noise *noise, const u8 *service, const struct note *note,
+			  const struct keypair *noise_key, const struct hornet_inner *inner,
+			  struct introduction *introduction);
+bool introduction_split(const struct noise *noise, const u8 *cookie, bool client,
+			struct hidden_keys *keys);
 
 #endif

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -7,15 +6,15 @@
 #include <unistd.h>
 
 #include "layout.h"
+#include "lib/internal.h"
 
 #define NETNS_FOLDER	"/run/netns"
 
-static bool same_file(int folder, const char *name, const struct stat *other)
+static bool same_file(const char *path, const struct stat *other)
 {
 	struct stat info;
 
-	return !fstatat(folder, name, &info, 0) && info.st_dev == other->st_dev &&
-	       info.st_ino == other->st_ino;
+	return !stat(path, &info) && info.st_dev == other->st_dev && info.st_ino == other->st_ino;
 }
 
 static int enter(const char *netns, struct error *err)
@@ -29,7 +28,7 @@ static int enter(const char *netns, struct error *err)
 	snprintf(path, sizeof(path), NETNS_FOLDER "/%s", netns);
 
 	/* Staying where one is needs no privilege. */
-	if (!stat("/proc/self/ns/net", &own) && same_file(AT_FDCWD, path, &own))
+	if (!stat("/proc/self/ns/net", &own) && same_file(path, &own))
 		return 0;
 
 	fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -44,22 +43,6 @@ static int enter(const char *netns, struct error *err)
 		      error_set(err, -EPERM, "entering a namespace needs root; try sudo");
 	close(fd);
 	return ret;
-}
-
-static void identify(struct layout *layout)
-{
-	DIR *dir = opendir(NETNS_FOLDER);
-	int fd = dir ? dirfd(dir) : -1;
-	struct dirent *entry;
-	struct stat own;
-
-	if (!dir)
-		return;
-	if (fd >= 0 && !stat("/proc/self/ns/net", &own))
-		while (!*layout->netns && (entry = readdir(dir)))
-			if (same_file(fd, entry->d_name, &own))
-				snprintf(layout->netns, sizeof(layout->netns), "%s", entry->d_name);
-	closedir(dir);
 }
 
 static void place(char path[LAYOUT_PATH_MAX], const char *root, const char *netns,
@@ -81,7 +64,7 @@ int layout_init(struct layout *layout, const char *netns, struct error *err)
 			return ret;
 		snprintf(layout->netns, sizeof(layout->netns), "%s", netns);
 	} else {
-		identify(layout);
+		hornet_netns_name(layout->netns);
 	}
 
 	memcpy(name, layout->netns, sizeof(name));

@@ -64,6 +64,11 @@ struct relay_list {
 
 void nl_relays(const struct nl_message *message, int type, struct relay_list *list);
 
+static inline void nl_put_relays(struct nlmsghdr *request, int type, const struct relay_list *list)
+{
+	mnl_attr_put(request, type, list->count * sizeof(list->identities[0]), list->identities);
+}
+
 static inline bool nl_has(const struct nl_message *message, int type)
 {
 	return message->attrs[type];

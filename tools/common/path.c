@@ -90,7 +90,9 @@ static unsigned int cost_of(const struct path_rules *rules, const struct descrip
 {
 	unsigned int cost = 0, at;
 
-	if (!is_candidate(rules, relay) || !descriptor_onion_key(relay, rules->now))
+	if (!is_candidate(rules, relay) || !descriptor_onion_key(relay, rules->now) ||
+	    (count == 1 && rules->seconds &&
+	     !guards_find(rules->seconds, descriptor_identity(relay))))
 		return UINT_MAX;
 	for (unsigned int i = 0; i < count; i++) {
 		if (relay == chosen[i])
@@ -162,6 +164,26 @@ bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
 	}
 	path->count = length;
 	return true;
+}
+
+/* Only from the consensus, since clients must know it too. */
+const struct descriptor *path_choose_point(const struct path_rules *rules,
+					   const struct relay_list *taken)
+{
+	const struct descriptor *choice = NULL;
+	u64 total = 0;
+
+	for (size_t i = 0; i < rules->directory->count; i++) {
+		const struct descriptor *relay = &rules->directory->nodes[i];
+
+		if (!relay->weight || !is_candidate(rules, relay) ||
+		    contains(taken, taken->count, descriptor_identity(relay)))
+			continue;
+		total += relay->weight;
+		if (random_below(total) < relay->weight)
+			choice = relay;
+	}
+	return choice;
 }
 
 bool path_usable(const struct path_rules *rules, const struct relay_list *path)

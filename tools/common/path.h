@@ -3,7 +3,7 @@
 #ifndef HORNET_COMMON_PATH_H
 #define HORNET_COMMON_PATH_H
 
-#include "directory.h"
+#include "guards.h"
 #include "netlink.h"
 
 #define SUSPECTS_MAX	128
@@ -27,6 +27,7 @@ struct path_rules {
 	const u8 *self;
 	s64 now;
 	bool circuit;		/* only relays that take circuits will do */
+	struct guards *seconds;	/* if set, the second relay is one of these */
 };
 
 /* Count one failure against each relay of a session. */
@@ -38,6 +39,9 @@ size_t path_candidates(const struct path_rules *rules);
 /* Choose @length relays, starting with @guard. False if there are too few. */
 bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
 		 unsigned int length, struct relay_list *path);
+/* A relay for a hidden service to be met at, as likely as its weight. None of @taken. */
+const struct descriptor *path_choose_point(const struct path_rules *rules,
+					   const struct relay_list *taken);
 /* Whether a path that an application gave names only other relays, each once. */
 bool path_usable(const struct path_rules *rules, const struct relay_list *path);
 void path_reverse(struct relay_list *path);

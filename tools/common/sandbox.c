@@ -23,10 +23,13 @@ static const char *const allowed[] = {
 	"exit", "exit_group", NULL
 };
 
+static const char *const for_loops[] = {
+	"accept4", "getsockopt", "recvmsg", "fcntl", "fcntl64", "read", "write", "writev",
+	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait", NULL
+};
+
 static const char *const for_files[] = {
-	"accept4", "getsockopt", "recvmsg",
-	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait",
-	"dup2", "dup3", "fcntl", "fcntl64", "lseek", "_llseek", "read", "write", "writev",
+	"dup2", "dup3", "lseek", "_llseek",
 	"fchmod", "fchown", "fchown32", "fsync", "getdents64", "openat", "renameat", "renameat2",
 	"unlinkat", "fstat", "fstat64", "fstatat64", "newfstatat", "statx", NULL
 };
@@ -34,7 +37,7 @@ static const char *const for_files[] = {
 static const char *const for_clients[] = { "connect", "setsockopt", NULL };
 
 static const char *const for_servers[] = {
-	"bind", "getpeername", "getsockname", "ioctl", "readv", "shutdown", NULL
+	"bind", "getpeername", "getsockname", "ioctl", "listen", "readv", "shutdown", NULL
 };
 
 static const char *const for_databases[] = {
@@ -114,6 +117,7 @@ static int filter_calls(unsigned int rights, struct error *err)
 	int ret = filter ? 0 : -ENOMEM;
 
 	ret = ret ?: allow_all(filter, true, allowed) ?:
+	      allow_all(filter, !(rights & SANDBOX_PARENT), for_loops) ?:
 	      allow_all(filter, rights & SANDBOX_FILES, for_files) ?:
 	      allow_all(filter, rights & (SANDBOX_NETWORK | SANDBOX_LOCAL), for_clients) ?:
 	      allow_all(filter, rights & SANDBOX_SERVER, for_servers) ?:

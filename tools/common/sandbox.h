@@ -6,7 +6,7 @@
 #include "util.h"
 
 enum sandbox_right {
-	SANDBOX_FILES		= 0x01,	/* and an event loop on the sockets that it has */
+	SANDBOX_FILES		= 0x01,
 	SANDBOX_NETWORK		= 0x02,	/* to connect over IP and HORNET */
 	SANDBOX_LOCAL		= 0x04,	/* to connect to Unix sockets */
 	SANDBOX_SERVER		= 0x08,	/* what libevent's HTTP server and a splice need */
@@ -14,7 +14,7 @@ enum sandbox_right {
 	SANDBOX_PARENT		= 0x20,
 };
 
-/* Become @user for good. */
+/* Become @user for good. It can always run an event loop on the sockets that it has. */
 int sandbox_enter(const char *user, unsigned int rights, struct error *err);
 /* Stay root. It can make Unix sockets, but open no file. */
 int sandbox_enter_parent(struct error *err);

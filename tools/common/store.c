@@ -35,6 +35,30 @@ bool folder_is_empty(const struct folder *folder)
 	return entries <= 2;
 }
 
+int folder_walk(const struct folder *folder, const char *ending,
+		void (*visit)(const char *name, void *data), void *data, struct error *err)
+{
+	int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	struct dirent *entry;
+
+	if (!dir) {
+		int ret = error_errno(err, folder->path);
+
+		if (fd >= 0)
+			close(fd);
+		return ret;
+	}
+	while ((entry = readdir(dir))) {
+		const char *suffix = strrchr(entry->d_name, '.');
+
+		if (entry->d_name[0] != '.' && suffix && !strcasecmp(suffix, ending))
+			visit(entry->d_name, data);
+	}
+	closedir(dir);
+	return 0;
+}
+
 int folder_make(const char *path, struct error *err)
 {
 	char part[PATH_MAX];

@@ -22,6 +22,9 @@ struct folder {
 int folder_open(struct folder *folder, const char *path, struct error *err);
 void folder_close(struct folder *folder);
 bool folder_is_empty(const struct folder *folder);
+/* Call @visit with the name of each file that has this ending, from its last dot. */
+int folder_walk(const struct folder *folder, const char *ending,
+		void (*visit)(const char *name, void *data), void *data, struct error *err);
 /* Make a folder and its parents, readable by all. */
 int folder_make(const char *path, struct error *err);
 

@@ -34,6 +34,7 @@ const (
 	ReasonNoStreams
 	ReasonNoDirectory
 	ReasonRevoked
+	ReasonNotAllowed
 )
 
 var reasons = map[Reason]struct {
@@ -60,6 +61,7 @@ var reasons = map[Reason]struct {
 	ReasonNoStreams:    {unix.ECONNREFUSED, "the destination takes no streams"},
 	ReasonNoDirectory:  {unix.EHOSTUNREACH, "no directory authority answers"},
 	ReasonRevoked:      {unix.EHOSTUNREACH, "the destination's identity is revoked"},
+	ReasonNotAllowed:   {unix.ECONNREFUSED, "the service is open only to other clients"},
 }
 
 // String puts the reason in words.

@@ -12,7 +12,8 @@
 /* The lock is never given up, so it also keeps out a second hornet-dir. */
 static const char settings[] =
 	"PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-	"PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; BEGIN EXCLUSIVE";
+	"PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
+	"BEGIN EXCLUSIVE";
 
 /* Times are seconds since 1970. */
 static const char schema[] =
@@ -42,6 +43,12 @@ static const char schema[] =
 	"  mark BLOB PRIMARY KEY, identity BLOB NOT NULL, revocation BLOB NOT NULL);"
 	"CREATE TABLE consensuses ("
 	"  digest BLOB PRIMARY KEY, time INTEGER NOT NULL, consensus BLOB NOT NULL);"
+	/* Of hidden services and names. A name that was released is not held */
+	"CREATE TABLE records ("
+	"  kind INTEGER, key BLOB, owner BLOB NOT NULL, revision INTEGER NOT NULL,"
+	"  expires INTEGER NOT NULL, held INTEGER NOT NULL, record BLOB NOT NULL,"
+	"  PRIMARY KEY (kind, key));"
+	"CREATE INDEX records_by_expiry ON records (expires);"
 	/* The latest in which this authority voted */
 	"CREATE TABLE round (time INTEGER NOT NULL); INSERT INTO round VALUES (0);"
 	"PRAGMA user_version = 1";

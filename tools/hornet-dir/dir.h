@@ -213,6 +213,10 @@ bool registry_same_place(const struct descriptor *old, const struct descriptor *
 void registry_sweep(struct dir *dir);
 
 /* upload.c */
+/* Answer one that could not be parsed, with this errno. */
+void upload_refuse(struct request *request, int ret, const struct error *words);
+/* Commit the transaction, and then answer. */
+void upload_conclude(struct request *request, int status, struct error *words);
 void post_charter(struct request *request);
 void post_descriptor(struct request *request);
 void post_member(struct request *request);
@@ -226,7 +230,14 @@ void get_charter(struct request *request);
 void get_consensus(struct request *request);
 void get_differences(struct request *request);
 void get_node(struct request *request);
+/* With the first column of the query's first row, if it has one. */
+void answer_row(struct request *request, sqlite3_stmt *row, const char *absent);
+
+/* records.c */
+void post_record(struct request *request);
+void post_name(struct request *request);
 void get_record(struct request *request);
+void get_name(struct request *request);
 
 /* vote.c */
 int vote_build(struct dir *dir, s64 time, struct listing *vote, struct error *err);

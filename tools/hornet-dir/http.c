@@ -4,6 +4,7 @@
 #include <event2/bufferevent.h>
 #include <stdio.h>
 
+#include "common/record.h"
 #include "dir.h"
 
 #define HEADERS_MAX		8192
@@ -18,6 +19,7 @@
 enum audience {
 	FOR_MEMBERS,		/* anyone, unless the network is closed */
 	FOR_OPERATORS,		/* likewise, or callers on this host */
+	FOR_ANONYMOUS,		/* through HORNET, so that each pays in work */
 	FOR_KEY_HOLDERS,	/* those who prove a key, which the handler checks */
 	FOR_AUTHORITIES,
 };
@@ -38,6 +40,9 @@ static const struct route {
 	{ PATH_CONSENSUS, DIGEST_LEN, 0, FOR_MEMBERS, get_differences },
 	{ PATH_NODE, HORNET_NODE_ID_LEN, 0, FOR_MEMBERS, get_node },
 	{ PATH_RECORD, KEY_LEN, 0, FOR_MEMBERS, get_record },
+	{ PATH_NAME, KEY_LEN, 0, FOR_MEMBERS, get_name },
+	{ PATH_RECORD, 0, RECORD_MAX, FOR_ANONYMOUS, post_record },
+	{ PATH_NAME, 0, RECORD_MAX, FOR_ANONYMOUS, post_name },
 	{ PATH_CHARTER, 0, CHARTER_MAX, FOR_MEMBERS, post_charter },
 	{ PATH_REVOCATION, 0, sizeof(struct revocation), FOR_MEMBERS, post_revocation },
 	{ PATH_DESCRIPTOR, 0, LISTED_DESCRIPTOR_MAX, FOR_KEY_HOLDERS, post_descriptor },
@@ -181,14 +186,20 @@ static const struct route *find_route(struct request *request, const char *path)
 	return NULL;
 }
 
+static unsigned int work_bits_of(const struct route *route)
+{
+	if (route->handle == post_name)
+		return WORK_BITS_NAME;
+	return route->body_max ? WORK_BITS_WRITE : WORK_BITS_READ;
+}
+
 static bool pays_toll(struct request *request, const struct route *route, const u8 *digest)
 {
 	struct dir *dir = request->dir;
 	struct work_stamp stamp;
 	bool stamped = read_header(request, HEADER_WORK, &stamp, sizeof(stamp));
 	unsigned int bits = toll_check(&dir->toll, stamped ? &stamp : NULL, digest,
-				       route->body_max ? WORK_BITS_WRITE : WORK_BITS_READ,
-				       dir_time(dir));
+				       work_bits_of(route), dir_time(dir));
 	char number[16];
 
 	if (!bits)
@@ -215,6 +226,8 @@ static const char *objection(struct request *request, enum audience audience)
 {
 	const struct caller *caller = request->caller;
 
+	if (audience == FOR_ANONYMOUS)
+		return caller->anonymous ? NULL : "this must be sent through HORNET";
 	if (audience == FOR_KEY_HOLDERS)
 		return request->identified ? NULL : "this needs proof of the sender's link key";
 	if (audience == FOR_AUTHORITIES)

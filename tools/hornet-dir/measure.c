@@ -3,6 +3,7 @@
  * A relay's bandwidth: how fast it carries datagrams from this node back to this
  * node, and their echoes. It cannot forge those, so it cannot claim more than it has.
  */
+#include <linux/sock_diag.h>
 #include <unistd.h>
 
 #include "common/control.h"
@@ -19,7 +20,6 @@
 #define WINDOW_FIRST		64
 #define WINDOW_MAX		2048
 #define SILENCE_MS		250
-#define BUFFER_BYTES		(8 << 20)
 /* A smaller change, as a share of the old weight, is not worth every client's download. */
 #define CHANGE_MIN		5
 
@@ -29,7 +29,7 @@ struct measurement {
 	int fd;
 	struct event *event;
 	s64 began_ms, flood_ms, heard_ms;
-	unsigned int echoes, window, in_flight;
+	unsigned int echoes, window, in_flight, overflows;
 };
 
 static void record(struct dir *dir, const u8 *identity, s64 rate, const char *why)
@@ -68,13 +68,12 @@ static void finish(struct measurement *measurement, s64 rate, const char *why)
 	free(measurement);
 }
 
+/* An empty message takes a whole cell too. */
 static void fill_window(struct measurement *measurement)
 {
-	static const u8 zeros[HORNET_BODY_DATA_LEN];
-
 	while (measurement->in_flight < measurement->window &&
 	       measurement->echoes + measurement->in_flight < ECHOES + WINDOW_FIRST &&
-	       send(measurement->fd, zeros, sizeof(zeros), 0) > 0)
+	       !send(measurement->fd, "", 0, 0))
 		measurement->in_flight++;
 }
 
@@ -91,6 +90,17 @@ static void take_echo(struct measurement *measurement, s64 now)
 	}
 }
 
+/* An echo that found the socket's buffer full has still come through the relay. */
+static void take_overflows(struct measurement *measurement, s64 now)
+{
+	u32 memory[SK_MEMINFO_VARS] = {};
+	socklen_t size = sizeof(memory);
+
+	getsockopt(measurement->fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
+	for (; measurement->overflows < memory[SK_MEMINFO_DROPS]; measurement->overflows++)
+		take_echo(measurement, now);
+}
+
 static void on_event(evutil_socket_t fd, short what __always_unused, void *data)
 {
 	static const char idle[] = "it answers handshakes, but carries no traffic";
@@ -104,6 +114,7 @@ static void on_event(evutil_socket_t fd, short what __always_unused, void *data)
 		finish(measurement, 0, errno == ENETDOWN || errno == ENOBUFS ? NULL : idle);
 		return;
 	}
+	take_overflows(measurement, now);
 	elapsed = now - (measurement->flood_ms ?: now);
 	if (measurement->echoes >= ECHOES || elapsed >= DURATION_MS ||
 	    (!measurement->flood_ms && now - measurement->began_ms >= SETUP_MS)) {
@@ -144,7 +155,6 @@ static bool open_loop(struct measurement *measurement)
 	if (fd < 0)
 		return false;
 	identity_loop(loop.shn_addr, dir->identity);
-	setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ BUFFER_BYTES }, sizeof(int));
 	measurement->event = event_new(dir->base, fd, EV_READ | EV_PERSIST, on_event, measurement);
 	return measurement->event &&
 	       !setsockopt(fd, SOL_HORNET, HORNET_PING, &(int){ 1 }, sizeof(int)) &&
@@ -161,7 +171,8 @@ void measure_tick(struct dir *dir)
 	bool found = false;
 	sqlite3_stmt *row;
 
-	if (dir->measuring)
+	/* Relays of a closed network learn from the consensus that this node is a member. */
+	if (dir->measuring || (dir->charter.closed && !dir->published.whole))
 		return;
 	row = db_query(&dir->db, "UPDATE nodes SET measure_due = ?1 + ?2 WHERE identity = "
 				 "(SELECT identity FROM nodes WHERE relay AND reachable AND "

@@ -281,6 +281,7 @@ void registry_sweep(struct dir *dir)
 	db_run(&dir->db, "DELETE FROM nodes WHERE ends <= ?1 OR (NOT reachable AND "
 			 "max(reached, uploaded) <= ?1 - iif(reached, ?2, ?3))",
 	       "iii", now, UNREACHABLE_LIFETIME, UNPROVEN_LIFETIME);
+	db_run(&dir->db, "DELETE FROM records WHERE expires <= ?", "i", now);
 	/* After a step back of the clock, nothing would be due for as long. */
 	db_run(&dir->db, "UPDATE nodes SET check_due = 0, measure_due = 0 "
 			 "WHERE max(coalesce(check_due, 0), measure_due) > ?", "i", now + 2 * HOUR);

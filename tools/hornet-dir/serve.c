@@ -106,8 +106,7 @@ void get_differences(struct request *request)
 		get_consensus(request);
 }
 
-/* With the first column of the query's row, if it has one. */
-static void answer_row(struct request *request, sqlite3_stmt *row, const char *absent)
+void answer_row(struct request *request, sqlite3_stmt *row, const char *absent)
 {
 	struct db *db = &request->dir->db;
 	bool found = false;
@@ -130,13 +129,4 @@ void get_node(struct request *request)
 				     "SELECT descriptor FROM nodes WHERE node_id = ? AND reachable",
 				     "b", request->key, (size_t)HORNET_NODE_ID_LEN),
 		   "no reachable node has that id");
-}
-
-void get_record(struct request *request)
-{
-	answer_row(request, db_query(&request->dir->db,
-				     "SELECT char(?) || descriptor FROM blinded JOIN nodes "
-				     "USING (identity) WHERE key = ? AND reachable",
-				     "ik", (s64)RECORD_DESCRIPTOR, request->key),
-		   "nothing is published under that key");
 }

@@ -2,7 +2,7 @@
 /* What is sent to an authority. Nothing is acknowledged before it is on the disk. */
 #include "dir.h"
 
-static void conclude(struct request *request, int status, struct error *words)
+void upload_conclude(struct request *request, int status, struct error *words)
 {
 	if (db_commit(&request->dir->db, words))
 		status = STATUS_BROKEN;
@@ -16,9 +16,10 @@ static bool has_size(struct request *request, size_t len)
 	return request->len == len;
 }
 
-static int status_of(int ret)
+void upload_refuse(struct request *request, int ret, const struct error *words)
 {
-	return ret == -EBADMSG ? STATUS_FORBIDDEN : STATUS_MALFORMED;
+	answer_text(request, ret == -EBADMSG ? STATUS_FORBIDDEN : STATUS_MALFORMED, "%s",
+		    words->text);
 }
 
 /* A claim that comes in another authority's vote has passed this check there. */
@@ -41,14 +42,14 @@ void post_charter(struct request *request)
 	int ret = charter_parse(&charter, request->body, request->len, &words);
 
 	if (ret) {
-		answer_text(request, status_of(ret), "%s", words.text);
+		upload_refuse(request, ret, &words);
 	} else if (!same_key(charter.network, dir->charter.network)) {
 		answer_text(request, STATUS_FORBIDDEN, "that is another network's charter");
 	} else if (claims_expired_offer(dir, &charter)) {
 		answer_text(request, STATUS_GONE, "the invitation has run out");
 	} else {
 		db_begin(&dir->db);
-		conclude(request, registry_set_charter(dir, &charter, &words), &words);
+		upload_conclude(request, registry_set_charter(dir, &charter, &words), &words);
 	}
 }
 
@@ -85,14 +86,14 @@ void post_descriptor(struct request *request)
 	if (!ret && !same_key(node.link_key, request->member))
 		ret = error_set(&words, -EBADMSG, "the descriptor's link key is not the sender's");
 	if (ret) {
-		answer_text(request, status_of(ret), "%s", words.text);
+		upload_refuse(request, ret, &words);
 		return;
 	}
 	db_begin(&dir->db);
 	ret = registry_add_node(dir, &blob, &node, &words);
 	if (ret == STATUS_OK)
 		ret = describe_progress(dir, descriptor_identity(&node), &words);
-	conclude(request, ret, &words);
+	upload_conclude(request, ret, &words);
 }
 
 void post_member(struct request *request)
@@ -113,7 +114,7 @@ void post_member(struct request *request)
 		answer_text(request, STATUS_GONE, "the invitation has run out");
 	} else {
 		db_begin(&dir->db);
-		conclude(request, registry_add_member(dir, admission, &words), &words);
+		upload_conclude(request, registry_add_member(dir, admission, &words), &words);
 	}
 }
 
@@ -135,5 +136,5 @@ void post_revocation(struct request *request)
 		return;
 	}
 	db_begin(&dir->db);
-	conclude(request, registry_add_revocation(dir, revocation, &words), &words);
+	upload_conclude(request, registry_add_revocation(dir, revocation, &words), &words);
 }

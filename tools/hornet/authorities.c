@@ -78,6 +78,21 @@ struct answers authorities_post(const struct seat *seats, unsigned int count, co
 	return trip.answers;
 }
 
+struct answers authorities_ask_anonymously(const struct charter *charter, struct question *question)
+{
+	struct round_trip trip = {};
+	static s64 time_offset;
+
+	need_node();
+	time_offset = (s64)nl_number(&cli.nl.reply, HORNET_A_NODE_TIME_OFFSET);
+	asker.base = asker.base ?: loop_new();
+	asker.family = (int)nl_number(&cli.nl.reply, HORNET_A_NODE_FAMILY);
+	asker.time_offset = &time_offset;
+	question->anonymous = true;
+	ask(charter->seats, charter->seat_count, question, &trip);
+	return trip.answers;
+}
+
 void authorities_charter(const struct seat *seats, unsigned int count, const u8 *network,
 			 struct charter *charter)
 {
@@ -88,6 +103,19 @@ void authorities_charter(const struct seat *seats, unsigned int count, const u8 
 	if (!trip.answers.accepted)
 		die("no authority gave the charter: %s%s", trip.answers.trouble.text,
 		    trip.answers.refusal ? "" : "; check that hornet-dir runs, and its port is open");
+}
+
+/* In a network that was just created, hornetd may not yet have done so. */
+static void present_admission(const struct charter *charter)
+{
+	struct admission admission;
+	struct folder daemon;
+
+	check(folder_open(&daemon, cli.layout.daemon_state, &cli.err));
+	check(store_load(&daemon, ADMISSION_FILE, admission_from_json, &admission, &cli.err));
+	folder_close(&daemon);
+	authorities_post(charter->seats, charter->seat_count, PATH_MEMBER, &admission,
+			 sizeof(admission));
 }
 
 void charter_fetch(struct charter *charter)
@@ -105,6 +133,8 @@ void charter_fetch(struct charter *charter)
 	folder_close(&state);
 
 	authorities_prepare(charter->closed);
+	if (charter->closed && !network_has_consensus(need_network()))
+		present_admission(charter);
 	do {
 		asked = charter->seat_count;
 		authorities_charter(charter->seats, asked, charter->network, charter);

@@ -5,6 +5,7 @@ static const char *const transport_names[] = {
 	[HORNET_TRANSPORT_SOCKET] = "socket",
 	[HORNET_TRANSPORT_SHARED] = "shared",
 	[HORNET_TRANSPORT_DEDICATED] = "dedicated",
+	[HORNET_TRANSPORT_JOINT] = "joint",
 };
 
 static void print_leg(const struct nl_message *circuit, int type, const char *key)

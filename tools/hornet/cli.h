@@ -37,7 +37,8 @@ extern const struct object cat_object, clock_object, descriptor_object, guard_ob
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
 extern const struct object circuit_object, forward_object, ipsec_object, perf_object;
-extern const struct object directory_object, network_object, revoke_object;
+extern const struct object directory_object, name_object, network_object, revoke_object,
+	service_object;
 
 /* cli.c */
 __printf(1, 2) _Noreturn void die(const char *format, ...);
@@ -99,6 +100,9 @@ void make_folder(struct folder *folder, const char *path, const struct passwd *o
 /* key.c. Without @path it is in the state folder. */
 void identity_secret_load(struct signing_key *key, const char *path);
 
+/* reload.c. False if hornetd is not running; it then takes a change up when it starts. */
+bool reload_daemon(void);
+
 /* network_join.c */
 void network_create(char **args);
 void network_join(char **args);
@@ -117,13 +121,15 @@ struct socket_options {
 	struct relay_list path;
 };
 
-/* @name is an identity or a nickname. */
+/* @name is an identity, a registered name or a nickname. */
 void node_identity(const char *name, u8 identity[IDENTITY_LEN]);
 bool take_path_option(char ***args, struct socket_options *options);
 /* Seconds, perhaps with a fraction, as milliseconds. */
 s64 seconds_arg(const char *name, const char *text);
 /* Cut "NODE:PORT" in two, and return the port's text, or NULL if there is none. */
 char *split_port(char *word);
+/* "[ADDRESS:]PORT", where the address is by default 127.0.0.1. */
+void parse_tcp_address(char *word, u16 lowest_port, union endpoint *endpoint);
 struct sockaddr_hornet socket_address(const char *name, u16 port);
 /* For a caller that must outlive a failure: it gives a negative errno, and sets cli.err. */
 int socket_try_open(const struct socket_options *options, int family, int flags);

@@ -163,7 +163,7 @@ static void export(char **args)
 		for_each_entry(&entry, &cli_network()->consensus)
 			if (entry.kind == ENTRY_NODE && descriptor_is(search.node, entry.key))
 				descriptor_take(entry.value, entry.len, &search.blob, &own, &cli.err);
-		check(directory_walk(&folder, find_file, &search, &cli.err));
+		check(folder_walk(&folder, DESCRIPTOR_SUFFIX, find_file, &search, &cli.err));
 		if (!search.blob.len)
 			die("the descriptor has just been replaced; try again");
 	} else {
@@ -264,7 +264,7 @@ static void delete(char **args)
 	no_more(args + 1);
 	load(NULL, false);
 	memcpy(identity, descriptor_identity(find(*args)), sizeof(identity));
-	check(directory_walk(&folder, delete_file, identity, &cli.err));
+	check(folder_walk(&folder, DESCRIPTOR_SUFFIX, delete_file, identity, &cli.err));
 }
 
 const struct object descriptor_object = {

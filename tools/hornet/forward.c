@@ -28,19 +28,6 @@ static struct text side_text(int side)
 	return text;
 }
 
-/* No name is looked up: a query would tell the resolver what is being forwarded. */
-static void parse_tcp(char *word)
-{
-	char *port = split_port(word);
-	const char *host = !port || !strcmp(word, "localhost") ? "127.0.0.1" : word;
-
-	if (!endpoint_parse(host, &forward.tcp) || endpoint_port(&forward.tcp) ||
-	    (strchr(host, ':') && *host != '['))
-		die_usage("\"%s\" is not an IPv4 address, or an IPv6 address in brackets", host);
-	endpoint_set_port(&forward.tcp,
-			  number_arg("the TCP port", port ?: word, forward.serve, UINT16_MAX));
-}
-
 static bool take_option(char ***args)
 {
 	const char *value = take(args, "max-connections");
@@ -75,7 +62,7 @@ static void parse(char **args)
 	if (forward.serve && (forward.options.path_length || forward.options.path.count))
 		die_usage("callers choose their own paths, so -l takes none");
 	number = number_arg("the HORNET port", port, 1, UINT16_MAX);
-	parse_tcp(words[forward.serve]);
+	parse_tcp_address(words[forward.serve], forward.serve, &forward.tcp);
 
 	need_node();
 	if (forward.serve)

@@ -57,8 +57,6 @@ static void renew(char **args)
 	struct signing_key identity;
 	struct folder daemon;
 	struct signer signer;
-	json_t *result;
-	int ret;
 
 	no_more(args);
 	identity_secret_load(&identity, path);
@@ -72,12 +70,7 @@ static void renew(char **args)
 	out_date("expires", "The new signing key is certified until %s.\n",
 		 certificate_expires(&signer.certificate));
 	out_end();
-
-	/* A daemon that is not running takes it up when it starts. */
-	ret = control_call(&cli.layout, "reload", &result, &cli.err);
-	json_decref(result);
-	if (ret && ret != -ECONNREFUSED)
-		die("hornetd still uses the old one: %s", cli.err.text);
+	reload_daemon();
 }
 
 const struct object key_object = {

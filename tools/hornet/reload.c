@@ -1,6 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "cli.h"
 
+bool reload_daemon(void)
+{
+	json_t *result;
+	int ret = control_call(&cli.layout, "reload", &result, &cli.err);
+
+	json_decref(result);
+	if (ret && ret != -ECONNREFUSED)
+		die("hornetd has not taken the change up: %s", cli.err.text);
+	return !ret;
+}
+
 static void reload(char **args)
 {
 	json_t *result;

@@ -6,11 +6,31 @@
 
 #include "cli.h"
 #include "common/stream.h"
+#include "lib/internal.h"
+
+static void resolve(const char *name, u8 identity[IDENTITY_LEN])
+{
+	int ret = hornet_resolve(name, identity);
+
+	if (ret == -ENOENT)
+		die("nobody has the name \"%s\"%s", name,
+		    network_joined(cli_network()) ? "" : ", since this node is in no network");
+	if (ret == -ENETDOWN)
+		die("hornetd is not running; as root, run \"hornetd%s --daemon\"", cli.layout.option);
+	if (ret)
+		die("cannot look up \"%s\": too few authorities answer; see \"hornet directory\"",
+		    name);
+}
 
 void node_identity(const char *name, u8 identity[IDENTITY_LEN])
 {
+	char registered[HORNET_NAME_MAX + 1];
 	const struct descriptor *node;
 
+	if (!hornet_name_parse(name, registered)) {
+		resolve(name, identity);
+		return;
+	}
 	if (!descriptor_name_valid(name, strlen(name))) {
 		check(parse_identity(name, identity, &cli.err));
 		return;
@@ -67,6 +87,18 @@ char *split_port(char *word)
 		return NULL;
 	*colon = '\0';
 	return colon + 1;
+}
+
+/* No name is looked up: a query would tell the resolver what is being forwarded. */
+void parse_tcp_address(char *word, u16 lowest_port, union endpoint *endpoint)
+{
+	char *port = split_port(word);
+	const char *host = !port || !strcmp(word, "localhost") ? "127.0.0.1" : word;
+
+	if (!endpoint_parse(host, endpoint) || endpoint_port(endpoint) ||
+	    (strchr(host, ':') && *host != '['))
+		die_usage("\"%s\" is not an IPv4 address, or an IPv6 address in brackets", host);
+	endpoint_set_port(endpoint, number_arg("the TCP port", port ?: word, lowest_port, UINT16_MAX));
 }
 
 struct sockaddr_hornet socket_address(const char *name, u16 port)
@@ -170,6 +202,7 @@ static const char *const advice[] = {
 	[HORNET_REASON_REFUSED] = "check the port, and that the destination has the role server",
 	[HORNET_REASON_BUSY] = "try again later",
 	[HORNET_REASON_NO_STREAMS] = "it needs \"streams = yes\", and you its new descriptor",
+	[HORNET_REASON_NOT_ALLOWED] = "give its operator what \"hornet service key\" prints",
 	[HORNET_REASON_NO_DIRECTORY] = "see \"hornet directory\"",
 };
 

@@ -51,118 +51,91 @@ static int expect_reply(struct daemon *daemon, struct attempt *attempt)
 	mnl_attr_put(request, HORNET_A_SESSION_EXPECTED, sizeof(setup->expected), &setup->expected);
 	mnl_attr_put(request, HORNET_A_SESSION_FS_KEY, HORNET_KEY_LEN,
 		     setup->backward[setup->backward_count - 1].session);
-	mnl_attr_put_u32(request, HORNET_A_SESSION_EXPIRY, attempt->expiry);
+	mnl_attr_put_u32(request, HORNET_A_SESSION_EXPIRY, attempt->route.expiry);
 	if (nl_call(nl) ||
 	    !nl_copy(&nl->reply, HORNET_A_SESSION_FS, &attempt->own_fs, sizeof(attempt->own_fs)))
 		return -ENOBUFS;
-	attempt->id = nl_number(&nl->reply, HORNET_A_SESSION_ID);
+	attempt->route.id = nl_number(&nl->reply, HORNET_A_SESSION_ID);
 	return 0;
 }
 
+/* A point answers no handshake, and gets random bytes in place of one. */
+static bool write_noise(struct attempt *attempt, const struct descriptor *destination,
+			const struct session_hello *hello, u8 noise1[HORNET_NOISE1_LEN])
+{
+	const struct hornet_setup *setup = &attempt->setup;
+	struct session_binding binding = {
+		.identity = descriptor_identity(destination),
+		.tag = setup->forward[setup->forward_count - 1].tag,
+		.expiry = attempt->route.expiry,
+	};
+
+	if (hello)
+		return session_initiate(&attempt->noise, &binding, destination->noise_key, hello,
+					noise1);
+	randombytes_buf(noise1, HORNET_NOISE1_LEN);
+	return true;
+}
+
 enum hornet_reason attempt_send(struct daemon *daemon, struct attempt *attempt,
-				const struct descriptor *destination,
+				const struct descriptor *destination, bool circuit,
 				const struct session_hello *hello)
 {
-	struct hornet_path forward = { .circuit = hello->socket_type == SESSION_STREAM };
-	struct hornet_path backward = {};
-	struct hornet_setup *setup = &attempt->setup;
-	struct session_binding binding;
+	struct hornet_path forward = { .circuit = circuit, .point = !hello }, backward = {};
+	struct route *route = &attempt->route;
 	struct hornet_setup_cell cell;
 	u8 noise1[HORNET_NOISE1_LEN];
 	s64 now = node_time(daemon);
 
-	/* The descriptors have not run out, so a missing key is one whose time has yet to come. */
-	if (!add_relays(&forward, &daemon->directory, &attempt->forward, now) ||
+	/*
+	 * A point is the first hop of its own way back, whose AHDR is thus an inner one. The
+	 * descriptors have not run out, so a missing key is one whose time has yet to come.
+	 */
+	if (!add_relays(&forward, &daemon->directory, &route->forward, now) ||
 	    !add_hop(&forward, destination, now) ||
-	    !add_relays(&backward, &daemon->directory, &attempt->backward, now))
+	    (!hello && !circuit && !add_hop(&backward, destination, now)) ||
+	    !add_relays(&backward, &daemon->directory, &route->backward, now))
 		return HORNET_REASON_CLOCK;
-	add_self(&backward, daemon, attempt->backward.identities[attempt->backward.count - 1]);
-	memcpy(attempt->first_hop, forward.hops[0].node_id, sizeof(attempt->first_hop));
-	attempt->expiry = hornet_expiry_at(now);
+	add_self(&backward, daemon, route->backward.identities[route->backward.count - 1]);
+	memcpy(route->first_hop, forward.hops[0].node_id, sizeof(route->first_hop));
+	route->expiry = hornet_expiry_at(now);
+	attempt->point = !hello;
 
 	/* A descriptor with a key of low order is as good as a node that does not answer. */
-	if (hornet_setup_create(setup, &forward, &backward, attempt->expiry))
+	if (hornet_setup_create(&attempt->setup, &forward, &backward, route->expiry) ||
+	    !write_noise(attempt, destination, hello, noise1))
 		return HORNET_REASON_NONE;
-	binding = (struct session_binding) {
-		.identity = descriptor_identity(destination),
-		.tag = setup->forward[setup->forward_count - 1].tag,
-		.expiry = attempt->expiry,
-	};
-	if (!session_initiate(&attempt->noise, &binding, destination->noise_key, hello, noise1))
-		return HORNET_REASON_NONE;
-	hornet_setup_cell(setup, noise1, &cell);
+	hornet_setup_cell(&attempt->setup, noise1, &cell);
 
 	if (expect_reply(daemon, attempt))
 		return HORNET_REASON_LIMIT;
-	attempt->pending = !setup_send(daemon, attempt->first_hop, &cell);
+	attempt->pending = !setup_send(daemon, route->first_hop, &cell);
 	return HORNET_REASON_NONE;
 }
 
-static void put_layers(struct nlmsghdr *request, int type, const struct hornet_layers *layers)
+static enum hornet_reason read_noise(struct attempt *attempt, const u8 *noise2, bool circuit)
 {
-	mnl_attr_put(request, type, layers->count * sizeof(layers->keys[0]), layers->keys);
-}
-
-static void put_relays(struct nlmsghdr *request, int type, const struct relay_list *relays)
-{
-	mnl_attr_put(request, type, relays->count * sizeof(relays->identities[0]),
-		     relays->identities);
-}
-
-static int install(struct daemon *daemon, const struct attempt *attempt, u32 flow,
-		   const struct hornet_routes *routes, bool known)
-{
-	struct nlmsghdr *request = nl_begin(&daemon->commands, HORNET_CMD_SESSION_NEW);
-	struct noise_keys keys;
-
-	noise_split(&attempt->noise, &keys);
-	mnl_attr_put_u32(request, HORNET_A_SESSION_ID, attempt->id);
-	mnl_attr_put_u32(request, HORNET_A_SESSION_FLOW, flow);
-	mnl_attr_put_u32(request, HORNET_A_SESSION_EXPIRY, attempt->expiry);
-	mnl_attr_put(request, HORNET_A_SESSION_FIRST_HOP, HORNET_NODE_ID_LEN, attempt->first_hop);
-	mnl_attr_put(request, HORNET_A_SESSION_TX_KEY, HORNET_KEY_LEN, keys.initiator);
-	mnl_attr_put(request, HORNET_A_SESSION_RX_KEY, HORNET_KEY_LEN, keys.responder);
-	mnl_attr_put(request, HORNET_A_SESSION_FORWARD_AHDR, sizeof(routes->forward_ahdr),
-		     &routes->forward_ahdr);
-	mnl_attr_put(request, HORNET_A_SESSION_BACKWARD_AHDR, sizeof(routes->backward_ahdr),
-		     &routes->backward_ahdr);
-	put_layers(request, HORNET_A_SESSION_FORWARD_LAYERS, &routes->forward);
-	put_layers(request, HORNET_A_SESSION_BACKWARD_LAYERS, &routes->backward);
-	put_relays(request, HORNET_A_SESSION_FORWARD_PATH, &attempt->forward);
-	put_relays(request, HORNET_A_SESSION_BACKWARD_PATH, &attempt->backward);
-	nl_put_flag(request, HORNET_A_SESSION_KNOWN, known);
-	explicit_bzero(&keys, sizeof(keys));
-	return nl_call(&daemon->commands);
-}
-
-enum hornet_reason attempt_finish(struct daemon *daemon, struct attempt *attempt, u32 flow,
-				  const struct hornet_setup_cell *reply)
-{
-	enum hornet_reason reason = HORNET_REASON_NONE;
-	bool circuit = attempt->setup.circuit;
 	struct session_answer answer;
-	struct hornet_routes routes;
+
+	if (!noise_read_second(&attempt->noise, noise2, &answer, sizeof(answer)))
+		return HORNET_REASON_NO_ANSWER;
+	if (answer.status != SESSION_ACCEPTED)
+		return session_reason(answer.status, circuit);
+	noise_split(&attempt->noise, &attempt->route.keys);
+	attempt->route.known = answer.flags & SESSION_FLAG_KNOWN;
+	return HORNET_REASON_NONE;
+}
+
+enum hornet_reason attempt_finish(struct attempt *attempt, const struct hornet_setup_cell *reply)
+{
+	enum hornet_reason reason = HORNET_REASON_NO_ANSWER;
+	bool circuit = attempt->setup.circuit;
 	u8 noise2[HORNET_NOISE2_LEN];
 
 	attempt->pending = false;
-	if (hornet_setup_finish(&attempt->setup, reply, &attempt->own_fs, &routes, noise2) ||
-	    !noise_read_second(&attempt->noise, noise2, &answer, sizeof(answer))) {
-		reason = HORNET_REASON_NO_ANSWER;
-	} else if (answer.status == SESSION_UNSUPPORTED && circuit) {
-		reason = HORNET_REASON_NO_STREAMS;
-	} else if (answer.status != SESSION_ACCEPTED) {
-		reason = answer.status == SESSION_BUSY ? HORNET_REASON_BUSY : HORNET_REASON_REFUSED;
-	} else {
-		int ret = install(daemon, attempt, flow, &routes,
-				  answer.flags & SESSION_FLAG_KNOWN);
-
-		/* The flow may have ended meanwhile, or the clock jumped past the expiry. */
-		if (ret == -ENOBUFS || ret == -ENOMEM)
-			reason = HORNET_REASON_LIMIT;
-		else if (ret && ret != -ENOENT)
-			reason = HORNET_REASON_NO_ANSWER;
-	}
-	explicit_bzero(&routes, sizeof(routes));
+	if (!hornet_setup_finish(&attempt->setup, reply, &attempt->own_fs, &attempt->route.routes,
+				 noise2))
+		reason = attempt->point ? HORNET_REASON_NONE : read_noise(attempt, noise2, circuit);
 	explicit_bzero(&attempt->noise, sizeof(attempt->noise));
 	return reason;
 }

@@ -3,26 +3,22 @@
 #ifndef HORNETD_ATTEMPT_H
 #define HORNETD_ATTEMPT_H
 
-#include "daemon.h"
-#include "wire/wire.h"
+#include "setup.h"
 
 struct attempt {
-	struct relay_list forward, backward;	/* set by the caller */
-
-	bool pending;
-	u32 id, expiry;
-	u8 first_hop[HORNET_NODE_ID_LEN];
+	struct route route;	/* the caller sets its paths, and a reply the rest */
+	bool pending, point;
 	struct hornet_sealed_fs own_fs;
 	struct hornet_setup setup;
 	struct noise noise;
 };
 
+/* Without a @hello, the @destination is a relay that is to be a rendezvous point. */
 enum hornet_reason attempt_send(struct daemon *daemon, struct attempt *attempt,
-				const struct descriptor *destination,
+				const struct descriptor *destination, bool circuit,
 				const struct session_hello *hello);
-/* Give @flow its session. HORNET_REASON_NO_ANSWER if the reply was damaged. */
-enum hornet_reason attempt_finish(struct daemon *daemon, struct attempt *attempt, u32 flow,
-				  const struct hornet_setup_cell *reply);
+/* HORNET_REASON_NO_ANSWER if the reply was damaged. */
+enum hornet_reason attempt_finish(struct attempt *attempt, const struct hornet_setup_cell *reply);
 
 int setup_send(struct daemon *daemon, const u8 *first_hop, const struct hornet_setup_cell *cell);
 

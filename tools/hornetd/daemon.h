@@ -7,6 +7,7 @@
 
 #include "common/guards.h"
 #include "common/handshake.h"
+#include "common/hosting.h"
 #include "common/inquiry.h"
 #include "common/keys.h"
 #include "common/log.h"
@@ -77,10 +78,31 @@ struct enrolment {
 	bool invited;			/* it has one */
 	bool member;			/* the consensus says so */
 	bool admitting;			/* that is what the inquiry sends */
-	s64 due;
+	s64 due, pause;
 	unsigned int accepted, settled;	/* authorities that took it, and that have checked it */
 	u8 sent[crypto_generichash_BYTES];	/* the digest of the descriptor */
 	struct error trouble;
+};
+
+struct renewals {
+	struct names names;
+	struct renewal {
+		s64 due;
+		bool failed;
+	} list[NAMES_MAX];
+	bool unreadable;
+	struct inquiry inquiry;
+	unsigned int current, accepted;
+	struct error trouble;
+};
+
+#define KNOWN_SERVICES_MAX	256
+
+/* What the directory last said of a hidden service. */
+struct known_service {
+	u8 identity[IDENTITY_LEN];
+	s64 revision;
+	struct note notes[SERVICE_POINTS];
 };
 
 struct daemon {
@@ -100,19 +122,27 @@ struct daemon {
 	struct updates updates;
 	struct enrolment enrolment;
 	LIST_HEAD(, lookup) lookups;
+	struct known_service known_services[KNOWN_SERVICES_MAX];
+	LIST_HEAD(, resolution) resolutions;
+	struct renewals renewals;
+	LIST_HEAD(, service) services;
+	int forwarder;			/* the channel to it, in a network */
+	struct error service_trouble, forwarder_trouble;
 	uid_t authority_uid;		/* hornet-dir's, or root's */
 
 	struct directory directory;
 	u64 fingerprint;
 	s64 rescan_ms;			/* the folder is not looked at before then */
 
-	struct guards guards;
-	bool guards_fixed, guards_dirty;
+	struct guards guards, seconds;
+	bool guards_fixed, guards_dirty, seconds_dirty;
 
 	struct gate gate;
-	struct seen link_ephemerals, session_ephemerals;
+	struct seen link_ephemerals, session_ephemerals, introductions;
 	LIST_HEAD(, dial) dials;
 	LIST_HEAD(, request) flow_requests;
+	LIST_HEAD(, setup) setups;
+	LIST_HEAD(, visit) visits;
 	LIST_HEAD(, caller) callers;
 	unsigned int dial_count;
 	s64 warned_ms;
@@ -159,7 +189,8 @@ void node_rescan(struct daemon *daemon);
 void node_scan(struct daemon *daemon);
 
 /* update.c */
-int update_load(struct daemon *daemon, struct error *err);
+/* Before the sandbox. */
+void update_prepare(struct daemon *daemon);
 void update_tick(struct daemon *daemon);
 /* Fetch the consensus now; with @direct, over TCP even for a client. */
 void update_start(struct daemon *daemon, bool direct);
@@ -178,6 +209,8 @@ void enrol_review(struct daemon *daemon, bool new_charter);
 /* lookup.c */
 /* The best descriptor at hand for a destination. */
 const struct descriptor *lookup_find(const struct daemon *daemon, const u8 *identity);
+/* A hidden service's SERVICE_POINTS notes, if some have yet to run out. */
+const struct note *lookup_notes(const struct daemon *daemon, const u8 *identity);
 /* Whether a flow to @identity must wait for lookup_destination(). It may start a refresh. */
 bool lookup_is_needed(struct daemon *daemon, const u8 *identity, uid_t uid);
 /* source_lookup_done() follows, unless it fails. */
@@ -200,7 +233,7 @@ void own_upkeep(struct daemon *daemon);
 void link_handle_request(struct daemon *daemon, const struct nl_message *event);
 void link_handle_handshake(struct daemon *daemon, const struct nl_message *event);
 bool link_is_up(struct daemon *daemon, const u8 *node_id);
-/* Start a handshake or join one; source_link_done() follows. -EALREADY if one just succeeded. */
+/* Start a handshake or join one; setup_link_done() follows. -EALREADY if one just succeeded. */
 int link_dial(struct daemon *daemon, const struct descriptor *node);
 /* End the links of those who are not members of a closed network. */
 void link_expel(struct daemon *daemon);
@@ -214,17 +247,47 @@ void link_local_key(const struct daemon *daemon, const struct descriptor *node,
 int guard_load(struct daemon *daemon, struct error *err);
 /* Bring the set up to date and store it. */
 void guard_update(struct daemon *daemon);
+void guard_update_seconds(struct daemon *daemon);
 /* Try again the failed guards that come before the one in use. */
 void guard_probe(struct daemon *daemon);
 
 /* source.c */
 void source_handle_request(struct daemon *daemon, const struct nl_message *event);
-void source_handle_reply(struct daemon *daemon, const struct nl_message *event);
-void source_link_done(struct daemon *daemon, const u8 *identity, bool answered);
 void source_lookup_done(struct daemon *daemon, const u8 *identity, enum hornet_reason reason);
 void source_forget(struct daemon *daemon, u32 flow);
 
+/* setup.c */
+void setup_handle_reply(struct daemon *daemon, const struct nl_message *event);
+void setup_link_done(struct daemon *daemon, const u8 *identity, bool answered);
+
+/* visit.c. False if no visit waits at this tunnel. */
+bool visit_handle_answer(struct daemon *daemon, u32 tunnel, const struct hornet_inner *inner);
+
+/* service.c and introduction.c */
+void services_reload(struct daemon *daemon);
+void services_tick(struct daemon *daemon);
+/* Once a second. */
+void services_count_load(struct daemon *daemon);
+unsigned int services_unpublished(const struct daemon *daemon);
+json_t *services_describe(const struct daemon *daemon);
+void introduction_handle(struct daemon *daemon, const struct nl_message *event);
+
+/* resolve.c. As hornet_resolve(), or -EINPROGRESS, after which server_wake() follows. */
+int resolve_name(struct daemon *daemon, uid_t uid, const char *name, u8 identity[IDENTITY_LEN]);
+void resolve_forget(struct daemon *daemon);
+
+/* renew.c */
+void renew_reload(struct daemon *daemon);
+void renew_tick(struct daemon *daemon);
+/* There may be a new authority, which has none of the names. */
+void renew_soon(struct daemon *daemon);
+bool renew_has_failed(const struct daemon *daemon);
+
 /* destination.c */
+/* Start a request to accept a session. The keys and the way back are added, and it is sent. */
+struct nlmsghdr *destination_begin(struct daemon *daemon, u32 id, u32 expiry, const u8 *identity,
+				   const struct session_hello *hello);
+struct session_answer destination_accept(struct daemon *daemon);
 void destination_handle_setup(struct daemon *daemon, const struct nl_message *event);
 
 /* health.c */
@@ -234,6 +297,11 @@ void health_log(struct daemon *daemon);
 /* server.c */
 int server_open(struct daemon *daemon, struct error *err);
 void server_accept(evutil_socket_t fd, short what, void *data);
-json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len);
+/* NULL if it must wait for the name that it leaves in @awaited. */
+json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len,
+		      char awaited[HORNET_NAME_MAX + 1]);
+/* Answer this user's callers who wait for @name. */
+void server_wake(struct daemon *daemon, uid_t uid, const char *name, int result,
+		 const u8 *identity);
 
 #endif

@@ -2,28 +2,25 @@
 /* Answers the setups that end at this node. */
 #include "attempt.h"
 
-static struct session_answer accept_session(struct daemon *daemon, const struct nl_message *event,
-					    const struct session_hello *hello,
-					    const struct noise *noise, const u8 *first_hop)
+struct nlmsghdr *destination_begin(struct daemon *daemon, u32 id, u32 expiry, const u8 *identity,
+				   const struct session_hello *hello)
 {
-	struct nl *nl = &daemon->commands;
-	struct nlmsghdr *request = nl_begin(nl, HORNET_CMD_SESSION_ACCEPT);
-	struct session_answer answer = {};
-	struct noise_keys keys;
+	struct nlmsghdr *request = nl_begin(&daemon->commands, HORNET_CMD_SESSION_ACCEPT);
 
-	noise_split(noise, &keys);
-	mnl_attr_put_u32(request, HORNET_A_SESSION_ID, nl_number(event, HORNET_A_SESSION_ID));
-	mnl_attr_put_u32(request, HORNET_A_SESSION_EXPIRY,
-			 nl_number(event, HORNET_A_SESSION_EXPIRY));
+	mnl_attr_put_u32(request, HORNET_A_SESSION_ID, id);
+	mnl_attr_put_u32(request, HORNET_A_SESSION_EXPIRY, expiry);
 	mnl_attr_put(request, HORNET_A_SESSION_TOKEN, sizeof(hello->token), hello->token);
-	mnl_attr_put(request, HORNET_A_SESSION_IDENTITY, IDENTITY_LEN, daemon->identity);
+	mnl_attr_put(request, HORNET_A_SESSION_IDENTITY, IDENTITY_LEN, identity);
 	mnl_attr_put_u16(request, HORNET_A_SESSION_PORT, be16toh(hello->port));
 	mnl_attr_put_u8(request, HORNET_A_SESSION_PROTOCOL, hello->protocol);
 	mnl_attr_put_u8(request, HORNET_A_SESSION_SOCKET_TYPE, hello->socket_type);
-	mnl_attr_put(request, HORNET_A_SESSION_FIRST_HOP, HORNET_NODE_ID_LEN, first_hop);
-	mnl_attr_put(request, HORNET_A_SESSION_TX_KEY, HORNET_KEY_LEN, keys.responder);
-	mnl_attr_put(request, HORNET_A_SESSION_RX_KEY, HORNET_KEY_LEN, keys.initiator);
-	explicit_bzero(&keys, sizeof(keys));
+	return request;
+}
+
+struct session_answer destination_accept(struct daemon *daemon)
+{
+	struct nl *nl = &daemon->commands;
+	struct session_answer answer = {};
 
 	switch (nl_call(nl)) {
 	case 0:
@@ -41,6 +38,32 @@ static struct session_answer accept_session(struct daemon *daemon, const struct 
 	return answer;
 }
 
+static struct session_answer accept_session(struct daemon *daemon, const struct nl_message *event,
+					    const struct session_hello *hello,
+					    const struct noise *noise, const u8 *first_hop)
+{
+	struct nlmsghdr *request = destination_begin(daemon, nl_number(event, HORNET_A_SESSION_ID),
+						     nl_number(event, HORNET_A_SESSION_EXPIRY),
+						     daemon->identity, hello);
+	struct noise_keys keys;
+
+	noise_split(noise, &keys);
+	mnl_attr_put(request, HORNET_A_SESSION_FIRST_HOP, HORNET_NODE_ID_LEN, first_hop);
+	mnl_attr_put(request, HORNET_A_SESSION_TX_KEY, HORNET_KEY_LEN, keys.responder);
+	mnl_attr_put(request, HORNET_A_SESSION_RX_KEY, HORNET_KEY_LEN, keys.initiator);
+	explicit_bzero(&keys, sizeof(keys));
+	return destination_accept(daemon);
+}
+
+static void send_reply(struct daemon *daemon, const struct hornet_setup_cell *cell, const u8 *noise2)
+{
+	const struct hornet_reply_block *block = &cell->payload.out.reply;
+	struct hornet_setup_cell reply;
+
+	if (!hornet_setup_reply(block, &cell->fs_payload, noise2, &reply))
+		setup_send(daemon, block->first_hop, &reply);
+}
+
 void destination_handle_setup(struct daemon *daemon, const struct nl_message *event)
 {
 	const struct hornet_setup_cell *cell = nl_bytes(event, HORNET_A_SESSION_CELL,
@@ -51,7 +74,6 @@ void destination_handle_setup(struct daemon *daemon, const struct nl_message *ev
 		.expiry = nl_number(event, HORNET_A_SESSION_EXPIRY),
 	};
 	const struct hornet_reply_block *block;
-	struct hornet_setup_cell reply;
 	struct session_answer answer;
 	u8 noise2[HORNET_NOISE2_LEN];
 	struct session_hello hello;
@@ -60,6 +82,12 @@ void destination_handle_setup(struct daemon *daemon, const struct nl_message *ev
 
 	if (!cell || !binding.tag)
 		return;
+	/* A point keeps nothing: all that it needs is in the FS that it has added. */
+	if (nl_has(event, HORNET_A_SESSION_POINT)) {
+		randombytes_buf(noise2, sizeof(noise2));
+		send_reply(daemon, cell, noise2);
+		return;
+	}
 	block = &cell->payload.out.reply;
 	noise1 = cell->payload.out.noise1;
 	if (seen_has(&daemon->session_ephemerals, noise1))
@@ -71,8 +99,7 @@ void destination_handle_setup(struct daemon *daemon, const struct nl_message *ev
 		     (size_t)daemon->config.setup_rate * HORNET_CEILING_MAX)) {
 		answer = accept_session(daemon, event, &hello, &noise, block->first_hop);
 		noise_write_second(&noise, &answer, sizeof(answer), noise2);
-		if (!hornet_setup_reply(block, &cell->fs_payload, noise2, &reply))
-			setup_send(daemon, block->first_hop, &reply);
+		send_reply(daemon, cell, noise2);
 	}
 	explicit_bzero(&noise, sizeof(noise));
 	explicit_bzero(&hello, sizeof(hello));

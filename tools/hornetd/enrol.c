@@ -25,7 +25,9 @@ static void ended(struct inquiry *inquiry, bool enough __always_unused)
 	struct enrolment *enrolment = &daemon->enrolment;
 	bool done = enrolment->settled == charter->seat_count;
 
-	enrolment->due = node_uptime(daemon) + (done ? REPEAT : MIN(charter->period, RETRY_MAX));
+	/* Soon at first, since hornet-dir is started a moment after its node's hornetd. */
+	enrolment->pause = done ? 0 : MIN(2 * enrolment->pause + 1, MIN(charter->period, RETRY_MAX));
+	enrolment->due = node_uptime(daemon) + (done ? REPEAT : enrolment->pause);
 	if (enrolment->accepted < charter_majority(charter))
 		enrolment->trouble = inquiry->trouble;
 	else if (enrolment->admitting && daemon->own.blob.len)

@@ -6,16 +6,17 @@
 #define PROBE_STEP_MS	10000L
 #define PROBE_STEPS_MAX	12
 
-static int load(struct daemon *daemon, struct guards *guards, struct error *err)
+static int load(struct daemon *daemon, const char *name, struct guards *guards, struct error *err)
 {
-	int ret = store_load(&daemon->state, GUARDS_FILE, guards_from_json, guards, err);
+	int ret = store_load(&daemon->state, name, guards_from_json, guards, err);
 
 	return ret == -ENOENT ? 0 : ret;
 }
 
 int guard_load(struct daemon *daemon, struct error *err)
 {
-	return load(daemon, &daemon->guards, err);
+	return load(daemon, GUARDS_FILE, &daemon->guards, err) ?:
+	       load(daemon, SECONDS_FILE, &daemon->seconds, err);
 }
 
 void guard_update(struct daemon *daemon)
@@ -31,7 +32,7 @@ void guard_update(struct daemon *daemon)
 	if (daemon->guards_fixed) {
 		struct guards stored = {};
 
-		if (load(daemon, &stored, &err)) {
+		if (load(daemon, GUARDS_FILE, &stored, &err)) {
 			log_line(LOG_ERR, "%s", err.text);
 			return;
 		}
@@ -41,10 +42,23 @@ void guard_update(struct daemon *daemon)
 
 	if (guards_update(&daemon->guards, &daemon->directory, daemon->identity, node_time(daemon)))
 		daemon->guards_dirty = true;
-	if (daemon->guards_dirty && guards_save(&daemon->guards, &daemon->state, &err))
+	if (daemon->guards_dirty && guards_save(&daemon->guards, &daemon->state, GUARDS_FILE, &err))
 		log_line(LOG_ERR, "cannot store the guards: %s", err.text);
 	else
 		daemon->guards_dirty = false;
+}
+
+void guard_update_seconds(struct daemon *daemon)
+{
+	struct guards *seconds = &daemon->seconds;
+	struct error err;
+
+	if (seconds_update(seconds, &daemon->directory, daemon->identity, node_time(daemon)))
+		daemon->seconds_dirty = true;
+	if (daemon->seconds_dirty && guards_save(seconds, &daemon->state, SECONDS_FILE, &err))
+		log_line(LOG_ERR, "cannot store the second relays: %s", err.text);
+	else
+		daemon->seconds_dirty = false;
 }
 
 static void probe(struct daemon *daemon, const struct guards *guards)

@@ -164,6 +164,25 @@ static bool check_revoked(const struct daemon *daemon, s64 now __always_unused, 
 		       daemon->layout.option);
 }
 
+static bool check_services(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	const char *why = *daemon->service_trouble.text ? daemon->service_trouble.text :
+							  daemon->forwarder_trouble.text;
+
+	if (*why)
+		return trouble(text, "a hidden service is not served: %s", why);
+	return services_unpublished(daemon) &&
+	       trouble(text, "%u hidden services are not published; see \"hornet%s service\"",
+		       services_unpublished(daemon), daemon->layout.option);
+}
+
+static bool check_names(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	return renew_has_failed(daemon) &&
+	       trouble(text, "a name is not renewed, and will run out: %s",
+		       daemon->renewals.trouble.text);
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -182,6 +201,8 @@ static const struct {
 	{ "consensus", check_consensus },
 	{ "unregistered", check_enrolment },
 	{ "revoked", check_revoked },
+	{ "services", check_services },
+	{ "names", check_names },
 };
 
 json_t *health_warnings(struct daemon *daemon)

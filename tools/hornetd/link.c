@@ -146,7 +146,7 @@ static void dial_end(struct dial *dial, bool answered)
 		abandon(daemon, dial->node.node_id);
 		dial_free(dial);
 	}
-	source_link_done(daemon, identity, answered);
+	setup_link_done(daemon, identity, answered);
 }
 
 /* Work on the newest attempt's puzzle, and send it once solved. False if it cannot be sent. */
@@ -362,12 +362,16 @@ static void handle_answer(struct daemon *daemon, const struct handshake *packet)
 	}
 }
 
-static bool is_welcome(const struct daemon *daemon, const u8 *link_key)
+static bool is_welcome(struct daemon *daemon, const u8 *link_key)
 {
 	u8 node_id[HORNET_NODE_ID_LEN];
 
 	node_id_of(node_id, link_key);
-	return directory_admits(&daemon->directory, node_id);
+	if (directory_admits(&daemon->directory, node_id))
+		return true;
+	/* It may have just joined. */
+	update_hasten(daemon);
+	return false;
 }
 
 static void handle_initiation(struct daemon *daemon, const struct handshake *packet,

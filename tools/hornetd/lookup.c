@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Fetches descriptors that the consensus lacks. A source asks anonymously, by a
- * blinded key. A relay asks over TCP, by the node id that a cell names.
+ * Fetches descriptors that the consensus lacks, and hidden services' records. A source
+ * asks anonymously, by a blinded key. A relay asks over TCP, by the node id in a cell.
  */
 #include "common/blind.h"
 #include "daemon.h"
@@ -14,6 +14,9 @@
 /* In seconds. An older one is still used while it is fetched again. */
 #define REFRESH			HOUR
 #define DOUBTED			0
+/* A service's record with less left is of no use; with less than the second, it is not the last. */
+#define NOTE_LIFE_MIN		10
+#define NOTE_LIFE_FRESH		55
 
 /* In place of a user. */
 #define FOR_NEIGHBOUR		((uid_t)-1)
@@ -25,7 +28,8 @@ struct lookup {
 	struct event *timer;
 	uid_t uid;
 	u8 key[KEY_LEN];	/* an identity, or a node id and zeros */
-	unsigned int denials;
+	u8 blinded[KEY_LEN];
+	enum hornet_reason reason;	/* the best news so far */
 };
 
 const struct descriptor *lookup_find(const struct daemon *daemon, const u8 *identity)
@@ -38,6 +42,79 @@ const struct descriptor *lookup_find(const struct daemon *daemon, const u8 *iden
 	if (daemon->own.blob.len && (same_key(identity, daemon->identity) || same_key(identity, loop)))
 		return &daemon->own.descriptor;
 	return other && other->node.published > node->published ? &other->node : node;
+}
+
+static s64 notes_expiry(const struct note notes[SERVICE_POINTS])
+{
+	s64 expiry = 0;
+
+	for (int i = 0; i < SERVICE_POINTS; i++)
+		expiry = MAX(expiry, be32toh(notes[i].expiry));
+	return expiry;
+}
+
+/* The service's own place, or else that of the one that runs out first. */
+static size_t service_place(const struct daemon *daemon, const u8 *identity)
+{
+	const struct known_service *known = daemon->known_services;
+	size_t oldest = 0;
+
+	for (size_t i = 0; i < KNOWN_SERVICES_MAX; i++) {
+		if (same_key(known[i].identity, identity))
+			return i;
+		if (notes_expiry(known[i].notes) < notes_expiry(known[oldest].notes))
+			oldest = i;
+	}
+	return oldest;
+}
+
+const struct note *lookup_notes(const struct daemon *daemon, const u8 *identity)
+{
+	const struct known_service *known;
+	s64 life;
+
+	if (!network_joined(&daemon->network))
+		return NULL;
+	known = &daemon->known_services[service_place(daemon, identity)];
+	life = notes_expiry(known->notes) - node_time(daemon);
+	return same_key(known->identity, identity) && life >= NOTE_LIFE_MIN &&
+	       life <= HORNET_EXPIRY_MAX ? known->notes : NULL;
+}
+
+static enum verdict take_record(struct lookup *lookup, const struct reply *reply)
+{
+	struct daemon *daemon = lookup->daemon;
+	struct known_service *known = &daemon->known_services[service_place(daemon, lookup->key)];
+	struct note notes[SERVICE_POINTS];
+	struct keypair client;
+	struct record record;
+	s64 life, revision;
+	int ret;
+
+	if (record_parse(&record, reply->body, reply->len, &lookup->inquiry.trouble))
+		return VERDICT_USELESS;
+	service_client_key(&client, &daemon->own.keys, lookup->key);
+	ret = service_record_open(&record, lookup->key, lookup->blinded, &client, notes);
+	explicit_bzero(&client, sizeof(client));
+	revision = wire_time(record.head->revision);
+	if (lookup_notes(daemon, lookup->key) && revision < known->revision && ret != -EBADMSG) {
+		lookup->reason = HORNET_REASON_NONE;
+		return VERDICT_USELESS;
+	}
+	if (ret == -EACCES) {
+		lookup->reason = HORNET_REASON_NOT_ALLOWED;
+		if (same_key(known->identity, lookup->key))
+			memset(known, 0, sizeof(*known));
+	}
+	life = ret ? 0 : notes_expiry(notes) - node_time(daemon);
+	if (life < NOTE_LIFE_MIN || life > HORNET_EXPIRY_MAX)
+		return VERDICT_USELESS;
+
+	lookup->reason = HORNET_REASON_NONE;
+	memcpy(known->identity, lookup->key, IDENTITY_LEN);
+	memcpy(known->notes, notes, sizeof(notes));
+	known->revision = revision;
+	return life >= NOTE_LIFE_FRESH ? VERDICT_ENOUGH : VERDICT_USELESS;
 }
 
 static void lookup_free(struct lookup *lookup)
@@ -84,25 +161,23 @@ static enum verdict judge(struct inquiry *inquiry, const struct seat *seat __alw
 			  const struct reply *reply)
 {
 	struct lookup *lookup = inquiry->data;
-	bool found;
+	bool neighbour = lookup->uid == FOR_NEIGHBOUR;
 
-	lookup->denials += reply->status == STATUS_NOT_FOUND;
+	if (reply->status == STATUS_NOT_FOUND && lookup->reason == HORNET_REASON_NO_DIRECTORY)
+		lookup->reason = HORNET_REASON_NO_DESCRIPTOR;
 	if (!reply_ok(reply) || !reply->len)
 		return VERDICT_USELESS;
-	if (lookup->uid == FOR_NEIGHBOUR)
-		found = take_descriptor(lookup, reply->body, reply->len);
-	else
-		found = *reply->body == RECORD_DESCRIPTOR &&
-			take_descriptor(lookup, reply->body + 1, reply->len - 1);
-	return found ? VERDICT_ENOUGH : VERDICT_USELESS;
+	if (!neighbour && *reply->body != RECORD_DESCRIPTOR)
+		return take_record(lookup, reply);
+	return take_descriptor(lookup, reply->body + !neighbour, reply->len - !neighbour) ?
+	       VERDICT_ENOUGH : VERDICT_USELESS;
 }
 
 static void ended(struct inquiry *inquiry, bool enough)
 {
 	struct lookup *lookup = inquiry->data;
 	struct daemon *daemon = lookup->daemon;
-	enum hornet_reason reason = lookup->denials ? HORNET_REASON_NO_DESCRIPTOR :
-						      HORNET_REASON_NO_DIRECTORY;
+	enum hornet_reason reason = lookup->reason;
 	struct acquaintance *old = directory_acquaintance(&daemon->directory, lookup->key);
 	u8 identity[IDENTITY_LEN];
 
@@ -119,7 +194,8 @@ static void ended(struct inquiry *inquiry, bool enough)
 }
 
 /* Returns 1 if one for this key is over, and it is too soon for another. */
-static int start(struct daemon *daemon, const u8 *key, uid_t uid, const struct question *question)
+static int start(struct daemon *daemon, const u8 *key, const u8 *blinded, uid_t uid,
+		 const struct question *question)
 {
 	unsigned int limit = uid == FOR_NEIGHBOUR ? NEIGHBOUR_LOOKUPS_MAX : LOOKUPS_PER_USER;
 	unsigned int total = 0, same_user = 0;
@@ -136,7 +212,7 @@ static int start(struct daemon *daemon, const u8 *key, uid_t uid, const struct q
 	if (!lookup)
 		return -ENOBUFS;
 	*lookup = (struct lookup) {
-		.daemon = daemon, .uid = uid,
+		.daemon = daemon, .uid = uid, .reason = HORNET_REASON_NO_DIRECTORY,
 		.inquiry = { .judge = judge, .ended = ended, .data = lookup },
 		.timer = evtimer_new(daemon->base, on_forgotten, lookup),
 	};
@@ -145,6 +221,7 @@ static int start(struct daemon *daemon, const u8 *key, uid_t uid, const struct q
 		return -ENOBUFS;
 	}
 	memcpy(lookup->key, key, KEY_LEN);
+	memcpy(lookup->blinded, blinded, KEY_LEN);
 	LIST_INSERT_HEAD(&daemon->lookups, lookup, entry);
 	if (!update_ask(daemon, &lookup->inquiry, 1, question))
 		return 0;
@@ -158,12 +235,10 @@ enum hornet_reason lookup_destination(struct daemon *daemon, const u8 *identity,
 	u8 blinded[KEY_LEN];
 	int ret;
 
-	if (directory_revokes(&daemon->directory, identity))
-		return HORNET_REASON_REVOKED;
 	if (!blind_key(blinded, identity, node_time(daemon)))
 		return HORNET_REASON_NO_DESCRIPTOR;
 	question_set_path(&question, PATH_RECORD, blinded, sizeof(blinded));
-	ret = start(daemon, identity, uid, &question);
+	ret = start(daemon, identity, blinded, uid, &question);
 	if (ret == -ENOBUFS)
 		return HORNET_REASON_LIMIT;
 	return ret ? HORNET_REASON_NO_DIRECTORY : HORNET_REASON_NONE;
@@ -204,7 +279,7 @@ bool lookup_neighbour(struct daemon *daemon, const u8 *node_id, const struct des
 		return false;
 	memcpy(key, node_id, HORNET_NODE_ID_LEN);
 	question_set_path(&question, PATH_NODE, node_id, HORNET_NODE_ID_LEN);
-	return !start(daemon, key, FOR_NEIGHBOUR, &question);
+	return !start(daemon, key, key, FOR_NEIGHBOUR, &question);
 }
 
 void lookup_doubt(struct daemon *daemon, const u8 *identity)

@@ -5,7 +5,7 @@
 #include "common/control.h"
 #include "common/launch.h"
 #include "common/sandbox.h"
-#include "daemon.h"
+#include "forwarder.h"
 #include "version.h"
 
 static const char summary[] =
@@ -33,10 +33,13 @@ static void dispatch(const struct nl_message *event, void *data)
 		source_forget(daemon, nl_number(event, HORNET_A_SESSION_FLOW));
 		break;
 	case HORNET_CMD_REPLY_NTF:
-		source_handle_reply(daemon, event);
+		setup_handle_reply(daemon, event);
 		break;
 	case HORNET_CMD_SETUP_NTF:
 		destination_handle_setup(daemon, event);
+		break;
+	case HORNET_CMD_INTRODUCTION_NTF:
+		introduction_handle(daemon, event);
 		break;
 	case HORNET_CMD_NODE_NTF:
 		node_tick(daemon);
@@ -66,6 +69,7 @@ static void on_requests(evutil_socket_t fd __always_unused, short what __always_
 static void on_tick(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	node_tick(data);
+	services_count_load(data);
 }
 
 static void on_signal(evutil_socket_t signal, short what __always_unused, void *data)
@@ -124,7 +128,10 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	      control_lock(&daemon->layout, err);
 	if (ret < 0)
 		return ret;
-	ret = make_parent(daemon, background, err);
+	ret = make_parent(daemon, background, err) ?:
+	      network_load(&daemon->network, &daemon->state, err);
+	if (!ret && network_joined(&daemon->network))
+		ret = forwarder_fork(daemon, err);
 	if (ret)
 		return ret;
 	listener = server_open(daemon, err);
@@ -139,7 +146,9 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	    !watch(daemon, SIGINT, EV_SIGNAL, on_signal) ||
 	    !watch(daemon, SIGTERM, EV_SIGNAL, on_signal) || !watch(daemon, -1, 0, on_tick))
 		return error_errno(err, "cannot start the event loop");
-	return daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err);
+	update_prepare(daemon);
+	return (daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err)) ?:
+	       (network_joined(&daemon->network) ? forwarder_watch(daemon, err) : 0);
 }
 
 /* Only a node that has authorities to talk to may make sockets. */
@@ -154,7 +163,6 @@ static int bring_up(struct daemon *daemon, struct launch *launch, struct error *
 
 	ret = launch_begin(launch, &daemon->layout, err) ?:
 	      open_all(daemon, launch->background, err) ?:
-	      update_load(daemon, err) ?:
 	      launch_confine(launch, daemon->config.user, rights_of(daemon), err) ?:
 	      node_start(daemon, err);
 	if (ret)

@@ -138,6 +138,8 @@ int node_start(struct daemon *daemon, struct error *err)
 	link_expel(daemon);
 	enrol_review(daemon, true);
 	update_tick(daemon);
+	services_reload(daemon);
+	renew_reload(daemon);
 	return 0;
 }
 
@@ -187,6 +189,8 @@ int node_reload(struct daemon *daemon, struct error *err)
 		streams_configure(daemon);
 	own_upkeep(daemon);
 	scan(daemon, true);
+	services_reload(daemon);
+	renew_reload(daemon);
 	if (!ret)
 		log_line(LOG_INFO, "reloaded; %zu descriptors", daemon->directory.count);
 	return ret;
@@ -216,6 +220,8 @@ void node_tick(struct daemon *daemon)
 	clock_count_drops(daemon);
 	update_tick(daemon);
 	enrol_tick(daemon);
+	services_tick(daemon);
+	renew_tick(daemon);
 	guard_probe(daemon);
 	health_log(daemon);
 }

@@ -17,6 +17,7 @@ struct caller {
 	struct daemon *daemon;
 	struct event *event;
 	uid_t uid;
+	char awaited[HORNET_NAME_MAX + 1];	/* the name that it waits for, if any */
 };
 
 static json_t *run_status(struct daemon *daemon, json_t *argument __always_unused,
@@ -110,6 +111,12 @@ static json_t *run_introduce(struct daemon *daemon, json_t *argument, struct err
 	return json_object();
 }
 
+static json_t *run_services(struct daemon *daemon, json_t *argument __always_unused,
+			    struct error *err __always_unused)
+{
+	return services_describe(daemon);
+}
+
 enum rank { RANK_USER, RANK_AUTHORITY, RANK_ROOT };
 
 static const struct {
@@ -122,6 +129,7 @@ static const struct {
 	{ "introduce", run_introduce, RANK_AUTHORITY },
 	{ "guards", run_guards, RANK_ROOT },
 	{ "reload", run_reload, RANK_ROOT },
+	{ "services", run_services, RANK_ROOT },
 	{ "update", run_update, RANK_ROOT },
 };
 
@@ -132,8 +140,34 @@ static enum rank rank_of(const struct daemon *daemon, uid_t uid)
 	return uid == daemon->authority_uid ? RANK_AUTHORITY : RANK_USER;
 }
 
-static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, struct error *err)
+/* A name that nobody has is an answer too. */
+static json_t *describe_name(int result, const u8 *identity, struct error *err)
 {
+	error_format(err, "too few authorities answer, or too many names are being looked up");
+	if (result && result != -ENOENT)
+		return NULL;
+	return json_pack("{ss?}", "identity", result ? NULL : identity_text(identity).s);
+}
+
+static json_t *run_resolve(struct daemon *daemon, uid_t uid, json_t *argument, char *awaited,
+			   struct error *err)
+{
+	char name[HORNET_NAME_MAX + 1];
+	u8 identity[IDENTITY_LEN];
+	int ret;
+
+	if (hornet_name_parse(json_string_value(argument) ?: "", name))
+		return NULL;
+	ret = resolve_name(daemon, uid, name, identity);
+	if (ret == -EINPROGRESS)
+		memcpy(awaited, name, sizeof(name));
+	return describe_name(ret, identity, err);
+}
+
+static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, char *awaited,
+		   struct error *err)
+{
+	json_t *argument = json_object_get(request, "argument");
 	const char *name;
 	json_int_t version;
 
@@ -144,28 +178,37 @@ static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, struct err
 		error_format(err, "hornetd is of another version; restart it");
 		return NULL;
 	}
+	if (!strcmp(name, "resolve"))
+		return run_resolve(daemon, uid, argument, awaited, err);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (strcmp(name, commands[i].name) != 0)
 			continue;
 		if (rank_of(daemon, uid) >= commands[i].rank)
-			return commands[i].run(daemon, json_object_get(request, "argument"), err);
+			return commands[i].run(daemon, argument, err);
 		error_format(err, "this needs root; try sudo");
 	}
 	return NULL;
 }
 
-json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len)
+static json_t *wrap(json_t *result, const struct error *err)
 {
-	json_t *request = json_loadb(text, len, 0, NULL), *result;
-	struct error err;
-
-	result = run(daemon, uid, request, &err);
-	json_decref(request);
 	if (result)
 		return json_pack("{si so}", "version", CONTROL_VERSION, "result", result);
 	/* A message that quotes a file need not be UTF-8. */
 	return json_pack("{si so}", "version", CONTROL_VERSION, "error",
-			 json_string(err.text) ?: json_string("it failed; see hornetd's log"));
+			 json_string(err->text) ?: json_string("it failed; see hornetd's log"));
+}
+
+json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len,
+		      char awaited[HORNET_NAME_MAX + 1])
+{
+	json_t *request = json_loadb(text, len, 0, NULL), *result;
+	struct error err;
+
+	*awaited = '\0';
+	result = run(daemon, uid, request, awaited, &err);
+	json_decref(request);
+	return *awaited ? NULL : wrap(result, &err);
 }
 
 static void forget_caller(evutil_socket_t fd __always_unused, short what __always_unused,
@@ -178,25 +221,49 @@ static void forget_caller(evutil_socket_t fd __always_unused, short what __alway
 	free(caller);
 }
 
-static void serve_caller(evutil_socket_t fd, short what, void *data)
+/* It takes @reply, which may be NULL. */
+static void dismiss(struct caller *caller, json_t *reply)
 {
-	char request[CONTROL_REQUEST_MAX], text[CONTROL_REPLY_MAX];
-	ssize_t len = what & EV_READ ? recv(fd, request, sizeof(request), 0) : 0;
-	struct caller *caller = data;
+	int fd = event_get_fd(caller->event);
+	char text[CONTROL_REPLY_MAX];
+	size_t size = json_dumpb(reply, text, sizeof(text), JSON_COMPACT);
 
-	if (len > 0) {
-		json_t *reply = server_answer(caller->daemon, caller->uid, request, len);
-		size_t size = json_dumpb(reply, text, sizeof(text), JSON_COMPACT);
-
-		if (size <= sizeof(text))
-			send(fd, text, size, MSG_NOSIGNAL);
-		json_decref(reply);
-	}
+	if (size && size <= sizeof(text))
+		send(fd, text, size, MSG_NOSIGNAL);
+	json_decref(reply);
+	event_del(caller->event);
 	close(fd);
+	*caller->awaited = '\0';
 
 	/* Its place stays taken for a while, which makes the limit one of rate too. */
 	evtimer_assign(caller->event, caller->daemon->base, forget_caller, caller);
 	timer_start(caller->event, caller->uid ? CALLER_MEMORY_MS : 0);
+}
+
+/* For one that waits, any event means that it has hung up. */
+static void serve_caller(evutil_socket_t fd, short what, void *data)
+{
+	struct caller *caller = data;
+	char request[CONTROL_REQUEST_MAX];
+	ssize_t len = what & EV_READ && !*caller->awaited ? recv(fd, request, sizeof(request), 0) : 0;
+	json_t *reply = NULL;
+
+	if (len > 0)
+		reply = server_answer(caller->daemon, caller->uid, request, len, caller->awaited);
+	if (len > 0 && *caller->awaited)
+		event_add(caller->event, NULL);
+	else
+		dismiss(caller, reply);
+}
+
+void server_wake(struct daemon *daemon, uid_t uid, const char *name, int result, const u8 *identity)
+{
+	struct caller *caller;
+	struct error err;
+
+	LIST_FOREACH(caller, &daemon->callers, entry)
+		if (caller->uid == uid && !strcmp(caller->awaited, name))
+			dismiss(caller, wrap(describe_name(result, identity, &err), &err));
 }
 
 static bool has_room(const struct daemon *daemon, uid_t uid)

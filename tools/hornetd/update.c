@@ -49,6 +49,7 @@ static bool goes_anonymously(const struct daemon *daemon)
 	struct seat seats[SEATS_MAX];
 
 	return !daemon->config.roles && network_has_consensus(&daemon->network) &&
+	       (daemon->enrolment.member || !daemon->network.charter.closed) &&
 	       path_candidates(&rules) >= daemon->config.path_length &&
 	       reachable_seats(daemon, seats) &&
 	       (rules.now < listing_expires(&daemon->network.consensus) ||
@@ -71,6 +72,9 @@ static void adopt(struct daemon *daemon, const struct listing_head *old, bool ne
 	if (daemon->guards.count)
 		guard_update(daemon);
 	enrol_review(daemon, new_charter);
+	if (new_charter)
+		renew_soon(daemon);
+	services_tick(daemon);
 }
 
 static enum verdict judge(struct inquiry *inquiry, const struct seat *seat,
@@ -150,12 +154,11 @@ void update_hasten(struct daemon *daemon)
 {
 	struct updates *updates = &daemon->updates;
 
-	updates->due = MIN(updates->due, updates->began + daemon->network.charter.period);
+	updates->due = MIN(updates->due, updates->began + daemon->network.charter.period / 4);
 }
 
-int update_load(struct daemon *daemon, struct error *err)
+void update_prepare(struct daemon *daemon)
 {
-	int ret = network_load(&daemon->network, &daemon->state, err);
 	struct stat authority;
 
 	daemon->asker = (struct asker) {
@@ -167,5 +170,4 @@ int update_load(struct daemon *daemon, struct error *err)
 	daemon->updates.inquiry = (struct inquiry) { .judge = judge, .ended = ended, .data = daemon };
 	if (!stat(daemon->layout.authority, &authority))
 		daemon->authority_uid = authority.st_uid;
-	return ret;
 }

@@ -155,6 +155,18 @@ static int check_hints(const struct addrinfo *hints, int family)
 	return 0;
 }
 
+/* No DNS resolver ever sees a name: a query would tell it whom the caller wants to reach. */
+static int find_host(const char *host, const struct addrinfo *hints, struct sockaddr_hornet *addr)
+{
+	int err = parse_host(host, addr);
+
+	if (err == -EINVAL && !(hints->ai_flags & AI_NUMERICHOST))
+		err = hornet_resolve(host, addr->shn_addr);
+	if (err == -EAGAIN)
+		return EAI_AGAIN;
+	return err ? EAI_NONAME : 0;
+}
+
 int hornet_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
 		       struct addrinfo **result)
 {
@@ -169,10 +181,9 @@ int hornet_getaddrinfo(const char *node, const char *service, const struct addri
 		return EAI_NONAME;
 	if (!node && (hints->ai_flags & AI_CANONNAME))
 		return EAI_BADFLAGS;
-	/* No resolver ever sees a name: a query would tell it whom the caller wants to reach. */
-	if (node && parse_host(node, &addr))
-		return EAI_NONAME;
-	err = service ? parse_service(service, hints, &addr.shn_port) : 0;
+	err = node ? find_host(node, hints, &addr) : 0;
+	if (!err && service)
+		err = parse_service(service, hints, &addr.shn_port);
 	if (err)
 		return err;
 	addr.shn_family = family_in_force();

@@ -27,6 +27,12 @@ int hornet_identity_parse(const char *text, unsigned char identity[HORNET_ADDR_L
 void hornet_identity_format(const unsigned char identity[HORNET_ADDR_LEN],
 			    char text[HORNET_IDENTITY_STRLEN]);
 
+/*
+ * Likewise, but it also takes a registered name, and waits while hornetd looks that up.
+ * -ENOENT if nobody has it, -EAGAIN if too few authorities answer, -ENETDOWN without hornetd.
+ */
+int hornet_resolve(const char *name, unsigned char identity[HORNET_ADDR_LEN]);
+
 /* "NAME.anon:PORT", "*:PORT" or "peer-HEX". Without the module, the family is AF_HORNET. */
 int hornet_addr_parse(const char *text, struct sockaddr_hornet *addr);
 /* 0, or -ENOSPC if @size is too small, or -EINVAL for an unknown kind of address. */

@@ -23,6 +23,7 @@ static const char *const texts[] = {
 	[HORNET_REASON_NO_STREAMS]	= "the destination takes no streams",
 	[HORNET_REASON_NO_DIRECTORY]	= "no directory authority answers",
 	[HORNET_REASON_REVOKED]		= "the destination's identity is revoked",
+	[HORNET_REASON_NOT_ALLOWED]	= "the service is open only to other clients",
 };
 
 const char *hornet_reason_text(int reason)

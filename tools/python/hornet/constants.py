@@ -47,6 +47,7 @@ class Reason(enum.IntEnum):
     NO_STREAMS = 17
     NO_DIRECTORY = 18
     REVOKED = 19
+    NOT_ALLOWED = 20
 
 
 REASON_ERRNO: dict[int, int] = {
@@ -69,4 +70,5 @@ REASON_ERRNO: dict[int, int] = {
     Reason.NO_STREAMS: errno.ECONNREFUSED,
     Reason.NO_DIRECTORY: errno.EHOSTUNREACH,
     Reason.REVOKED: errno.EHOSTUNREACH,
+    Reason.NOT_ALLOWED: errno.ECONNREFUSED,
 }
