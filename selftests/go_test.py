@@ -57,14 +57,14 @@ def check_suite(passed):
 
 def test_own_identity():
     node = lone("client")
-    check_suite(go(*between(node, node), skipped=("TestDialEnds", "TestPaths", "TestStoppedNode")))
+    check_suite(go(*between(node, node), skipped=("TestDialEnds", "TestPaths", "TestRegistered", "TestStoppedNode")))
 
 
 def test_three_relays():
     net = ktap.use(lab.line3())
     relays = ",".join(node.identity for node in net if node.role == "relay")
     words = [*between(net["client"], net["server"]), f"-relays={relays}", f"-client-daemon={net['client'].pid}"]
-    check_suite(go(*words, skipped=["TestStoppedNode"]))
+    check_suite(go(*words, skipped=["TestRegistered", "TestStoppedNode"]))
 
 
 def test_stopped_node():

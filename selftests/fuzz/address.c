@@ -20,7 +20,8 @@ static void round_trip(const struct sockaddr_hornet *addr)
 
 int LLVMFuzzerTestOneInput(const unsigned char *data, size_t size)
 {
-	const struct addrinfo hints = { .ai_flags = AI_NUMERICSERV };
+	/* Or a registered name would go to this machine's hornetd. */
+	const struct addrinfo hints = { .ai_flags = AI_NUMERICSERV | AI_NUMERICHOST };
 	char *text = strndup((const char *)data, size), *port;
 	unsigned char key[HORNET_ADDR_LEN];
 	char name[HORNET_IDENTITY_STRLEN];

@@ -12,7 +12,7 @@ import (
 
 // A Dialer holds options for connecting. The zero value is ready for use.
 type Dialer struct {
-	// Timeout limits a dial. The kernel itself gives up after 30 s.
+	// Timeout limits a dial, with its lookup of a name. The kernel itself gives up after 30 s.
 	Timeout time.Duration
 
 	// PathLength is the number of relays, from 1 to 6. With 0 the node's setting applies.
@@ -23,8 +23,9 @@ type Dialer struct {
 	Path []Identity
 }
 
-// Dial connects to address. For a stream it waits until the destination has accepted, and returns
-// a [*Conn]. For datagrams it only starts the setup, and returns a [*PacketConn].
+// Dial connects to address, whose host may be a registered name. For a stream it waits until the
+// destination has accepted, and returns a [*Conn]. For datagrams it only starts the setup, and
+// returns a [*PacketConn].
 func Dial(network, address string) (net.Conn, error) {
 	return new(Dialer).Dial(network, address)
 }
@@ -46,7 +47,7 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 		ctx, cancel = context.WithTimeout(ctx, d.Timeout)
 		defer cancel()
 	}
-	remote, err := ParseAddr(address)
+	remote, err := ResolveAddr(ctx, address)
 	if err == nil {
 		var conn net.Conn
 		if conn, err = d.dial(ctx, network, remote); err == nil {

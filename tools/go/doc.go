@@ -12,7 +12,8 @@
 //	listener, err := hornet.Listen("hornet", ":80")
 //	err = http.Serve(listener, handler)
 //
-// No name ever goes to a resolver, and nothing falls back to IP.
+// NAME is an identity or a registered name. No name ever goes to DNS, and nothing falls back
+// to IP.
 //
 // Every error but [io.EOF] from a socket is a [*net.OpError]. [errors.Is] finds its errno, and
 // [ReasonOf] tells more.

@@ -26,6 +26,7 @@ var (
 	relayNames  = flag.String("relays", "", "the names of the relays, with commas between")
 	clientPID   = flag.Int("client-daemon", 0, "the process of the client's hornetd, which tests may pause")
 	reasonTable = flag.String("reasons", "", "libhornet's errno and text for each reason, as JSON")
+	registered  = flag.String("registered", "", "a name, without .anon, that the server's identity has")
 	wantFamily  = flag.Int("family", 0, "the family that the module was given, or -1 if it is not loaded")
 	stopsNode   = flag.Bool("stops-node", false, "the runner stops the node when it reads the line \"ready\"")
 )

@@ -162,9 +162,9 @@ static int find_host(const char *host, const struct addrinfo *hints, struct sock
 
 	if (err == -EINVAL && !(hints->ai_flags & AI_NUMERICHOST))
 		err = hornet_resolve(host, addr->shn_addr);
-	if (err == -EAGAIN)
-		return EAI_AGAIN;
-	return err ? EAI_NONAME : 0;
+	if (err == -EINVAL || err == -EBADMSG || err == -EPROTO || err == -ENOENT)
+		return EAI_NONAME;
+	return err ? EAI_AGAIN : 0;
 }
 
 int hornet_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,

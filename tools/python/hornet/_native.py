@@ -32,6 +32,7 @@ libc.sendmsg.restype = libc.recvmsg.restype = c_ssize_t
 libhornet = ctypes.CDLL("libhornet.so.1")
 libhornet.hornet_family.argtypes = ()
 libhornet.hornet_identity_parse.argtypes = libhornet.hornet_identity_format.argtypes = (c_char_p, c_char_p)
+libhornet.hornet_resolve.argtypes = (c_char_p, c_char_p)
 libhornet.hornet_identity_format.restype = None
 libhornet.hornet_reason_text.argtypes = (c_int,)
 libhornet.hornet_reason_text.restype = c_char_p

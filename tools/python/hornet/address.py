@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Addresses: ("NAME.anon", port), ("", port) for this node, and ("peer-HEX", 0) for an anonymous peer."""
+"""Addresses: ("NAME.anon", port), ("", port) for this node, and ("peer-HEX", 0) for an anonymous peer.
+
+NAME is an identity, or a registered name, which hornetd looks up while the caller waits.
+"""
 
 import ctypes
 import errno
@@ -27,6 +30,11 @@ _PEER = "peer-"
 _FAULTS = {
     -errno.EBADMSG: "has a wrong checksum; is it mistyped?",
     -errno.EPROTO: "needs a later version of libhornet",
+}
+_LOOKUP_FAULTS = {
+    -errno.ENOENT: (socket.EAI_NONAME, "is not registered"),
+    -errno.EAGAIN: (socket.EAI_AGAIN, "cannot be looked up now: too few authorities answer, or hornetd is busy"),
+    -errno.ENETDOWN: (socket.EAI_AGAIN, "cannot be looked up: hornetd is not running"),
 }
 
 
@@ -58,11 +66,30 @@ def format_identity(key: bytes) -> str:
     return name.value.decode()
 
 
+def _look_up(name: str) -> bytes:
+    key = ctypes.create_string_buffer(HORNET_ADDR_LEN)
+    error = -errno.EINVAL if "\0" in name else libhornet.hornet_resolve(name.encode(errors="replace"), key)
+    if error in _LOOKUP_FAULTS:
+        code, why = _LOOKUP_FAULTS[error]
+        raise socket.gaierror(code, f"{name!r} {why}")
+    if error == -errno.EINVAL or error in _FAULTS:
+        return parse_identity(name)
+    if error:
+        raise OSError(-error, os.strerror(-error))
+    return key.raw
+
+
+def may_wait(host: str) -> bool:
+    """Whether an address with this host may have to be looked up."""
+    return "." in host and len(host) < _IDENTITY_STRLEN - 1
+
+
 def _parse_host(host: str) -> tuple[int, bytes]:
     if host in ("", "*"):
         return HORNET_ADDR_ANY, bytes(HORNET_ADDR_LEN)
-    if not host.startswith(_PEER):
-        return HORNET_ADDR_IDENTITY, parse_identity(host)
+    # A registered name may start as a handle does.
+    if "." in host or not host.startswith(_PEER):
+        return HORNET_ADDR_IDENTITY, _look_up(host)
     digits = host.removeprefix(_PEER)
     if len(digits) != 2 * HORNET_ADDR_LEN or digits.strip("0123456789abcdefABCDEF"):
         raise ValueError(f"{host!r} is not a peer's handle")
@@ -100,7 +127,7 @@ def unpack_address(raw: bytes) -> Address:
 def getaddrinfo(
     host: str | None, port: int | str | None, type: int = 0, proto: int = 0
 ) -> list[tuple[int, int, int, str, Address]]:
-    """As socket.getaddrinfo(), for .anon names. It never asks a resolver.
+    """As socket.getaddrinfo(), for .anon names. It never asks DNS, and gives the identity for a registered name.
 
     There is one result. It is for datagrams unless `type` or `proto` asks for a stream.
     """

@@ -7,23 +7,54 @@ reader, writer = await hornet.aio.open_connection(name, 7)
 import asyncio
 import errno
 import socket as stdlib
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+from . import address as addresses
 from .address import Address
 from .sockets import socket
 from .streams import closed_on_failure, new_stream
 
-__all__ = ["create_connection", "create_server", "open_connection", "sock_connect", "start_server"]
+__all__ = ["create_connection", "create_server", "getaddrinfo", "open_connection", "sock_connect", "start_server"]
 
 _Protocol = TypeVar("_Protocol", bound=asyncio.BaseProtocol)
+
+
+async def getaddrinfo(
+    host: str | None, port: int | str | None, type: int = 0, proto: int = 0
+) -> list[tuple[int, int, int, str, Address]]:
+    """As hornet.getaddrinfo(), while the loop goes on."""
+    if not host or not addresses.may_wait(host):
+        return addresses.getaddrinfo(host, port, type, proto)
+    answer: Future[list[tuple[int, int, int, str, Address]]] = Future()
+
+    def ask() -> None:
+        if answer.set_running_or_notify_cancel():
+            try:
+                answer.set_result(addresses.getaddrinfo(host, port, type, proto))
+            except Exception as error:  # noqa: BLE001
+                answer.set_exception(error)
+
+    # Unlike the executor's threads, a new one is in the caller's network namespace, and holds up no exit.
+    threading.Thread(target=ask, daemon=True).start()
+    return await asyncio.wrap_future(answer)
+
+
+async def _resolved(address: Address) -> Address:
+    match address:
+        case (str(host), int(port)) if addresses.may_wait(host):
+            return (await getaddrinfo(host, port))[0][-1]
+    return address
 
 
 async def sock_connect(sock: socket, address: Address) -> None:
     """As loop.sock_connect(), which loses the reason for a failure, and in some versions shows the name to DNS."""
     if sock.gettimeout() != 0:
         raise ValueError("the socket must be non-blocking")
+    address = await _resolved(address)
     try:
         sock.connect(address)
     except BlockingIOError:
@@ -75,6 +106,7 @@ class _Listener(socket):
 async def _serve(
     start: Callable[..., Awaitable[asyncio.Server]], handler: object, address: Address, reuse_port: bool, **options: Any
 ) -> asyncio.Server:
+    address = await _resolved(address)
     sock = _Listener(stdlib.SOCK_STREAM)
     with closed_on_failure(sock):
         _prepare(sock)
