@@ -6,14 +6,14 @@
 #include "common/seen.h"
 #include "kselftest_harness.h"
 
-struct bytes {
+struct value {
 	size_t len;
 	u8 data[256];
 };
 
-static struct bytes hex(json_t *object, const char *key)
+static struct value hex(json_t *object, const char *key)
 {
-	struct bytes bytes = { .len = json_string_length(json_object_get(object, key)) / 2 };
+	struct value bytes = { .len = json_string_length(json_object_get(object, key)) / 2 };
 
 	if (bytes.len > sizeof(bytes.data) || !store_get_hex(object, key, bytes.data, bytes.len))
 		bytes.len = 0;
@@ -50,7 +50,7 @@ static void check_vector(struct __test_metadata *_metadata, json_t *vector)
 	struct keypair is = pair(vector, "init_static"), ie = pair(vector, "init_ephemeral");
 	struct keypair rs = pair(vector, "resp_static"), re = pair(vector, "resp_ephemeral");
 	bool ik = strstr(json_string_value(json_object_get(vector, "protocol_name")), "_IK_");
-	struct bytes prologue = hex(vector, "init_prologue"), plain[4], sealed[4];
+	struct value prologue = hex(vector, "init_prologue"), plain[4], sealed[4];
 	struct noise initiator, responder;
 	struct noise_keys ours, theirs;
 	u8 out[256], nonce[12] = {};
