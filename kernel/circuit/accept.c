@@ -59,7 +59,7 @@ static struct hornet_stream_sock *find_listener(struct hornet_node *node,
 	struct hornet_stream_sock *listener;
 	struct hornet_stream *stream, *next;
 
-	if (!hsk)
+	if (!hsk || (address->hidden && !hornet_service_find(node->flows, address->identity)))
 		return ERR_PTR(-ECONNREFUSED);
 	listener = hornet_stream_sk(&hsk->inet.sk);
 	if (listener->waiting_count < MAX_WAITING)
@@ -77,8 +77,7 @@ static struct hornet_stream_sock *find_listener(struct hornet_node *node,
 int hornet_stream_expect(struct hornet_node *node, const struct hornet_session *session,
 			 const struct hornet_address *address, const u8 *cookie)
 {
-	if (address->hidden ? !hornet_service_find(node->flows, address->identity) :
-			      !hornet_is_own(node, address->identity))
+	if (!address->hidden && !hornet_is_own(node, address->identity))
 		return -ECONNREFUSED;
 	return PTR_ERR_OR_ZERO(find_listener(node, address)) ?:
 	       hornet_ticket_add(node->circuits, session, address, cookie);

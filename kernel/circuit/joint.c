@@ -8,7 +8,7 @@
 #include "circuit.h"
 #include "fifo.h"
 
-#define WAIT_TIME	(30 * HZ)
+#define WAIT_SECONDS	30
 #define QUEUE_BODIES	32
 
 struct junction {
@@ -20,7 +20,7 @@ struct junction {
 
 	struct mutex lock;		/* protects the rest */
 	struct junction_end {
-		struct hornet_circuit *circuit;	/* none before it comes, and once it has gone */
+		struct hornet_circuit *circuit;	/* only between coming and going */
 		struct hornet_fifo written;
 		bool in_order, gone;
 	} ends[2];
@@ -28,7 +28,6 @@ struct junction {
 
 struct joint {
 	struct hornet_leg leg;
-	unsigned long deadline;
 	struct junction *junction;	/* none before the cookie */
 	struct junction_end *own, *other;
 };
@@ -126,11 +125,12 @@ static bool is_alone(const struct joint *joint)
 
 static int joint_check(struct hornet_leg *leg)
 {
-	struct joint *joint = to_joint(leg);
+	struct hornet_node *node = leg->circuit->circuits->node;
 
-	if (!is_alone(joint) || time_before(jiffies, joint->deadline))
+	if (!is_alone(to_joint(leg)) ||
+	    hornet_uptime(&node->clock) - leg->circuit->born <= WAIT_SECONDS)
 		return 0;
-	hornet_count(leg->circuit->circuits->node, HORNET_STAT_drop_unjoined);
+	hornet_count(node, HORNET_STAT_drop_unjoined);
 	return -ETIMEDOUT;
 }
 
@@ -249,7 +249,6 @@ void hornet_joint_attach(struct hornet_circuit *circuit)
 		return;
 	}
 	joint->leg.ops = &joint_ops;
-	joint->deadline = jiffies + WAIT_TIME;
 	hornet_circuit_attach(circuit, HORNET_BACKWARD, &joint->leg);
 }
 

@@ -276,6 +276,7 @@ void hornet_circuits_destroy(struct hornet_node *node)
 		kfree(neighbour);
 	}
 	xa_destroy(&circuits->neighbours);
+	xa_destroy(&circuits->tickets);
 	xa_destroy(&circuits->users);
 	xa_destroy(&circuits->by_id);
 	rhashtable_destroy(&circuits->junctions);

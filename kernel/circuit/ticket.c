@@ -108,7 +108,7 @@ int hornet_ticket_join(struct hornet_circuits *circuits, const struct hornet_ses
 
 	if (!ticket)
 		return -ENOENT;
-	/* Strangers cause these, so together they count as one user who is none of the real ones. */
+	/* Strangers cause these, so together they count as a user who is none of the real ones. */
 	circuit = hornet_circuit_begin(circuits, INVALID_UID, session, first_hop);
 	err = PTR_ERR_OR_ZERO(circuit) ?: arrive(circuit, HORNET_FORWARD, ticket);
 	if (!err)

@@ -11,9 +11,8 @@
 #define MAX_SUBSCRIBERS	16
 #define EXCLUSIVE	(HORNET_EVENTS_HANDSHAKES | HORNET_EVENTS_REQUESTS)
 
-/* A setup cell and a few attributes, the largest event. */
-/* The largest is a flow's request, with notes and three paths. */
-#define EVENT_SIZE	(HORNET_MAX_NOTES * HORNET_NOTE_LEN + 3 * sizeof(struct hornet_relays) + 256)
+/* A cell and a few attributes. Any more would halve the number that fit in a socket. */
+#define EVENT_SIZE	(HORNET_CELL_LEN + 128)
 
 /* The socket itself is held. Once it has closed, a stranger can bind its port id. */
 struct subscriber {
@@ -71,7 +70,8 @@ static bool send_event(struct hornet_node *node, u32 class, struct sk_buff *skb)
 	return sent;
 }
 
-bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fill, void *object)
+bool hornet_event_large(struct hornet_node *node, u32 class, u8 cmd, size_t extra,
+			hornet_fill_t *fill, void *object)
 {
 	struct sk_buff *skb;
 	bool sent = false;
@@ -79,7 +79,7 @@ bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fi
 
 	if (!hornet_events_wanted(node, class))
 		return false;
-	skb = genlmsg_new(EVENT_SIZE, GFP_ATOMIC);
+	skb = genlmsg_new(EVENT_SIZE + extra, GFP_ATOMIC);
 	if (!skb)
 		return false;
 	header = genlmsg_put(skb, 0, 0, &hornet_genl_family, 0, cmd);
@@ -89,6 +89,11 @@ bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fi
 	}
 	consume_skb(skb);
 	return sent;
+}
+
+bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fill, void *object)
+{
+	return hornet_event_large(node, class, cmd, 0, fill, object);
 }
 
 /* Drop the subscription of @sk, those of closed sockets, or with @all every one. */

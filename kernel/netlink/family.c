@@ -89,8 +89,7 @@ static const struct command commands[] = {
 		hornet_nl_session_accept, NULL, HORNET_A_SESSION_MAX,
 		SESSION_KEYS | SESSION(TOKEN) | SESSION(IDENTITY) | SESSION(PORT) |
 		SESSION(PROTOCOL) | SESSION(SOCKET_TYPE),
-		SESSION(HANDLES) | SESSION(TUNNEL) | SESSION(COOKIE) | SESSION(FORWARD_AHDR) |
-		SESSION(BACKWARD_AHDR) | SESSION(FORWARD_LAYERS),
+		SESSION_HIDDEN,
 		.secret = SESSION(TX_KEY) | SESSION(RX_KEY) | SESSION(FORWARD_LAYERS),
 	},
 	[HORNET_CMD_SESSION_GET] = { NULL, hornet_nl_session_dump },
@@ -156,6 +155,14 @@ int hornet_nl_require(struct genl_info *info, u64 wanted)
 	for (; wanted; wanted &= wanted - 1)
 		if (GENL_REQ_ATTR_CHECK(info, __ffs64(wanted)))
 			return hornet_nl_refuse(info, -EINVAL, "a required attribute is missing");
+	return 0;
+}
+
+int hornet_nl_all_or_none(struct genl_info *info, u64 group)
+{
+	for (u64 left = group; left; left &= left - 1)
+		if (info->attrs[__ffs64(left)])
+			return hornet_nl_require(info, group);
 	return 0;
 }
 

@@ -15,6 +15,7 @@ void hornet_netlink_unregister(void);
 bool hornet_nl_privileged(const struct sk_buff *request);
 /* Refuse a request that lacks one of the attributes in the mask @wanted. */
 int hornet_nl_require(struct genl_info *info, u64 wanted);
+int hornet_nl_all_or_none(struct genl_info *info, u64 group);
 
 /* Adds a message's attributes. Not zero if they do not fit. */
 typedef int hornet_fill_t(struct sk_buff *skb, void *object);
@@ -42,6 +43,9 @@ void hornet_events_tick(struct hornet_node *node);
 bool hornet_events_wanted(struct hornet_node *node, u32 class);
 /* In any context. True if someone got it. */
 bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fill, void *object);
+/* Likewise, for one that needs @extra bytes beyond what a cell and a few attributes take. */
+bool hornet_event_large(struct hornet_node *node, u32 class, u8 cmd, size_t extra,
+			hornet_fill_t *fill, void *object);
 
 /*
  * Commands and dumps run with hornet_net.lock held, and but for node-get and
@@ -83,6 +87,9 @@ void hornet_notify_link(struct hornet_node *node, struct hornet_link *link);
 
 /* session.c */
 #define SESSION(name)	BIT_ULL(HORNET_A_SESSION_##name)
+/* What a hidden service adds to session-accept. */
+#define SESSION_HIDDEN	(SESSION(HANDLES) | SESSION(TUNNEL) | SESSION(COOKIE) | \
+			 SESSION(FORWARD_AHDR) | SESSION(BACKWARD_AHDR) | SESSION(FORWARD_LAYERS))
 
 extern const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1];
 hornet_command_t hornet_nl_flow_fail, hornet_nl_reply_expect, hornet_nl_setup_send;

@@ -10,7 +10,8 @@ static int add_tunnel(struct hornet_node *node, struct genl_info *info, u8 work_
 	struct hornet_tunnel *tunnel;
 	int err;
 
-	err = hornet_nl_require(info, SESSION(EXPIRY)) ?: hornet_nl_check_expiry(node, info);
+	err = hornet_nl_require(info, SESSION(EXPIRY) | SESSION(BACKWARD_LAYERS)) ?:
+	      hornet_nl_check_expiry(node, info);
 	if (err)
 		return err;
 	tunnel = kzalloc(sizeof(*tunnel), GFP_KERNEL);
@@ -45,7 +46,7 @@ int hornet_nl_tunnel_set(struct hornet_node *node, struct genl_info *info)
 
 	mutex_lock(&flows->lock);
 	tunnel = xa_load(&flows->tunnels.by_id, nla_get_u32(ATTR(ID)));
-	if (ATTR(BACKWARD_LAYERS))
+	if (ATTR(BACKWARD_LAYERS) || ATTR(EXPIRY) || ATTR(TAG) || ATTR(ECHO))
 		err = add_tunnel(node, info, work_bits);
 	else if (tunnel)
 		WRITE_ONCE(tunnel->work_bits, work_bits);
@@ -90,27 +91,20 @@ bool hornet_notify_introduction(struct hornet_node *node, u32 tunnel,
 
 int hornet_nl_service_set(struct hornet_node *node, struct genl_info *info)
 {
-	struct hornet_service *service;
+	kuid_t uid = ATTR(UID) ? make_kuid(&init_user_ns, nla_get_u32(ATTR(UID))) : INVALID_UID;
+	const void *notes = ATTR(NOTES) ? nla_data(ATTR(NOTES)) : NULL;
+	unsigned int len = notes ? nla_len(ATTR(NOTES)) : 0;
+	const u8 *identity = nla_data(ATTR(IDENTITY));
 	int err;
 
-	if (hornet_is_own(node, nla_data(ATTR(IDENTITY))))
+	if (hornet_is_own(node, identity))
 		return hornet_nl_refuse(info, -EINVAL, "the node's own identity is not hidden");
-	if (ATTR(NOTES) && nla_len(ATTR(NOTES)) % HORNET_NOTE_LEN)
+	if (len % HORNET_NOTE_LEN)
 		return hornet_nl_refuse(info, -EINVAL, "a note is cut short");
-	service = kzalloc(sizeof(*service), GFP_KERNEL);
-	if (!service)
-		return -ENOMEM;
-	nla_memcpy(service->identity, ATTR(IDENTITY), sizeof(service->identity));
-	service->uid = ATTR(UID) ? make_kuid(&init_user_ns, nla_get_u32(ATTR(UID))) : INVALID_UID;
-	if (ATTR(NOTES))
-		service->note_count = nla_memcpy(service->notes, ATTR(NOTES),
-						 sizeof(service->notes)) / HORNET_NOTE_LEN;
 
 	mutex_lock(&node->flows->lock);
-	err = hornet_service_set(node->flows, service);
+	err = hornet_service_set(node->flows, identity, uid, notes, len / HORNET_NOTE_LEN);
 	mutex_unlock(&node->flows->lock);
-	if (err)
-		kfree(service);
 	return err == -ENOBUFS ? hornet_nl_refuse(info, err, "the limit is 256 services") : err;
 }
 

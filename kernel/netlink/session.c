@@ -37,7 +37,7 @@ const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
 	[HORNET_A_SESSION_COOKIE] = NLA_POLICY_EXACT_LEN(HORNET_COOKIE_LEN),
 	[HORNET_A_SESSION_ECHO] = NLA_POLICY_EXACT_LEN(HORNET_HANDLE_LEN),
 	[HORNET_A_SESSION_WORK_BITS] = NLA_POLICY_MAX(NLA_U8, HORNET_WORK_BITS_MAX),
-	[HORNET_A_SESSION_NOTES] = { .type = NLA_BINARY, .len = HORNET_MAX_NOTES * HORNET_NOTE_LEN },
+	[HORNET_A_SESSION_NOTES] = { .type = NLA_BINARY, .len = HORNET_NOTES_LEN },
 };
 
 #define ATTR(name)	(info->attrs[HORNET_A_SESSION_##name])
@@ -246,7 +246,9 @@ int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
 	mutex_lock(&node->flows->lock);
 	flow = requesting_flow(node, info);
 	stream = !IS_ERR(flow) && flow->stream;
-	if (stream)
+	if (!IS_ERR(flow) && (stream ? ATTR(HANDLES) : ATTR(COOKIE)))
+		err = hornet_nl_refuse(info, -EINVAL, "this is for the other type of socket");
+	else if (stream)
 		err = hornet_stream_dial(flow, session, nla_data(ATTR(FIRST_HOP)), cookie_of(info));
 	else
 		err = PTR_ERR_OR_ZERO(flow) ?:
@@ -292,17 +294,17 @@ static int accept_datagrams(struct hornet_node *node, struct genl_info *info,
 static int accept_stream(struct hornet_node *node, struct genl_info *info,
 			 const struct hornet_session *session)
 {
-	struct hornet_address address = { .hidden = session->hidden, .port = nla_get_u16(ATTR(PORT)) };
+	struct hornet_address address = {
+		.hidden = session->hidden,
+		.port = nla_get_u16(ATTR(PORT)),
+	};
 
 	nla_memcpy(address.identity, ATTR(IDENTITY), sizeof(address.identity));
-	return hornet_stream_expect(node, session, &address,
-				    session->hidden ? cookie_of(info) : NULL);
+	return hornet_stream_expect(node, session, &address, cookie_of(info));
 }
 
 int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 {
-	const u64 hidden = SESSION(TUNNEL) | SESSION(COOKIE) | SESSION(FORWARD_AHDR) |
-			   SESSION(BACKWARD_AHDR) | SESSION(FORWARD_LAYERS);
 	u8 type = nla_get_u8(ATTR(SOCKET_TYPE));
 	struct hornet_session *session;
 	struct accepted accepted = {};
@@ -312,7 +314,7 @@ int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 	    (type != SOCK_DGRAM && type != SOCK_STREAM))
 		return hornet_nl_refuse(info, -EPROTONOSUPPORT,
 					"only datagrams and streams are supported");
-	err = ATTR(HANDLES) ? hornet_nl_require(info, hidden) : 0;
+	err = hornet_nl_all_or_none(info, SESSION_HIDDEN);
 	session = err ? ERR_PTR(err) : read_session(node, info, false);
 	if (IS_ERR(session))
 		return PTR_ERR(session);

@@ -100,8 +100,8 @@ static int fill_request(struct sk_buff *skb, void *object)
 	       hornet_nl_put_relays(skb, HORNET_A_SESSION_PATH, &flow->wishes.path) ||
 	       hornet_nl_put_relays(skb, HORNET_A_SESSION_FORWARD_PATH, &flow->tried) ||
 	       nla_put_u32(skb, HORNET_A_SESSION_CAUSE, view->why) ||
-	       (flow->notes && nla_put(skb, HORNET_A_SESSION_NOTES,
-				       HORNET_MAX_NOTES * HORNET_NOTE_LEN, flow->notes)) ||
+	       (flow->notes &&
+		nla_put(skb, HORNET_A_SESSION_NOTES, HORNET_NOTES_LEN, flow->notes)) ||
 	       (flow->active && put_health(skb, flow->active));
 	spin_unlock_bh(&flow->lock);
 	return full;
@@ -113,8 +113,8 @@ bool hornet_notify_flow_request(struct hornet_node *node, struct hornet_flow *fl
 {
 	struct flow_view view = { flow, cause };
 
-	return hornet_event(node, HORNET_EVENTS_REQUESTS, HORNET_CMD_FLOW_REQUEST_NTF, fill_request,
-			    &view) ||
+	return hornet_event_large(node, HORNET_EVENTS_REQUESTS, HORNET_CMD_FLOW_REQUEST_NTF,
+				  flow->notes ? HORNET_NOTES_LEN : 0, fill_request, &view) ||
 	       hornet_events_wanted(node, HORNET_EVENTS_REQUESTS);
 }
 

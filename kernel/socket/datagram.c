@@ -59,8 +59,11 @@ static struct hornet_flow *find_flow(struct hornet_sock *hsk, const struct socka
 
 	if (!flow || flow->source)
 		return flow;
-	return flow->port && htons(flow->port) == READ_ONCE(hsk->name.shn_port) &&
-	       uid_eq(flow->uid, hsk->sink.uid) ? flow : NULL;
+	/* Pairs with set_name(). A datagram socket is bound only once. */
+	if (!flow->port || !smp_load_acquire(&hsk->bound) || !uid_eq(flow->uid, hsk->sink.uid))
+		return NULL;
+	return hornet_has_port(hsk, SOCK_DGRAM, flow->service ? flow->identity : NULL, flow->port) ?
+	       flow : NULL;
 }
 
 /* With hornet_flows.lock held. Only a port of this node itself gives ECONNREFUSED. */

@@ -302,9 +302,9 @@ static int derive_handle(struct hornet_flows *flows, const u8 *token, const u8 *
 struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
 				       const u8 *identity, bool hidden, u16 port)
 {
-	const struct hornet_service *service = hidden ? hornet_service_find(flows, identity) : NULL;
+	struct hornet_service *service = hidden ? hornet_service_find(flows, identity) : NULL;
+	struct hornet_sink *sink = service ? &service->echo : &flows->echo;
 	struct sockaddr_hornet peer = { .shn_kind = HORNET_ADDR_PEER };
-	struct hornet_sink *sink = &flows->echo;
 	struct hornet_flow *flow;
 	int err;
 
@@ -326,7 +326,7 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *tok
 	if (IS_ERR(flow))
 		return flow;
 	flow->key.peer = peer;
-	flow->service_id = service ? service->id : 0;
+	flow->service = service;
 	flow->port = port;
 	memcpy(flow->identity, identity, HORNET_ADDR_LEN);
 	err = flow_publish(flow);
@@ -400,6 +400,12 @@ static const struct hornet_sink_ops echo_ops = {
 	.deliver = echo_deliver,
 };
 
+void hornet_echo_init(struct hornet_flows *flows, struct hornet_sink *sink, unsigned int max_flows)
+{
+	hornet_sink_init(flows, sink, &echo_ops);
+	sink->max_incoming = max_flows;
+}
+
 int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *ops)
 {
 	struct hornet_flows *flows = kzalloc(sizeof(*flows), GFP_KERNEL);
@@ -421,8 +427,7 @@ int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *
 	INIT_DELAYED_WORK(&flows->squeeze, hornet_reassembly_squeeze);
 	INIT_LIST_HEAD(&flows->widows);
 	hornet_budget_init(&flows->requests, REQUESTS_PER_SECOND);
-	hornet_sink_init(flows, &flows->echo, &echo_ops);
-	flows->echo.max_incoming = MAX_ECHO_FLOWS;
+	hornet_echo_init(flows, &flows->echo, MAX_ECHO_FLOWS);
 
 	err = rhashtable_init(&flows->by_key, &key_params);
 	if (err)
@@ -475,6 +480,9 @@ void hornet_flows_destroy(struct hornet_node *node)
 	hornet_tunnels_destroy(&flows->tunnels);
 	hornet_replies_destroy(&flows->replies);
 	rhashtable_destroy(&flows->by_key);
+	/* An insertion that ran out of memory can leave empty nodes. */
+	xa_destroy(&flows->per_user);
+	xa_destroy(&flows->sessions);
 	xa_destroy(&flows->services);
 	xa_destroy(&flows->by_id);
 	kfree_sensitive(flows);

@@ -89,7 +89,7 @@ struct hornet_tunnel {
 	u8 gamma[HORNET_TAG_LEN];	/* of its inner AHDR, if that is published */
 	u8 echo[HORNET_HANDLE_LEN];	/* the handle of what its owner sends to itself */
 	u8 work_bits;			/* no lock */
-	struct hornet_share share;
+	struct hornet_share shares[2];	/* for introductions, and for echoes */
 	struct rcu_head rcu;
 };
 
@@ -101,14 +101,18 @@ struct hornet_tunnels {
 	struct hornet_budget introductions;
 };
 
-/* Constant: a change replaces the whole. Freed by RCU. */
+/* Protected by hornet_flows.lock. Freed by RCU, after its flows have ended. */
 struct hornet_service {
 	u32 id;
 	u8 identity[HORNET_ADDR_LEN];
 	kuid_t uid;		/* who may serve it, besides those who may serve the node's */
+	/* Its own, or pinging one identity would evict another's flows, and so link the two. */
+	struct hornet_sink echo;
+	struct rcu_head rcu;
+
+	spinlock_t lock;	/* protects the rest; nests inside a flow's lock */
 	unsigned int note_count;
 	u8 notes[HORNET_MAX_NOTES][HORNET_NOTE_LEN];
-	struct rcu_head rcu;
 };
 
 /* An outgoing flow is found by its sink and destination, an incoming one by its handle alone. */
@@ -129,7 +133,7 @@ struct hornet_flow {
 	u16 port;
 	u8 identity[HORNET_ADDR_LEN];	/* the destination's, as is the port */
 	u8 token[HORNET_TOKEN_LEN];
-	u32 service_id;			/* at a hidden service, or else zero */
+	struct hornet_service *service;	/* at a hidden service */
 	struct hornet_wishes wishes;
 	unsigned long used;		/* jiffies, of its last message; no lock */
 
@@ -244,6 +248,8 @@ bool hornet_is_own(struct hornet_node *node, const u8 *identity);
 /* For the calling user. */
 void hornet_sink_init(struct hornet_flows *flows, struct hornet_sink *sink,
 		      const struct hornet_sink_ops *ops);
+/* One that answers on port 0. */
+void hornet_echo_init(struct hornet_flows *flows, struct hornet_sink *sink, unsigned int max_flows);
 /* Under RCU or hornet_flows.lock. */
 struct hornet_flow *hornet_flow_find(struct hornet_flows *flows, const struct hornet_sink *sink,
 				     const struct sockaddr_hornet *peer);
@@ -325,8 +331,9 @@ void hornet_handle_remove(struct hornet_flows *flows, struct hornet_session *ses
 unsigned int hornet_service_note(struct hornet_flow *flow, u8 note[HORNET_NOTE_LEN]);
 /* The rest need hornet_flows.lock. */
 struct hornet_service *hornet_service_find(struct hornet_flows *flows, const u8 *identity);
-/* It takes @service on success. */
-int hornet_service_set(struct hornet_flows *flows, struct hornet_service *service);
+/* Add a service, or change it. */
+int hornet_service_set(struct hornet_flows *flows, const u8 *identity, kuid_t uid,
+		       const void *notes, unsigned int note_count);
 /* Its flows end. Its sockets stay bound. */
 void hornet_service_remove(struct hornet_flows *flows, struct hornet_service *service);
 

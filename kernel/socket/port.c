@@ -16,7 +16,7 @@ static struct hlist_head *bucket(struct hornet_node *node, u16 port)
 }
 
 /* Datagrams and streams have ports of their own, and so has each identity. */
-static bool has_port(const struct hornet_sock *hsk, int type, const u8 *service, u16 port)
+bool hornet_has_port(const struct hornet_sock *hsk, int type, const u8 *service, u16 port)
 {
 	return hsk->name.shn_port == htons(port) && hsk->inet.sk.sk_type == type &&
 	       hsk->hidden == !!service &&
@@ -38,7 +38,7 @@ static bool port_free(struct hornet_sock *hsk, const u8 *service, u16 port, bool
 	struct hornet_sock *other;
 
 	hlist_for_each_entry(other, bucket(hsk->node, port), of_port)
-		if (has_port(other, hsk->inet.sk.sk_type, service, port) &&
+		if (hornet_has_port(other, hsk->inet.sk.sk_type, service, port) &&
 		    !(share && can_share(hsk, other)))
 			return false;
 	return true;
@@ -64,28 +64,35 @@ static bool is_own_name(const struct hornet_settings *settings, const struct soc
 		!memcmp(name->shn_addr, settings->identity, HORNET_ADDR_LEN));
 }
 
+static bool is_server(const struct hornet_settings *settings)
+{
+	for (unsigned int i = 0; i < settings->uid_count; i++)
+		if (uid_eq(settings->uids[i], current_euid()))
+			return true;
+	for (unsigned int i = 0; i < settings->gid_count; i++)
+		if (in_egroup_p(settings->gids[i]))
+			return true;
+	return false;
+}
+
+/* Whoever may not serve a hidden identity must not learn that it is here. */
 static int may_serve(const struct hornet_settings *settings, const struct hornet_service *service,
 		     const struct sockaddr_hornet *name)
 {
-	if (!service && !is_own_name(settings, name))
-		return -EADDRNOTAVAIL;
-	if (service && uid_eq(service->uid, current_euid()))
+	if (service && (uid_eq(service->uid, current_euid()) || is_server(settings)))
 		return 0;
-	for (unsigned int i = 0; i < settings->uid_count; i++)
-		if (uid_eq(settings->uids[i], current_euid()))
-			return 0;
-	for (unsigned int i = 0; i < settings->gid_count; i++)
-		if (in_egroup_p(settings->gids[i]))
-			return 0;
-	return -EACCES;
+	if (service || !is_own_name(settings, name))
+		return -EADDRNOTAVAIL;
+	return is_server(settings) ? 0 : -EACCES;
 }
 
 static void set_name(struct hornet_sock *hsk, const struct sockaddr_hornet *name)
 {
-	hsk->bound = true;
 	spin_lock(&hsk->name_lock);
 	hsk->name = *name;
 	spin_unlock(&hsk->name_lock);
+	/* A sender that sees this without a lock sees the name. */
+	smp_store_release(&hsk->bound, true);
 }
 
 static int serve(struct hornet_sock *hsk, struct sockaddr_hornet *name)
@@ -133,7 +140,7 @@ int hornet_port_ensure(struct hornet_sock *hsk)
 
 static bool listens(const struct hornet_sock *hsk, int type, const u8 *service, u16 port)
 {
-	if (!has_port(hsk, type, service, port))
+	if (!hornet_has_port(hsk, type, service, port))
 		return false;
 	return type == SOCK_DGRAM ? !hsk->connected :
 				    READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN;

@@ -103,9 +103,13 @@ static bool body_accept(struct hornet_session *session, const struct hornet_body
 
 static bool open_body(const struct hornet_session *session, struct hornet_body *body)
 {
-	const struct hornet_crypto *crypto = hornet_crypto_begin();
+	const struct hornet_inner *inner = (const void *)body;
+	const struct hornet_crypto *crypto;
 	bool intact;
 
+	if (session->hidden && crypto_memneq(inner->handle, session->rx_handle, HORNET_HANDLE_LEN))
+		return false;
+	crypto = hornet_crypto_begin();
 	if (session->flow->source && !session->hidden)
 		hornet_body_unlayer(crypto, &session->source->backward, body);
 	intact = session->hidden ? hornet_inner_open(crypto, session->rx_key, body) :

@@ -3,6 +3,7 @@
 #include "flow.h"
 
 #define MAX_SERVICES	256
+#define MAX_ECHO_FLOWS	16	/* of each */
 
 struct hornet_service *hornet_service_find(struct hornet_flows *flows, const u8 *identity)
 {
@@ -16,19 +17,38 @@ struct hornet_service *hornet_service_find(struct hornet_flows *flows, const u8 
 	return NULL;
 }
 
-int hornet_service_set(struct hornet_flows *flows, struct hornet_service *service)
+static struct hornet_service *service_create(struct hornet_flows *flows, const u8 *identity)
 {
-	struct hornet_service *old = hornet_service_find(flows, service->identity);
+	struct hornet_service *service = kzalloc(sizeof(*service), GFP_KERNEL);
 	int err;
 
-	if (!old) {
-		err = xa_alloc(&flows->services, &service->id, service, XA_LIMIT(1, MAX_SERVICES),
-			       GFP_KERNEL);
-		return err == -EBUSY ? -ENOBUFS : err;
-	}
-	service->id = old->id;
-	xa_store(&flows->services, service->id, service, GFP_KERNEL);
-	kfree_rcu(old, rcu);
+	if (!service)
+		return ERR_PTR(-ENOMEM);
+	memcpy(service->identity, identity, HORNET_ADDR_LEN);
+	hornet_echo_init(flows, &service->echo, MAX_ECHO_FLOWS);
+	spin_lock_init(&service->lock);
+	err = xa_alloc(&flows->services, &service->id, service, XA_LIMIT(1, MAX_SERVICES),
+		       GFP_KERNEL);
+	if (!err)
+		return service;
+	kfree(service);
+	return ERR_PTR(err == -EBUSY ? -ENOBUFS : err);
+}
+
+int hornet_service_set(struct hornet_flows *flows, const u8 *identity, kuid_t uid,
+		       const void *notes, unsigned int note_count)
+{
+	struct hornet_service *service;
+
+	service = hornet_service_find(flows, identity) ?: service_create(flows, identity);
+	if (IS_ERR(service))
+		return PTR_ERR(service);
+	service->uid = uid;
+	spin_lock_bh(&service->lock);
+	service->note_count = note_count;
+	if (note_count)
+		memcpy(service->notes, notes, note_count * HORNET_NOTE_LEN);
+	spin_unlock_bh(&service->lock);
 	return 0;
 }
 
@@ -38,7 +58,7 @@ void hornet_service_remove(struct hornet_flows *flows, struct hornet_service *se
 	unsigned long id;
 
 	xa_for_each(&flows->by_id, id, flow) {
-		if (flow->service_id == service->id)
+		if (flow->service == service)
 			hornet_flow_end(flow);
 		cond_resched();
 	}
@@ -49,12 +69,13 @@ void hornet_service_remove(struct hornet_flows *flows, struct hornet_service *se
 /* Each acknowledgement carries the next in turn, so a lost one needs no recovery. */
 unsigned int hornet_service_note(struct hornet_flow *flow, u8 note[HORNET_NOTE_LEN])
 {
-	const struct hornet_service *service = xa_load(&flow->flows->services, flow->service_id);
+	struct hornet_service *service = flow->service;
+	unsigned int count;
 
-	/* The id is free again once the flow has ended, and a sender may still get here. */
-	if (!service || !service->note_count ||
-	    memcmp(service->identity, flow->identity, HORNET_ADDR_LEN))
-		return 0;
-	memcpy(note, service->notes[flow->note_turn++ % service->note_count], HORNET_NOTE_LEN);
-	return HORNET_NOTE_LEN;
+	spin_lock(&service->lock);
+	count = service->note_count;
+	if (count)
+		memcpy(note, service->notes[flow->note_turn++ % count], HORNET_NOTE_LEN);
+	spin_unlock(&service->lock);
+	return count ? HORNET_NOTE_LEN : 0;
 }

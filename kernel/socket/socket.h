@@ -81,6 +81,8 @@ int hornet_ports_create(struct hornet_node *node);
 /* Fail every socket. */
 void hornet_ports_stop(struct hornet_node *node);
 void hornet_ports_destroy(struct hornet_node *node);
+/* Whether @hsk is bound to @port, of a hidden @service or else of the node. */
+bool hornet_has_port(const struct hornet_sock *hsk, int type, const u8 *service, u16 port);
 /* With hornet_flows.lock held. */
 int hornet_port_bind(struct hornet_sock *hsk, struct sockaddr_hornet *name);
 /* Give @hsk a port to serve, unless it has one. */

@@ -27,6 +27,7 @@ int hornet_tunnels_init(struct hornet_tunnels *tunnels)
 void hornet_tunnels_destroy(struct hornet_tunnels *tunnels)
 {
 	rhashtable_destroy(&tunnels->handles);
+	xa_destroy(&tunnels->by_id);
 }
 
 static void tunnel_free_rcu(struct rcu_head *head)
@@ -86,13 +87,16 @@ void hornet_handle_remove(struct hornet_flows *flows, struct hornet_session *ses
 	rhashtable_remove_fast(&flows->tunnels.handles, &session->by_handle, handle_params);
 }
 
-/* Work is checked first, so that a flood without it cannot use up the budget. */
+/*
+ * Work is checked first, so that a flood without it cannot use up the budget. Echoes
+ * have their own share, or a flood could make a service give up a point that works.
+ */
 static enum hornet_stat introduce(struct hornet_flows *flows, u32 id, struct hornet_tunnel *tunnel,
 				  const struct hornet_inner *inner, bool echo)
 {
 	if (!echo && !hornet_introduction_paid(inner, tunnel->gamma, READ_ONCE(tunnel->work_bits)))
 		return HORNET_STAT_drop_introduction_work;
-	if (!hornet_budget_take(&flows->tunnels.introductions, &tunnel->share))
+	if (!hornet_budget_take(&flows->tunnels.introductions, &tunnel->shares[echo]))
 		return HORNET_STAT_drop_introduction_rate;
 	return flows->ops->introduction(flows->node, id, inner) ? HORNET_STAT_rx_introductions :
 								  HORNET_STAT_drop_no_daemon;
@@ -107,7 +111,6 @@ struct hornet_session *hornet_tunnel_receive(struct hornet_flows *flows, u32 id,
 	const struct hornet_crypto *crypto;
 	struct hornet_session *session;
 	enum hornet_stat fate;
-	bool echo;
 
 	if (!tunnel) {
 		hornet_drop(flows->node, skb, HORNET_STAT_drop_no_session);
@@ -121,12 +124,14 @@ struct hornet_session *hornet_tunnel_receive(struct hornet_flows *flows, u32 id,
 	if (own)
 		return own;
 	session = rhashtable_lookup(&flows->tunnels.handles, inner->handle, handle_params);
+	/* An answer through any other tunnel would show that the two end at one node. */
 	if (session && session->tunnel_id == id)
 		return session;
 
-	echo = !crypto_memneq(inner->handle, tunnel->echo, HORNET_HANDLE_LEN);
-	if (echo || hornet_is_zero(inner->handle, HORNET_HANDLE_LEN))
-		fate = introduce(flows, id, tunnel, inner, echo);
+	if (hornet_is_zero(inner->handle, HORNET_HANDLE_LEN))
+		fate = introduce(flows, id, tunnel, inner, false);
+	else if (!crypto_memneq(inner->handle, tunnel->echo, HORNET_HANDLE_LEN))
+		fate = introduce(flows, id, tunnel, inner, true);
 	else
 		fate = HORNET_STAT_drop_no_session;
 	hornet_count(flows->node, fate);

@@ -14,6 +14,7 @@
 /* How a service is reached through one point. Only the daemons look inside. */
 #define HORNET_NOTE_LEN		408
 #define HORNET_MAX_NOTES	4
+#define HORNET_NOTES_LEN	((size_t)HORNET_MAX_NOTES * HORNET_NOTE_LEN)
 
 /* A short body for a session or, with a handle of zeros, a Noise message. */
 struct hornet_inner {

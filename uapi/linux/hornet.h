@@ -67,7 +67,7 @@ enum hornet_reason {
 	HORNET_REASON_NO_STREAMS,	/* ECONNREFUSED: the destination takes no circuits */
 	HORNET_REASON_NO_DIRECTORY,	/* EHOSTUNREACH: no directory authority answers */
 	HORNET_REASON_REVOKED,		/* EHOSTUNREACH: the destination's identity is revoked */
-	HORNET_REASON_NOT_ALLOWED,	/* ECONNREFUSED: the service is open only to other clients */
+	HORNET_REASON_NOT_ALLOWED,	/* ECONNREFUSED: the service is for other clients */
 };
 
 #endif /* _UAPI_LINUX_HORNET_H */
