@@ -54,7 +54,7 @@ static inline void take_hop(struct input *input, u8 flags, u32 *expiry,
 			    struct hornet_action *action)
 {
 	*expiry = hornet_expiry_at(FUZZ_NOW);
-	*action = (struct hornet_action) { flags, HORNET_ROLE_RELAY + take_below(input, 2) };
+	*action = (struct hornet_action) { flags, HORNET_ROLE_RELAY + take_below(input, 3) };
 	if (take_below(input, 4) == 1) {
 		*expiry += take_below(input, 800) - 400;
 		action->flags = take_below(input, 4) == 1 ? take_below(input, 256) : flags;
@@ -76,7 +76,7 @@ static inline size_t damage(struct input *input, void *bytes, size_t len)
 
 static inline bool hop_allowed(u32 expiry, struct hornet_action action, u8 flags)
 {
-	return action.flags == flags && (action.role == 1 || action.role == 2) && !(expiry % 60) &&
+	return action.flags == flags && action.role >= 1 && action.role <= 3 && !(expiry % 60) &&
 	       expiry > FUZZ_NOW && expiry <= FUZZ_NOW + 300;
 }
 
