@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "hornet.h"
+#include "internal.h"
 #include "kselftest_harness.h"
 
 /* Bytes 0 to 31 as a key, encoded from docs/protocol.md with Python's base64 and hashlib. */
@@ -126,6 +127,42 @@ TEST(address_faults)
 			TH_LOG("for \"%s\"", texts[i]);
 	}
 	EXPECT_EQ(-EINVAL, hornet_addr_format(&addr, text, sizeof(text)));
+}
+
+TEST(registered_names)
+{
+	static const char *const good[][2] = {
+		{ "a.anon", "a" }, { "Shop-2.ANON.", "shop-2" },
+		{ "0123456789012345678901234567890123456789.anon.",
+		  "0123456789012345678901234567890123456789" },
+	};
+	static const char *const bad[] = {
+		"", ".anon", "shop", "-a.anon", "a-.anon", "a.b.anon", "a_b.anon", "shop.anon..",
+		"shop.anon\n", "caf\xc3\xa9.anon", "0123456789012345678901234567890123456789a.anon",
+		NAME,
+	};
+	char name[HORNET_NAME_MAX + 1];
+
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		ASSERT_EQ(0, hornet_name_parse(good[i][0], name));
+		EXPECT_STREQ(good[i][1], name);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		EXPECT_EQ(-EINVAL, hornet_name_parse(bad[i], name))
+			TH_LOG("%s", bad[i]);
+	}
+}
+
+TEST(resolve_reads_identities_itself)
+{
+	unsigned char key[HORNET_ADDR_LEN];
+	char mistyped[] = NAME;
+
+	ASSERT_EQ(0, hornet_resolve(NAME, key));
+	EXPECT_EQ(31, key[31]);
+	mistyped[3] = 'x';
+	EXPECT_EQ(-EBADMSG, hornet_resolve(mistyped, key));
+	EXPECT_EQ(-EINVAL, hornet_resolve(&NAME[1], key));
 }
 
 TEST(getaddrinfo_name)

@@ -210,4 +210,73 @@ TEST_F(net, wrong_clock_retires_no_guard)
 	ASSERT_EQ((unsigned int)GUARDS_WANTED, self->guards.count);
 }
 
+TEST_F(net, a_revoked_guard_goes_at_once)
+{
+	u8 first, second;
+
+	add_relays(&self->directory, 20);
+	update(NOW);
+	first = self->guards.list[0].identity[0];
+	second = self->guards.list[1].identity[0];
+	/* As after a load, which leaves its descriptor out. */
+	bytes_add(&self->directory.revoked, self->guards.list[0].identity, IDENTITY_LEN);
+	relay(&self->directory, first)->expires = NOW;
+	ASSERT_TRUE(update(NOW));
+	ASSERT_EQ((unsigned int)GUARDS_WANTED, self->guards.count);
+	ASSERT_EQ(second, self->guards.list[0].identity[0]);
+	for (int i = 0; i < GUARDS_WANTED; i++)
+		ASSERT_NE(first, self->guards.list[i].identity[0]);
+}
+
+#define renew(now)	seconds_update(&self->guards, &self->directory, self->self, now)
+
+TEST_F(net, second_relays_last_days_and_go_when_unlisted)
+{
+	struct guard first;
+
+	add_relays(&self->directory, 20);
+	ASSERT_TRUE(renew(NOW));
+	ASSERT_FALSE(renew(NOW + DAY - 1));
+	first = self->guards.list[0];
+	relay(&self->directory, first.identity[0])->expires = NOW;
+	ASSERT_TRUE(renew(NOW));
+	ASSERT_EQ(NULL, guards_find(&self->guards, first.identity));
+	ASSERT_EQ((unsigned int)SECONDS_WANTED, self->guards.count);
+	ASSERT_TRUE(renew(NOW + 12 * DAY));
+	for (int i = 0; i < SECONDS_WANTED; i++)
+		ASSERT_EQ(NOW + 12 * DAY, self->guards.list[i].added);
+}
+
+TEST_F(net, failures_never_move_the_second_relay)
+{
+	struct guards seconds = { .count = 1, .list = { { .identity = { 4 } } } };
+	struct relay_list failed = { 2, { { 1 }, { 4 } } }, path;
+
+	add_relays(&self->directory, 6);
+	self->rules.seconds = &seconds;
+	suspects_add(&self->suspects, &failed, &failed);
+	for (int i = 0; i < ROUNDS; i++) {
+		ASSERT_TRUE(path_choose(&self->rules, relay(&self->directory, 1), 3, &path));
+		ASSERT_EQ(4, path.identities[1][0]);
+	}
+	relay(&self->directory, 4)->expires = NOW;
+	ASSERT_EQ(0U, choose(&self->rules, 3));
+	ASSERT_EQ(0x02U, choose(&self->rules, 1));
+}
+
+/* Relay 2 is related to both the others, so a path that takes it must be given up. */
+TEST_F(net, starts_over_to_avoid_related_relays)
+{
+	struct directory *directory = &self->directory;
+
+	add_relays(directory, 4);
+	ASSERT_TRUE(endpoint_parse("10.1.200.9", relay(directory, 3)->endpoints));
+	memcpy(relay(directory, 2)->family, "acme", 5);
+	memcpy(relay(directory, 4)->family, "acme", 5);
+	relay(directory, 3)->weight = 10;
+	relay(directory, 4)->weight = 10;
+	for (int i = 0; i < ROUNDS; i++)
+		ASSERT_EQ(0x1aU, choose(&self->rules, 3));
+}
+
 TEST_HARNESS_MAIN

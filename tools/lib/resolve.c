@@ -80,8 +80,9 @@ static int ask(int fd, const char *name, unsigned char identity[HORNET_ADDR_LEN]
 	    TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))))
 		return -ENETDOWN;
 
-	len = snprintf(text, sizeof(text), "{\"version\": 1, \"command\": \"resolve\", "
-		       "\"argument\": \"%s" HORNET_NAME_SUFFIX "\"}", name);
+	len = snprintf(text, sizeof(text),
+		       "{\"version\": 1, \"command\": \"resolve\", \"argument\": \"%s%s\"}", name,
+		       HORNET_NAME_SUFFIX);
 	if (send(fd, text, len, MSG_NOSIGNAL) != len)
 		return -EAGAIN;
 	len = TEMP_FAILURE_RETRY(recv(fd, text, sizeof(text), 0));
