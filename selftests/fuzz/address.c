@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "hornet.h"
+#include "internal.h"
 
 int LLVMFuzzerTestOneInput(const unsigned char *data, size_t size);
 
@@ -15,6 +16,20 @@ static void round_trip(const struct sockaddr_hornet *addr)
 
 	if (hornet_addr_format(addr, text, sizeof(text)) || hornet_addr_parse(text, &again) ||
 	    memcmp(addr, &again, sizeof(again)) != 0)
+		abort();
+}
+
+/* It goes into JSON without quoting. */
+static void try_name(const char *text)
+{
+	char name[HORNET_NAME_MAX + 1];
+	size_t len;
+
+	if (hornet_name_parse(text, name))
+		return;
+	len = strlen(name);
+	if (!len || strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != len ||
+	    strncasecmp(text, name, len) != 0 || text[len] != '.')
 		abort();
 }
 
@@ -36,6 +51,7 @@ int LLVMFuzzerTestOneInput(const unsigned char *data, size_t size)
 	port = strchr(text, ':');
 	if (port)
 		*port++ = '\0';
+	try_name(text);
 	if (!hornet_getaddrinfo(text, port, &hints, &info)) {
 		round_trip((const struct sockaddr_hornet *)info->ai_addr);
 		hornet_freeaddrinfo(info);

@@ -3,9 +3,36 @@
 #include <stdlib.h>
 
 #include "common/guards.h"
+#include "common/hosting.h"
 #include "common/keys.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
+
+static void try_network_files(const char *text, size_t size)
+{
+	struct service_settings service;
+	struct admission admission;
+	struct signing_key key;
+	struct names names;
+	struct error err;
+
+	store_parse(text, size, signing_key_from_json, &key, &err);
+	if (!store_parse(text, size, admission_from_json, &admission, &err))
+		admission_valid(&admission, admission.invitation.key);
+	if (!store_parse(text, size, service_from_json, &service, &err)) {
+		if (service.clients.count && !service.clients.private)
+			abort();
+		for (unsigned int i = 0; i < service.port_count; i++)
+			if (!service.ports[i].port || !*endpoint_text(&service.ports[i].target).s)
+				abort();
+	}
+	if (store_parse(text, size, names_from_json, &names, &err))
+		return;
+	/* A label becomes part of a file's name. */
+	for (unsigned int i = 0; i < names.count; i++)
+		if (!*names.list[i].name || strpbrk(names.list[i].service, "/."))
+			abort();
+}
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
@@ -17,6 +44,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	struct error err;
 	struct keys keys;
 
+	try_network_files(text, size);
 	store_parse(text, size, identity_from_json, identity, &err);
 	store_parse(text, size, identity_seed_from_json, identity, &err);
 	store_parse(text, size, signer_from_json, &signer, &err);
