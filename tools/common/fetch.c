@@ -215,7 +215,8 @@ static void on_writable(evutil_socket_t fd, short what, void *data)
 		error = done < 0 && errno != EAGAIN ? errno : 0;
 	}
 	if (error && fetch->question.anonymous) {
-		fail(fetch, error, stream_reason(fd) ? hornet_reason_text(stream_reason(fd)) : NULL);
+		fail(fetch, error,
+		     stream_reason(fd) ? hornet_reason_text(stream_reason(fd)) : NULL);
 		return;
 	}
 	if (error) {
@@ -272,7 +273,8 @@ static bool compose(struct fetch *fetch, const char *header, const void *value, 
 		snprintf(line, sizeof(line), "%s: %s\r\n", header,
 			 sodium_bin2hex(hex, sizeof(hex), value, len));
 	head_len = snprintf(head, sizeof(head),
-			    "%s %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n%sContent-Length: %zu\r\n\r\n",
+			    "%s %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n"
+			    "%sContent-Length: %zu\r\n\r\n",
 			    post ? "POST" : "GET", fetch->question.path, seat_text(&fetch->seat).s,
 			    line, fetch->body.len);
 	fetch->request.len = 0;

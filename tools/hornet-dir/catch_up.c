@@ -26,7 +26,8 @@ static enum verdict judge_consensus(struct inquiry *inquiry,
 
 	if (!reply_ok(reply) || listing_read(&consensus, NULL, reply->body, reply->len, &err))
 		return VERDICT_COUNTED;
-	if (listing_time(&consensus) > held && listing_time(&consensus) <= now + CONSENSUS_TOLERANCE &&
+	if (listing_time(&consensus) > held &&
+	    listing_time(&consensus) <= now + CONSENSUS_TOLERANCE &&
 	    !consensus_verify(&consensus, &dir->charter, &charter, &err)) {
 		registry_set_charter(dir, &charter, &err);
 		serve_publish(dir, &consensus);

@@ -40,8 +40,8 @@ static void record_success(struct dir *dir, const struct descriptor *node)
 	for (unsigned int i = 0; node->roles & ROLE_RELAY && i < node->endpoint_count; i++) {
 		struct block block = block_of(&node->endpoints[i]);
 
-		db_run(&dir->db, "INSERT OR IGNORE INTO blocks VALUES (?, ?)", "kb", identity, &block,
-		       sizeof(block));
+		db_run(&dir->db, "INSERT OR IGNORE INTO blocks VALUES (?, ?)", "kb", identity,
+		       &block, sizeof(block));
 	}
 }
 
@@ -51,7 +51,8 @@ static void record_failure(struct dir *dir, const u8 *identity, const char *why)
 	if (!db_run(&dir->db, "UPDATE nodes SET check_failures = check_failures + 1 "
 			      "WHERE identity = ? RETURNING NOT reachable OR check_failures >= ?",
 		    "ki", identity, (s64)FAILURES_MAX)) {
-		db_run(&dir->db, "UPDATE nodes SET check_due = 0 WHERE identity = ?", "k", identity);
+		db_run(&dir->db, "UPDATE nodes SET check_due = 0 WHERE identity = ?", "k",
+		       identity);
 		return;
 	}
 	db_run(&dir->db, "UPDATE nodes SET reachable = 0, trouble = ?, "
@@ -72,8 +73,8 @@ static void finish(struct check *check, enum result result, const char *why)
 	db_begin(&dir->db);
 	/* The node may have moved meanwhile, which makes it due again. */
 	if (registry_find_node(dir, identity, &current) && registry_same_place(node, &current)) {
-		db_run(&dir->db, "UPDATE nodes SET check_due = ? + iif(relay AND check_failures < ?, "
-				 "?, ?) WHERE identity = ?",
+		db_run(&dir->db, "UPDATE nodes SET check_due = "
+				 "? + iif(relay AND check_failures < ?, ?, ?) WHERE identity = ?",
 		       "iiiik", dir_time(dir), (s64)FAILURES_OF_LATE, period, MAX(period, LEISURE),
 		       identity);
 		if (result == RESULT_FAILED)
@@ -206,7 +207,8 @@ static bool start_one(struct dir *dir)
 	/* It stays out of the queue for longer than a check can take. */
 	row = db_query(&dir->db, "UPDATE nodes SET check_due = ?1 + 60 WHERE identity = "
 				 "(SELECT identity FROM nodes WHERE check_due <= ?1 "
-				 "ORDER BY check_due LIMIT 1) RETURNING descriptor", "i", dir_time(dir));
+				 "ORDER BY check_due LIMIT 1) RETURNING descriptor",
+		       "i", dir_time(dir));
 	while (db_next(&dir->db, row))
 		found = registry_read_node(row, &blob, &check->node);
 	if (!found) {

@@ -93,7 +93,8 @@ static void send_answer(struct request *request, int status, const char *type,
 	struct evbuffer *body = evhttp_request_get_output_buffer(request->http);
 	size_t len = document ? document->bytes.len : 0;
 
-	if (!document || evbuffer_add_reference(body, document->bytes.data, len, on_sent, document)) {
+	if (!document ||
+	    evbuffer_add_reference(body, document->bytes.data, len, on_sent, document)) {
 		document_put(document);
 		evhttp_send_error(request->http, STATUS_BROKEN, NULL);
 		return;
@@ -104,7 +105,8 @@ static void send_answer(struct request *request, int status, const char *type,
 	evhttp_add_header(headers, "Content-Type", type);
 	evhttp_add_header(headers, "Cache-Control", "no-store");
 	evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
-	evhttp_send_reply(request->http, status, status < STATUS_MALFORMED ? "OK" : "Refused", NULL);
+	evhttp_send_reply(request->http, status, status < STATUS_MALFORMED ? "OK" : "Refused",
+			  NULL);
 }
 
 static bool is_sealed(const struct request *request, int status)
@@ -172,8 +174,8 @@ static const struct route *find_route(struct request *request, const char *path)
 		if (strncmp(path, route->path, strlen(route->path)) != 0)
 			continue;
 		rest = path + strlen(route->path);
-		if (route->key_len ? *rest != '/' || !from_hex(rest + 1, request->key, route->key_len) :
-				     *rest)
+		if (route->key_len ?
+		    *rest != '/' || !from_hex(rest + 1, request->key, route->key_len) : *rest)
 			continue;
 		if (method == (route->body_max ? EVHTTP_REQ_POST : EVHTTP_REQ_GET))
 			return route;
@@ -205,7 +207,8 @@ static bool pays_toll(struct request *request, const struct route *route, const 
 	if (!bits)
 		return true;
 	snprintf(number, sizeof(number), "%u", bits);
-	evhttp_add_header(evhttp_request_get_output_headers(request->http), HEADER_WORK_BITS, number);
+	evhttp_add_header(evhttp_request_get_output_headers(request->http), HEADER_WORK_BITS,
+			  number);
 	answer_text(request, STATUS_TOO_MANY, "this needs a fresh proof of work, of %u bits", bits);
 	return false;
 }
@@ -272,11 +275,11 @@ static void dispatch(struct request *request)
 static void on_request(struct evhttp_request *http, void *data)
 {
 	struct evhttp_connection *connection = evhttp_request_get_connection(http);
+	int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
 	struct evbuffer *body = evhttp_request_get_input_buffer(http);
 	struct request request = {
 		.dir = data, .http = http,
-		.caller = porter_find(data,
-				      bufferevent_getfd(evhttp_connection_get_bufferevent(connection))),
+		.caller = porter_find(data, fd),
 		.len = evbuffer_get_length(body),
 	};
 

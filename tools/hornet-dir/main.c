@@ -85,7 +85,8 @@ static int load(struct dir *dir, struct error *err)
 		return ret;
 	ret = folder_open(&dir->state, dir->layout.authority, err);
 	if (ret == -ENOENT)
-		return error_set(err, ret, "this node is no authority; see \"hornet network help\"");
+		return error_set(err, ret,
+				 "this node is no authority; see \"hornet network help\"");
 	if (!ret && flock(dir->state.fd, LOCK_EX | LOCK_NB))
 		return error_set(err, -EWOULDBLOCK, "it is already running");
 	ret = ret ?: store_load(&dir->state, AUTHORITY_KEY_FILE, signing_key_from_json, &dir->key,
@@ -95,7 +96,8 @@ static int load(struct dir *dir, struct error *err)
 	if (!charter_seat(&dir->charter, dir->key.public))
 		return error_set(err, -EKEYREVOKED, "the charter has no seat for this authority");
 	if (!(dir->config.roles & ROLE_SERVER) || !dir->config.streams)
-		return error_set(err, -EINVAL, "%s: an authority needs the role server, and streams",
+		return error_set(err, -EINVAL,
+				 "%s: an authority needs the role server, and streams",
 				 dir->layout.config);
 	if (nl_open(&dir->nl))
 		return error_set(err, -ENOENT, "%s", dir->nl.err.text);

@@ -46,7 +46,8 @@ static void record(struct dir *dir, const u8 *identity, s64 rate, const char *wh
 	else
 		db_run(db, "UPDATE nodes SET measure_failures = measure_failures + 1, "
 			   "weight = iif(measure_failures + 1 < ?1, weight, 0), "
-			   "trouble = iif(measure_failures + 1 < ?1 OR NOT reachable, trouble, ?2), "
+			   "trouble = iif(measure_failures + 1 < ?1 OR NOT reachable, "
+			   "trouble, ?2), "
 			   "measure_due = ?3 + min(?4 * (1 + measure_failures / 8), ?5) "
 			   "WHERE identity = ?6",
 		       "isiiik", (s64)FAILURES_MAX, why, dir_time(dir), (s64)dir->charter.period,
@@ -176,8 +177,8 @@ void measure_tick(struct dir *dir)
 		return;
 	row = db_query(&dir->db, "UPDATE nodes SET measure_due = ?1 + ?2 WHERE identity = "
 				 "(SELECT identity FROM nodes WHERE relay AND reachable AND "
-				 "measure_due <= ?1 AND identity != ?3 ORDER BY measure_due LIMIT 1) "
-				 "RETURNING descriptor",
+				 "measure_due <= ?1 AND identity != ?3 "
+				 "ORDER BY measure_due LIMIT 1) RETURNING descriptor",
 		       "iik", dir_time(dir), (s64)dir->charter.period, dir->identity);
 	while (db_next(&dir->db, row))
 		found = registry_read_node(row, &blob, &node);

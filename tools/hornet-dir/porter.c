@@ -121,7 +121,8 @@ static void identify(struct caller *caller)
 	for (unsigned int i = 0; i < charter->seat_count; i++) {
 		endpoint_set_port(address, be16toh(charter->seats[i].port));
 		for (unsigned int j = seat_endpoints(&charter->seats[i], endpoints); j--;)
-			caller->colleague |= !memcmp(address, &endpoints[j], endpoint_size(address));
+			caller->colleague |= !memcmp(address, &endpoints[j],
+						     endpoint_size(address));
 	}
 }
 

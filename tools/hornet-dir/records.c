@@ -89,8 +89,8 @@ void get_record(struct request *request)
 				     "WHERE kind = ?1 AND key = ?2 AND expires > ?3 UNION ALL "
 				     "SELECT char(?4) || descriptor FROM blinded JOIN nodes "
 				     "USING (identity) WHERE key = ?2 AND reachable",
-				     "ikii", (s64)RECORD_SERVICE, request->key, dir_time(request->dir),
-				     (s64)RECORD_DESCRIPTOR),
+				     "ikii", (s64)RECORD_SERVICE, request->key,
+				     dir_time(request->dir), (s64)RECORD_DESCRIPTOR),
 		   "nothing is published under that key");
 }
 

@@ -50,7 +50,8 @@ bool registry_block_is_full(struct dir *dir, const struct descriptor *node, stru
 	for (unsigned int i = 0; node->roles & ROLE_RELAY && i < node->endpoint_count; i++) {
 		struct block block = block_of(&node->endpoints[i]);
 
-		if (db_run(&dir->db, "SELECT count(*) FROM blocks WHERE block = ? AND identity != ?",
+		if (db_run(&dir->db,
+			   "SELECT count(*) FROM blocks WHERE block = ? AND identity != ?",
 			   "bk", &block, sizeof(block), descriptor_identity(node)) >=
 		    dir->config.relays_per_block)
 			return refuse(err, true, "the /%d around %s has its limit of %u relays",
@@ -108,8 +109,8 @@ static int check_node(struct dir *dir, const struct descriptor *node, struct err
 
 bool registry_find_node(struct dir *dir, const u8 *identity, struct descriptor *node)
 {
-	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor FROM nodes WHERE identity = ?", "k",
-				     identity);
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor FROM nodes WHERE identity = ?",
+				     "k", identity);
 	struct descriptor_blob blob;
 	bool found = false;
 
@@ -134,8 +135,8 @@ static bool make_room(struct dir *dir, const u8 *identity)
 		return true;
 	if (db_run(db, "SELECT count(*) FROM nodes WHERE NOT reached", "") >= UNPROVEN_MAX &&
 	    !db_run(db, "DELETE FROM nodes WHERE identity = (SELECT identity FROM nodes "
-			"WHERE NOT reached AND check_failures ORDER BY uploaded LIMIT 1) RETURNING 1",
-		    ""))
+			"WHERE NOT reached AND check_failures ORDER BY uploaded LIMIT 1) "
+			"RETURNING 1", ""))
 		return false;
 	return db_run(db, "SELECT count(*) FROM nodes", "") < NODES_MAX;
 }

@@ -148,8 +148,8 @@ static void ask(struct ballot *ballot)
 		question_set_path(&question, PATH_VOTE, key, sizeof(key));
 	} else {
 		question_set_path(&question,
-				  round->phase == PHASE_COMPARISON ? PATH_VOTES : PATH_SIGNATURE, key,
-				  sizeof(__be64));
+				  round->phase == PHASE_COMPARISON ? PATH_VOTES : PATH_SIGNATURE,
+				  key, sizeof(__be64));
 		question.limit = SEATS_MAX * sizeof(struct receipt);
 	}
 	ballot->fetch = fetch_start(&round->dir->asker, ballot->seat, &question, on_reply, ballot);
@@ -217,8 +217,8 @@ static void finish(struct round *round)
 				 seat->trouble.text);
 	}
 	if (outcome.agreed != dir->outcome.agreed || !dir->outcome.time)
-		log_line(outcome.agreed ? LOG_INFO : LOG_WARNING, "%s majority signed the consensus",
-			 outcome.agreed ? "a" : "no");
+		log_line(outcome.agreed ? LOG_INFO : LOG_WARNING,
+			 "%s majority signed the consensus", outcome.agreed ? "a" : "no");
 	dir->outcome = outcome;
 	round->phase = PHASE_IDLE;
 	if (!outcome.agreed)
@@ -361,5 +361,6 @@ void get_signature(struct request *request)
 
 	/* Its own came first. */
 	if (is_ready(request, consensus->endorsement_count))
-		answer(request, STATUS_OK, NULL, consensus->endorsements, sizeof(struct endorsement));
+		answer(request, STATUS_OK, NULL, consensus->endorsements,
+		       sizeof(struct endorsement));
 }

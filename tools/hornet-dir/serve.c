@@ -21,8 +21,8 @@ static bool read_consensus(struct dir *dir, sqlite3_stmt *row, struct listing *c
 int serve_load(struct dir *dir, struct error *err)
 {
 	struct published *published = &dir->published;
-	sqlite3_stmt *row = db_query(&dir->db,
-				     "SELECT consensus FROM consensuses ORDER BY time DESC LIMIT 1", "");
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT consensus FROM consensuses "
+					       "ORDER BY time DESC LIMIT 1", "");
 
 	if (read_consensus(dir, row, &published->consensus))
 		published->whole = document_of(&published->consensus, NULL);
@@ -53,7 +53,8 @@ void serve_publish(struct dir *dir, const struct listing *consensus)
 	db_run(&dir->db, "INSERT OR REPLACE INTO consensuses VALUES (?, ?, ?)", "kib",
 	       copy.head.digest, listing_time(&copy), whole->bytes.data, whole->bytes.len);
 	db_run(&dir->db, "DELETE FROM consensuses WHERE time > ?1 OR digest NOT IN "
-			 "(SELECT digest FROM consensuses WHERE time <= ?1 ORDER BY time DESC LIMIT ?2)",
+			 "(SELECT digest FROM consensuses WHERE time <= ?1 "
+			 "ORDER BY time DESC LIMIT ?2)",
 	       "ii", listing_time(&copy), (s64)CONSENSUSES_KEPT);
 	if (changed)
 		vote_learn(dir, &copy);
@@ -98,7 +99,8 @@ static struct document *differences_from(struct dir *dir, const u8 *digest)
 void get_differences(struct request *request)
 {
 	struct dir *dir = request->dir;
-	struct document *document = dir->published.whole ? differences_from(dir, request->key) : NULL;
+	struct document *document = dir->published.whole ? differences_from(dir, request->key) :
+							   NULL;
 
 	if (document)
 		answer_document(request, STATUS_DIFFERENCES, document);

@@ -70,7 +70,8 @@ static json_t *describe(struct dir *dir)
 			 "network", hex_text(dir->charter.network, KEY_LEN).s,
 			 "charter", (json_int_t)dir->charter.serial, "period", dir->charter.period,
 			 "consensus", describe_consensus(dir),
-			 "round", "time", (json_int_t)dir->outcome.time, "agreed", dir->outcome.agreed,
+			 "round", "time", (json_int_t)dir->outcome.time,
+			 "agreed", dir->outcome.agreed,
 			 "authorities", describe_seats(&dir->outcome),
 			 "relays", describe_relays(dir));
 }
@@ -98,7 +99,8 @@ static void put_cell(FILE *out, json_t *value)
 	char *escaped = evhttp_htmlescape(json_string_value(value) ?: "");
 
 	if (json_is_integer(value))
-		fprintf(out, "<td class=\"number\">%lld</td>", (long long)json_integer_value(value));
+		fprintf(out, "<td class=\"number\">%lld</td>",
+			(long long)json_integer_value(value));
 	else if (json_is_boolean(value))
 		fputs(json_is_true(value) ? "<td>yes</td>" : "<td class=\"bad\">no</td>", out);
 	else
@@ -136,8 +138,8 @@ static void put_summary(FILE *out, json_t *consensus)
 		fputs("<p id=\"consensus\" class=\"bad\">There is no consensus yet.</p>\n", out);
 		return;
 	}
-	fprintf(out, "<p id=\"consensus\">The consensus is %s old, has %lld signatures and is valid "
-		     "until %s. It lists %lld relays, with %lld kB/s in all.</p>\n",
+	fprintf(out, "<p id=\"consensus\">The consensus is %s old, has %lld signatures and "
+		     "is valid until %s. It lists %lld relays, with %lld kB/s in all.</p>\n",
 		duration_text(number_at(consensus, "age")).s, number_at(consensus, "signatures"),
 		date_text(number_at(consensus, "expires")).s, number_at(consensus, "relays"),
 		number_at(consensus, "bandwidth"));
@@ -168,7 +170,8 @@ static void put_page(FILE *out, const struct dir *dir, json_t *status)
 
 	fputs(page_head, out);
 	fprintf(out, "<p>Network <code>%s</code>, charter %u, with a vote every %u s.</p>\n",
-		hex_text(dir->charter.network, KEY_LEN).s, dir->charter.serial, dir->charter.period);
+		hex_text(dir->charter.network, KEY_LEN).s, dir->charter.serial,
+		dir->charter.period);
 	put_summary(out, json_object_get(status, "consensus"));
 	fputs("<h2>Votes in the last round</h2>\n", out);
 	put_table(out, "votes", json_object_get(json_object_get(status, "round"), "authorities"),
@@ -189,7 +192,8 @@ void get_page(struct request *request)
 		put_page(out, request->dir, status);
 		fclose(out);
 	}
-	evhttp_add_header(evhttp_request_get_output_headers(request->http), "Content-Security-Policy",
+	evhttp_add_header(evhttp_request_get_output_headers(request->http),
+			  "Content-Security-Policy",
 			  "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'");
 	answer_string(request, "text/html; charset=utf-8", text);
 	json_decref(status);

@@ -35,7 +35,8 @@ static void add_nodes(struct dir *dir, s64 time, struct listing *vote)
 
 static void add_members(struct dir *dir, struct listing *vote)
 {
-	sqlite3_stmt *row = db_query(&dir->db, "SELECT link_key FROM members ORDER BY link_key", "");
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT link_key FROM members ORDER BY link_key",
+				     "");
 	struct admission admission;
 
 	while (db_next(&dir->db, row)) {
@@ -99,7 +100,8 @@ static void learn_node(struct dir *dir, const struct entry *entry)
 	if (db_run(&dir->db, "SELECT descriptor = ? FROM nodes WHERE identity = ?", "bk",
 		   entry->value, entry->len, entry->key) ||
 	    descriptor_take(entry->value, entry->len, &blob, &node, &err) ||
-	    descriptor_verify(&blob, &err) || registry_add_node(dir, &blob, &node, &err) != STATUS_OK)
+	    descriptor_verify(&blob, &err) ||
+	    registry_add_node(dir, &blob, &node, &err) != STATUS_OK)
 		return;
 	db_run(&dir->db, "UPDATE nodes SET reachable = 1, reached = ?, weight = ? "
 			 "WHERE identity = ? AND NOT reached AND NOT check_failures",
