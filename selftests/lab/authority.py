@@ -102,5 +102,14 @@ def numbered(name: str, count: int) -> list[str]:
 
 
 def network(*, prefix: str | None = None) -> Lab:
-    """authority1 to authority3, relay1 to relay12, client1, client2 and service."""
-    return founded(*numbered("authority", 3), *numbered("relay", 12), "client1", "client2", "service", prefix=prefix)
+    """authority1 to authority3, relay1 to relay12, client1, client2 and service.
+
+    That hosts web.anon, whose port 80 leads to its own TCP port 8080.
+    """
+    lab = founded(*numbered("authority", 3), *numbered("relay", 12), "client1", "client2", "service", prefix=prefix)
+    with ExitStack() as on_failure:
+        on_failure.enter_context(lab)
+        lab["service"].cli("service", "add", "web", "--port", 80, "--to", "127.0.0.1:8080")
+        lab["service"].cli("name", "register", "web", "service", "web")
+        on_failure.pop_all()
+    return lab

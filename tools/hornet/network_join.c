@@ -172,8 +172,11 @@ static void read_token(char ***args, struct token *token)
 	/* It may have been broken into lines. */
 	while (token_parse(token, text, &cli.err)) {
 		if (len == sizeof(text) - 1 || !fgets(text + len, (int)(sizeof(text) - len), stdin) ||
-		    (text[len] == '\n' && len))
+		    (text[len] == '\n' && len && isatty(STDIN_FILENO)))
 			die("%s", cli.err.text);
+		/* A chat or a mail may have put it in quotes or brackets. */
+		for (char *c = text + len; (c = strpbrk(c, "\"'`<>."));)
+			*c = ' ';
 		len = strlen(text);
 	}
 	explicit_bzero(text, sizeof(text));

@@ -76,10 +76,11 @@ static void print_state(json_t *state)
 	out_text("\n");
 	out_array("points");
 	for (size_t i = 0; i < json_array_size(points); i++) {
-		const char *point = json_string_value(json_array_get(points, i));
+		json_t *point = json_array_get(points, i);
+		const char *name = json_string_value(json_object_get(point, "identity"));
 
-		out_string(NULL, NULL, point);
-		if (cli.stats && !hornet_identity_parse(point, identity))
+		out_json(NULL, json_incref(point));
+		if (cli.stats && name && !hornet_identity_parse(name, identity))
 			out_text("    point %s\n", node_name(identity).s);
 	}
 	out_end();

@@ -149,6 +149,22 @@ struct daemon {
 	u32 warned;			/* the warnings that are in the log */
 };
 
+/*
+ * Setups cost milliseconds each, and wait until all else is done. Otherwise a
+ * crowd of them would keep the loop from their own replies, and all would retry.
+ */
+enum { PRIORITY_USUAL = 1, PRIORITY_SETUPS, PRIORITIES };
+
+static inline struct event *setup_timer_new(struct daemon *daemon, event_callback_fn callback,
+					    void *data)
+{
+	struct event *timer = evtimer_new(daemon->base, callback, data);
+
+	if (timer)
+		event_priority_set(timer, PRIORITY_SETUPS);
+	return timer;
+}
+
 /* log.c */
 /* Does nothing unless the configuration allows peers in the log. */
 __printf(2, 3) void log_peer(const struct daemon *daemon, const char *format, ...);

@@ -94,6 +94,20 @@ static bool watch(struct daemon *daemon, int fd, short what, event_callback_fn c
 	return event && !event_add(event, what ? NULL : &(struct timeval) { .tv_sec = 1 });
 }
 
+/* It looks for new events after each setup's turn. New events get the middle priority. */
+static struct event_base *make_loop(void)
+{
+	struct event_config *config = event_config_new();
+	struct event_base *base = NULL;
+
+	static_assert(PRIORITY_USUAL == PRIORITIES / 2);
+	if (config && !event_config_set_max_dispatch_interval(config, NULL, 1, PRIORITY_SETUPS))
+		base = event_base_new_with_config(config);
+	if (config)
+		event_config_free(config);
+	return base && !event_base_priority_init(base, PRIORITIES) ? base : NULL;
+}
+
 static int open_netlink(struct nl *nl, struct error *err)
 {
 	int ret = nl_open(nl);
@@ -138,7 +152,7 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	if (listener < 0)
 		return listener;
 
-	daemon->base = event_base_new();
+	daemon->base = make_loop();
 	if (!daemon->base || !watch(daemon, listener, EV_READ, server_accept) ||
 	    !watch(daemon, mnl_socket_get_fd(daemon->handshakes.socket), EV_READ, on_handshakes) ||
 	    !watch(daemon, mnl_socket_get_fd(daemon->requests.socket), EV_READ, on_requests) ||

@@ -254,7 +254,9 @@ json_t *services_describe(const struct daemon *daemon)
 
 		service_notes(service, notes);
 		for (int i = 0; i < SERVICE_POINTS && notes[i].expiry; i++)
-			json_array_append_new(points, json_string(identity_text(notes[i].point).s));
+			json_array_append_new(points, json_pack("{ss sI}",
+				"identity", identity_text(notes[i].point).s,
+				"expires", (json_int_t)be32toh(notes[i].expiry)));
 		json_object_set_new(all, service->settings.label, json_pack("{sb si so si ss*}",
 			"published", is_published(service), "authorities", service->accepted,
 			"points", points, "work_bits", service->work_bits,

@@ -228,7 +228,7 @@ struct setup *setup_start(struct daemon *daemon, struct order *order, bool circu
 	struct setup *setup = calloc(1, sizeof(*setup));
 
 	if (setup)
-		setup->timer = evtimer_new(daemon->base, on_timer, setup);
+		setup->timer = setup_timer_new(daemon, on_timer, setup);
 	if (!setup || !setup->timer) {
 		free(setup);
 		return NULL;

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Flows' requests for sessions, from the search for the destination to each one's turn. */
+#include <unistd.h>
+
 #include "setup.h"
 
 #define REQUESTS_MAX		4096
 #define REQUESTS_PER_USER	1024
-/* Those that are not running wait, while the kernel goes on asking. */
-#define FORGET_MS		3000
+/* Each lasts while the kernel goes on asking. Nothing else tells that its socket has closed. */
+#define FORGET_MS		4000
 #define RUNNING_MAX		1024
 #define RUNNING_PER_USER	256
 /*
@@ -27,6 +29,7 @@ struct request {
 	enum {
 		REQUEST_LOOKING,	/* for the destination, in the directory */
 		REQUEST_WAITING,
+		REQUEST_ADMITTED,
 		REQUEST_RUNNING,
 	} state;
 	bool fresh;
@@ -50,17 +53,17 @@ static void admit(struct daemon *daemon, u32 uid)
 	struct request *request, *oldest = NULL;
 
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
-		running += request->state == REQUEST_RUNNING;
+		running += request->state > REQUEST_WAITING;
 		if (request->uid != uid)
 			continue;
 		if (request->state == REQUEST_WAITING)
 			oldest = request;
-		own += request->state == REQUEST_RUNNING;
+		own += request->state > REQUEST_WAITING;
 		fresh += request->fresh;
 	}
 	if (!oldest || running >= RUNNING_MAX || own >= RUNNING_PER_USER || fresh >= FRESH_PER_USER)
 		return;
-	oldest->state = REQUEST_RUNNING;
+	oldest->state = REQUEST_ADMITTED;
 	oldest->fresh = true;
 	timer_start(oldest->timer, 0);
 }
@@ -123,10 +126,12 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 	struct order *order = &request->order;
 	bool hidden = has_notes(request);
 
-	if (request->state != REQUEST_RUNNING) {
+	if (request->state != REQUEST_ADMITTED) {
 		request_end(request, HORNET_REASON_NONE);
 		return;
 	}
+	request->state = REQUEST_RUNNING;
+	timer_start(request->timer, FORGET_MS);
 	if (!order->path_length)
 		order->path_length = MIN(daemon->config.path_length, HORNET_MAX_RELAYS - (u32)hidden);
 	if (hidden)
@@ -155,6 +160,8 @@ static void read_request(struct request *request, const struct nl_message *event
 	nl_relays(event, HORNET_A_SESSION_PATH, &order->explicit_path);
 	nl_copy(event, HORNET_A_SESSION_NOTES, request->notes, sizeof(request->notes));
 	order->doubt = cause == HORNET_CAUSE_SILENT;
+	/* Clients can make a service publish, so those paths are pinned like its others. */
+	order->pinned = request->uid == geteuid() && !LIST_EMPTY(&request->daemon->services);
 	request->renewal = cause == HORNET_CAUSE_RENEW;
 
 	/* Suspicion plays no part in the choice of a guard, so damage cannot change that. */
@@ -165,10 +172,11 @@ static void read_request(struct request *request, const struct nl_message *event
 	}
 }
 
-static void wait_turn(struct request *request)
+static void keep(struct request *request)
 {
 	timer_start(request->timer, FORGET_MS);
-	admit(request->daemon, request->uid);
+	if (request->state == REQUEST_WAITING)
+		admit(request->daemon, request->uid);
 }
 
 /* After a failure there may still be an old descriptor, which is worth a try. */
@@ -178,7 +186,7 @@ static void after_lookup(struct request *request, enum hornet_reason reason)
 	if (reason && !lookup_find(request->daemon, request->destination))
 		request_end(request, reason);
 	else
-		wait_turn(request);
+		keep(request);
 }
 
 void source_lookup_done(struct daemon *daemon, const u8 *identity, enum hornet_reason reason)
@@ -208,7 +216,7 @@ static void begin(struct request *request)
 	if (!has_notes(request) && lookup_is_needed(daemon, request->destination, request->uid)) {
 		reason = lookup_destination(daemon, request->destination, request->uid);
 		if (!reason) {
-			wait_turn(request);
+			keep(request);
 			return;
 		}
 	}
@@ -225,8 +233,8 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	/* The kernel asks again each second, and fails the flow itself in the end. */
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
 		if (request->flow == flow) {
-			if (request->state != REQUEST_RUNNING)
-				wait_turn(request);
+			if (request->state != REQUEST_ADMITTED)
+				keep(request);
 			return;
 		}
 		total++;
@@ -237,7 +245,7 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 
 	request = calloc(1, sizeof(*request));
 	if (request)
-		request->timer = evtimer_new(daemon->base, on_timer, request);
+		request->timer = setup_timer_new(daemon, on_timer, request);
 	if (!request || !request->timer) {
 		free(request);
 		fail_flow(daemon, flow, HORNET_REASON_LIMIT);

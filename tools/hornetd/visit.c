@@ -282,7 +282,7 @@ struct visit *visit_start(struct daemon *daemon, u32 flow, struct order *order, 
 	*visit = (struct visit) {
 		.daemon = daemon, .flow = flow, .order = order, .renewal = renewal,
 		.own_notes = notes, .ops = ops, .data = data, .began_ms = monotonic_ms(),
-		.timer = evtimer_new(daemon->base, on_timer, visit),
+		.timer = setup_timer_new(daemon, on_timer, visit),
 	};
 	if (!visit->timer) {
 		free(visit);
