@@ -202,7 +202,7 @@ def test_stream_bodies(net):
     for _ in range(rounds := ROUNDS // 8):
         sock, far = far_end.incoming(a, listener)
         mirror, expected = copy.copy(far.end), b""
-        mirror.source, mirror.rx_key, mirror.received = False, far.end.tx_key, 0
+        mirror.source, mirror.owns_layers, mirror.rx_key, mirror.received = False, False, far.end.tx_key, 0
         mirror.layers = [Layer(far.end.layers[0].key)]
         bodies = [far.seal(random_stream_body(rng, far.end)) for _ in range(rng.randrange(8))]
         bodies.append(far.make(BodyType.END))
@@ -253,7 +253,7 @@ def test_netlink(net):
             assert error.extack, f"{operation['name']} gave {error} and no reason"
             outcomes.add(error.errno)
     assert {0, errno.EINVAL, errno.ERANGE} <= outcomes, outcomes
-    for name in ("key-get", "link-get", "session-get", "counter-get", "peer-get", "circuit-get"):
+    for name in ("key-get", "link-get", "session-get", "counter-get", "peer-get", "circuit-get", "service-get"):
         node.nl.dump(name)
 
 

@@ -48,7 +48,7 @@ bool matches(const void *bytes, size_t len, const json_t *object, const char *na
 }
 
 static struct {
-	u8 draws[8][HORNET_ONION_LEN];
+	u8 draws[8][HORNET_CELL_LEN];
 	unsigned int count, next;
 } tape;
 
@@ -62,7 +62,7 @@ void *tape_add(void)
 
 void tape_load(const json_t *object, const char *name)
 {
-	load(tape_add(), HORNET_ONION_LEN, object, name);
+	load(tape_add(), sizeof(*tape.draws), object, name);
 }
 
 static void tape_draw(void *bytes, size_t len)
@@ -95,7 +95,9 @@ static json_t *load_vectors(const char *neighbour)
 /* Count the cases that are called @name, or all without one, and perhaps @run them. */
 static unsigned int each_case(const char *name, bool run)
 {
-	static const struct test_case *const parts[] = { vector_cases, source_cases, circuit_cases };
+	static const struct test_case *const parts[] = {
+		vector_cases, source_cases, circuit_cases, rendezvous_cases,
+	};
 	unsigned int count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {

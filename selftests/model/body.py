@@ -3,12 +3,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
-from .layers import AHDR_SIZE, DATA_CHDR, DATA_SIZE, Body, BodyType
+from .layers import AHDR_SIZE, BODY_SIZE, DATA_CHDR, DATA_SIZE, NOTE_SIZE, Body, BodyType
 from .primitives import Refused, decipher, encipher, require, undo_layers
 
 MAX_MESSAGE, WINDOW = 65507, 8128
-LENGTHS = {BodyType.PATH: AHDR_SIZE, BodyType.ACK: 4, BodyType.CLOSE: 8}
+LENGTHS = {BodyType.PATH: [AHDR_SIZE], BodyType.ACK: [4], BodyType.CLOSE: [8]}
+HIDDEN_LENGTHS = LENGTHS | {BodyType.PATH: [0], BodyType.ACK: [4, 4 + NOTE_SIZE]}
 
 
 class Damaged(Refused):
@@ -19,8 +21,8 @@ def make_body(seq: int, kind: int, data: bytes = b"", index: int = 0, count: int
     return Body(seq=seq, type=kind, len=len(data), frag_index=index, frag_count=count, data=data)
 
 
-def cut(seq: int, message: bytes) -> list[Body]:
-    pieces = [message[at : at + DATA_SIZE] for at in range(0, len(message), DATA_SIZE)] or [b""]
+def cut(seq: int, message: bytes, size: int = DATA_SIZE) -> list[Body]:
+    pieces = [message[at : at + size] for at in range(0, len(message), size)] or [b""]
     return [make_body(seq + index, BodyType.DATA, piece, index, len(pieces)) for index, piece in enumerate(pieces)]
 
 
@@ -29,17 +31,19 @@ def content(body: Body) -> bytes:
 
 
 def open_body(key: bytes, sealed: bytes) -> Body:
-    body = Body(decipher(key, sealed))
+    """A hidden session's are shorter."""
+    body, size = Body(decipher(key, sealed).ljust(BODY_SIZE, b"\0")), len(sealed) - 32
+    lengths = LENGTHS if size == DATA_SIZE else HIDDEN_LENGTHS
     if any(body.zero):
         raise Damaged
-    require(not body.flags and body.len <= DATA_SIZE and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
+    require(not body.flags and body.len <= size and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
     if body.type != BodyType.DATA:
         require(not body.frag_index and not body.frag_count, "bad head")
-        require(body.len == LENGTHS.get(body.type, body.len), "bad length")
+        require(body.len in lengths.get(body.type, [body.len]), "bad length")
     elif body.frag_index + 1 == body.frag_count:
-        require((body.len or not body.frag_index) and body.frag_index * DATA_SIZE + body.len <= MAX_MESSAGE, "bad end")
+        require((body.len or not body.frag_index) and body.frag_index * size + body.len <= MAX_MESSAGE, "bad end")
     else:
-        require(body.frag_index < body.frag_count and body.len == DATA_SIZE, "bad fragment")
+        require(body.frag_index < body.frag_count and body.len == size, "bad fragment")
     return body
 
 
@@ -63,6 +67,8 @@ class Reassembly:
 class Session:
     """One end's keys. Only a source has layers, and a destination has no AHDR until a path body brings it."""
 
+    data_size: ClassVar[int] = DATA_SIZE
+
     first_hop: bytes
     expiry: int
     tx_key: bytes
@@ -76,10 +82,13 @@ class Session:
     def cell(self, body: Body) -> bytes:
         return DATA_CHDR + self.ahdr + undo_layers(self.tx_layers, encipher(self.tx_key, bytes(body)))
 
+    def _open(self, cell: bytes) -> Body:
+        return open_body(self.rx_key, undo_layers(self.rx_layers, cell[8 + AHDR_SIZE :]))
+
     def open(self, cell: bytes) -> Body:
         """Read a cell on which this end has done its own step."""
         try:
-            return open_body(self.rx_key, undo_layers(self.rx_layers, cell[8 + AHDR_SIZE :]))
+            return self._open(cell)
         except Damaged:
             self.damaged += 1
             raise

@@ -40,6 +40,7 @@ class StreamEnd:
 
     def __init__(self, source: bool, tx_key: bytes, rx_key: bytes, circuit_keys: Sequence[bytes]) -> None:
         self.source, self.tx_key, self.rx_key = source, stream_key(tx_key), stream_key(rx_key)
+        self.owns_layers = source
         self.layers = [Layer(key) for key in circuit_keys]
         self.sent = self.received = 0
         self.ended = False
@@ -49,15 +50,17 @@ class StreamEnd:
         return make_body(self.sent - 1, kind, data)
 
     def seal(self, body: Body) -> bytes:
-        sealed = encipher(self.tx_key, bytes(body))
+        return self.wrap(encipher(self.tx_key, bytes(body)))
+
+    def wrap(self, sealed: bytes) -> bytes:
         for layer in reversed(self.layers):
-            sealed = layer.undo(FORWARD, sealed) if self.source else layer.apply(BACKWARD, sealed)
+            sealed = layer.undo(FORWARD, sealed) if self.owns_layers else layer.apply(BACKWARD, sealed)
         return sealed
 
     def open(self, sealed: bytes) -> Body:
         """A refusal resets the stream."""
         for layer in self.layers:
-            sealed = layer.undo(BACKWARD, sealed) if self.source else layer.apply(FORWARD, sealed)
+            sealed = layer.undo(BACKWARD, sealed) if self.owns_layers else layer.apply(FORWARD, sealed)
         body = Body(decipher(self.rx_key, sealed))
         if any(body.zero):
             raise Damaged

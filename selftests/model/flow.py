@@ -44,7 +44,8 @@ class Flow:
             self._transmit(session.first_hop, cell)
 
     def cut(self, message: bytes) -> list[Body]:
-        return cut(self.take_seq(max(1, -(-len(message) // DATA_SIZE))), message)
+        size = self.sessions[-1].data_size if self.sessions else DATA_SIZE
+        return cut(self.take_seq(max(1, -(-len(message) // size))), message, size)
 
     def send(self, message: bytes) -> None:
         self.send_body(*self.cut(message))
@@ -59,7 +60,7 @@ class Flow:
         self._window.accept(body.seq)
         self.bodies.append((session, body))
         if body.type == BodyType.PATH:
-            session.ahdr = content(body)
+            session.ahdr = content(body) or session.ahdr
             self.send_body(make_body(self.take_seq(), BodyType.ACK, session.damaged.to_bytes(4)), session=session)
         elif body.type == BodyType.ACK:
             self.acknowledged.set()

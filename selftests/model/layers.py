@@ -11,6 +11,7 @@ from scapy.packet import Packet, bind_layers
 PORT = 4676
 PACKET_SIZE, CELL_SIZE, AHDR_SIZE, BODY_SIZE, DATA_SIZE = 1400, 1368, 336, 1024, 992
 OPENING_SIZE, FRAME_SIZE, CONTENT_SIZE = 344, 1072, 1040
+INNER_SIZE, MESSAGE_SIZE, INNER_DATA_SIZE, NOTE_SIZE = 672, 656, 624, 408
 FLAG_SMALL = FLAG_KNOWN = FLAG_CIRCUIT = FLAG_ANSWER = FLAG_ABORT = 0x01
 STREAM, DATAGRAM = 1, 2
 
@@ -164,6 +165,40 @@ class Body(Packet):
         _bytes("zero", 16), LongField("seq", 0), _enum("type", BodyType.DATA), XByteField("flags", 0),
         ShortField("len", 0), ShortField("frag_index", 0), ShortField("frag_count", 0), _bytes("data", DATA_SIZE),
     )
+
+
+class Nested(Packet):
+    """A body, as a point finds it."""
+
+    fields_desc = _layout(_bytes("zero", 16), _bytes("ahdr", AHDR_SIZE), _bytes("inner", INNER_SIZE))
+
+
+class Note(Packet):
+    fields_desc = _layout(
+        _bytes("point", 32), _bytes("ahdr", AHDR_SIZE), _bytes("noise_key", 32), IntField("expiry", 0),
+        ByteField("bits", 0), _bytes("pad", 3),
+    )
+
+
+class Introduction(Packet):
+    """The payload of a Noise 1 to a hidden service."""
+
+    fields_desc = _layout(
+        ByteField("protocol", 0), ByteField("socket_type", DATAGRAM), ShortField("port", 0), _bytes("token", 16),
+        IntField("expiry", 0), _bytes("cookie", 16), _bytes("ahdr", AHDR_SIZE), _bytes("pad", 224),
+    )
+
+
+class Welcome(Packet):
+    """The payload of its Noise 2."""
+
+    fields_desc = _layout(_enum("status", Status.ACCEPTED), XByteField("flags", 0), _bytes("pad", 606))
+
+
+class Greeting(Packet):
+    """The first body of a circuit, as a point finds it."""
+
+    fields_desc = _layout(_bytes("zero", 16), _bytes("cookie", 16), _bytes("pad", 992))
 
 
 bind_layers(LinkPacket, Initiation, type=PacketType.INITIATION)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A whole node, which is a source, relay and destination to real ones."""
+"""A whole node, which is a source, relay, destination and hidden service's client to real ones. It is no point."""
 
 import collections
 import itertools
@@ -17,9 +17,10 @@ from .body import Session
 from .circuit import StreamEnd
 from .descriptor import CIRCUITS, RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
 from .flow import Flow
-from .layers import DATAGRAM, FLAG_KNOWN, STREAM, Answer, CellType, Request, Role, Status
+from .layers import DATAGRAM, FLAG_KNOWN, STREAM, Answer, CellType, Introduction, Note, Request, Role, Status
 from .primitives import Refused, check_expiry, dh, expiry_at, require
-from .setup import DestinationSetup, SourceSetup
+from .rendezvous import NO_HANDLE, HiddenKeys, HiddenSession, JoinedEnd, Tunnel, Visit
+from .setup import Destination, DestinationSetup, SourceSetup
 from .sphinx import SetupStep
 from .switch import Stream, Switch
 from .transport import Link, Transport
@@ -60,6 +61,7 @@ class Node:
         self._seen: set[bytes] = set()
         self._numbers = itertools.count(1)
         self._sessions: dict[int, tuple[Flow, Session]] = {}
+        self._tunnels: dict[int, queue.Queue[bytes]] = {}
         self._flows: dict[bytes, Flow] = {}
         self._replies: dict[bytes, queue.Queue[bytes]] = {}
         self._closed = False
@@ -146,6 +148,53 @@ class Node:
                     timeout: float = 30) -> Stream:
         return self.switch.open(relays[0].node_id, *self.set_up_circuit(relays, destination, port, timeout))
 
+    def _to_point(self, relays: Sequence[Descriptor], point: Descriptor, socket_type: int) -> SourceSetup:
+        now = self.now()
+        self.learn(relays[0])
+        back = [point] * (socket_type == DATAGRAM) + list(reversed(relays))
+        return SourceSetup([relay.hop(now) for relay in relays], Destination(point.hop(now)),
+                           [relay.hop(now) for relay in back], self.descriptor.node_id, expiry_at(now),
+                           Request(socket_type=socket_type))
+
+    def _introduce(self, relays: Sequence[Descriptor], point: Descriptor, service: bytes, note: Note,
+                   introduction: Introduction, timeout: float) -> tuple[int, Tunnel, HiddenKeys]:
+        """Make a tunnel, complete the introduction with it, and send that. Returns the tunnel's number too."""
+        setup, number = self._to_point(relays, point, DATAGRAM), next(self._numbers)
+        tunnel = setup.finish_tunnel(self._round_trip(setup, timeout), self.sv, number)
+        introduction.ahdr, introduction.expiry = tunnel.inner_ahdr, min(tunnel.expiry, note.expiry)
+        visit, answers = Visit(service, note, introduction), self._tunnels.setdefault(number, queue.Queue())
+        self.send(tunnel.first_hop, tunnel.cell(note.ahdr, visit.inner))
+        message, handle = tunnel.open(answers.get(timeout=timeout))
+        require(handle == NO_HANDLE, "no answer to an introduction")
+        welcome, keys = visit.finish(message)
+        if welcome.status != Status.ACCEPTED:
+            raise ConnectionRefusedError(Status(welcome.status).name)
+        return number, tunnel, keys
+
+    def visit(self, relays: Sequence[Descriptor], point: Descriptor, service: bytes, note: Note, port: int,
+              timeout: float = 30) -> Flow:
+        """As connect(), to a hidden service."""
+        flow = self.new_flow(port)
+        introduction = Introduction(port=port, token=flow.token, cookie=os.urandom(16))
+        number, tunnel, keys = self._introduce(relays, point, service, note, introduction, timeout)
+        with self.lock:
+            flow.sessions.append(HiddenSession(tunnel, note.ahdr, keys, introduction.expiry))
+            self._sessions[number] = flow, flow.session
+        flow.send_path()
+        if not flow.acknowledged.wait(timeout):
+            raise TimeoutError("the path body was not acknowledged")
+        return flow
+
+    def visit_stream(self, relays: Sequence[Descriptor], point: Descriptor, service: bytes, note: Note, port: int,
+                     timeout: float = 30) -> Stream:
+        """As open_stream(), to a hidden service."""
+        setup = self._to_point(relays, point, STREAM)
+        opening, layers = setup.finish_opening(self._round_trip(setup, timeout), self.sv)
+        introduction = Introduction(socket_type=STREAM, port=port, token=os.urandom(16), cookie=os.urandom(16))
+        keys = self._introduce(relays, point, service, note, introduction, timeout)[2]
+        end = JoinedEnd(True, keys.tx_key, keys.rx_key, layers)
+        return self.switch.open(relays[0].node_id, opening, end, end.greeting(introduction.cookie))
+
     def _serve(self) -> None:
         sock = self.transport.sock
         while not self._closed:
@@ -182,6 +231,10 @@ class Node:
         self._once(tag)
         if segment.role == Role.RELAY:
             self.transport.send(self.transport.numbered(segment.id), self.tamper_out(cell))
+            return
+        require(segment.role == Role.DELIVER, "not this node's role")
+        if answers := self._tunnels.pop(segment.id, None):
+            answers.put(cell)
         else:
             require(segment.id in self._sessions, "no such session")
             flow, session = self._sessions[segment.id]
@@ -191,7 +244,8 @@ class Node:
         require(int.from_bytes(cell[4:8]) == self.descriptor.onion_keys[0].id, "no such onion key")
         step = SetupStep(self.onion_secret, cell)
         check_expiry(step.slot.expiry, self.now())
-        require(self.descriptor.roles & (RELAY if step.slot.role == Role.RELAY else SERVER), "not this node's role")
+        needed = {Role.RELAY: RELAY, Role.DELIVER: SERVER}.get(step.slot.role, 0)
+        require(self.descriptor.roles & needed, "not this node's role")
         self._once(step.keys.tag)
         self.steps.append(step)
         if step.slot.role == Role.RELAY:

@@ -18,7 +18,7 @@ def open_fs(svs: Sequence[bytes], fs: bytes, flags: int = 0) -> Segment:
     for sv in svs:
         segment = Segment(decipher(sv, fs))
         if not any(segment.zero):
-            require(segment.flags == flags and segment.role in (Role.RELAY, Role.DELIVER), "bad action")
+            require(segment.flags == flags and segment.role in list(Role), "bad action")
             return segment
     raise Refused("no SV opens the FS")
 

@@ -11,14 +11,17 @@ from .circuit import StreamEnd
 from .layers import FLAG_CIRCUIT, STREAM, Answer, Outgoing, Request, Returning, Role, Setup, Status
 from .noise import Handshake
 from .primitives import Random, decipher, encipher, kdf, require, split, undo_layers
+from .rendezvous import Tunnel
 from .segment import add_fs, make_fs, retrieve_fses
 from .sphinx import Hop, make_header, make_slots
 
 
 class Destination(NamedTuple):
+    """One without a Noise key is a rendezvous point."""
+
     hop: Hop
-    identity: bytes
-    noise_key: bytes
+    identity: bytes = b""
+    noise_key: bytes = b""
 
 
 def prologue(identity: bytes, expiry: int, tag: bytes) -> bytes:
@@ -31,7 +34,7 @@ def reply_secrets(reply_key: bytes) -> list[bytes]:
 
 
 class SourceSetup:
-    """Send cell to first_hop, and give the cell that starts as expected to finish() or finish_circuit()."""
+    """Send cell to first_hop, and give the cell that starts as expected to one of the finish methods."""
 
     def __init__(self, forward: Sequence[Hop], destination: Destination, backward: Sequence[Hop], source: bytes,
                  expiry: int, request: Request, random: Random = os.urandom) -> None:
@@ -39,15 +42,18 @@ class SourceSetup:
         self.first_hop, self.expiry, self._random = hops[0].node_id, expiry, random
         self.scalars = random(32), random(32)
         flags = FLAG_CIRCUIT if request.socket_type == STREAM else 0
-        self.forward = make_header(hops, make_slots(hops, expiry, None, random, flags), self.scalars[0], random)
+        self.to_point = not destination.noise_key
+        slots = make_slots(hops, expiry, None, random, flags, Role.RENDEZVOUS if self.to_point else Role.DELIVER)
+        self.forward = make_header(hops, slots, self.scalars[0], random)
         self.backward = make_header(backward, make_slots(backward, expiry, source, random), self.scalars[1], random)
         self.expected = self.backward.end
         self.reply_key, self.padding = random(16), random(336)
-        self.noise = Handshake("NK", prologue(destination.identity, expiry, self.forward.keys[-1].tag), random(32),
-                               remote=destination.noise_key)
+        if not self.to_point:
+            self.noise = Handshake("NK", prologue(destination.identity, expiry, self.forward.keys[-1].tag), random(32),
+                                   remote=destination.noise_key)
         self.outgoing = Outgoing(first_hop=backward[0].node_id, chdr=self.backward.start[:8],
                                  header=self.backward.start[8:], reply_key=self.reply_key,
-                                 noise=self.noise.write(bytes(request)))
+                                 noise=random(200) if self.to_point else self.noise.write(bytes(request)))
 
     @property
     def cell(self) -> bytes:
@@ -66,27 +72,48 @@ class SourceSetup:
         collected = add_fs(fs_key, make_fs(sv, s, number, self.expiry, Role.DELIVER), reply.fs_payload)
         backward_fses = retrieve_fses([*(keys.fs_key for keys in self.backward.keys), fs_key], padding, collected)
         forward_fses = retrieve_fses([keys.fs_key for keys in self.forward.keys], self.padding, returning.fs_payload)
-        return Answer(self.noise.read(returning.noise)), forward_fses, backward_fses, s
+        answer = Answer() if self.to_point else Answer(self.noise.read(returning.noise))
+        return answer, forward_fses, backward_fses, s
+
+    def _routes(self, forward_fses: list[bytes], backward_fses: list[bytes],
+                s: bytes) -> tuple[bytes, bytes, list[bytes], list[bytes]]:
+        """Both AHDRs, and both paths' body keys."""
+        forward, backward = [keys.s for keys in self.forward.keys], [*(keys.s for keys in self.backward.keys), s]
+        return (make_ahdr(forward, forward_fses, self._random), make_ahdr(backward, backward_fses, self._random),
+                list(map(body_key, forward)), list(map(body_key, backward)))
 
     def finish(self, cell: bytes, sv: bytes, number: int) -> tuple[Answer, Session | None]:
         """The destination's answer and, if it accepted, the session, whose own FS names number."""
         answer, forward_fses, backward_fses, s = self._read(cell, sv, number)
         if answer.status != Status.ACCEPTED:
             return answer, None
-        forward, backward = [keys.s for keys in self.forward.keys], [*(keys.s for keys in self.backward.keys), s]
-        return answer, Session(
-            self.first_hop, self.expiry, *self.noise.keys(), make_ahdr(forward, forward_fses, self._random),
-            make_ahdr(backward, backward_fses, self._random), list(map(body_key, forward)),
-            list(map(body_key, backward)),
-        )
+        return answer, Session(self.first_hop, self.expiry, *self.noise.keys(),
+                               *self._routes(forward_fses, backward_fses, s))
 
-    def finish_circuit(self, cell: bytes, sv: bytes) -> tuple[bytes, StreamEnd]:
-        """The opening, and the source's end of the stream."""
+    def finish_tunnel(self, cell: bytes, sv: bytes, number: int) -> Tunnel:
+        return Tunnel(self.first_hop, self.expiry, *self._routes(*self._read(cell, sv, number)[1:]))
+
+    def finish_opening(self, cell: bytes, sv: bytes) -> tuple[bytes, list[bytes]]:
+        """The opening, and the circuit keys."""
         answer, fses, _, _ = self._read(cell, sv, 1)
         if answer.status != Status.ACCEPTED:
             raise ConnectionRefusedError(Status(answer.status).name)
         keys = [keys.s for keys in self.forward.keys]
-        return make_opening(keys, fses, self._random), StreamEnd(True, *self.noise.keys(), list(map(circuit_key, keys)))
+        return make_opening(keys, fses, self._random), list(map(circuit_key, keys))
+
+    def finish_circuit(self, cell: bytes, sv: bytes) -> tuple[bytes, StreamEnd]:
+        """The opening, and the source's end of the stream."""
+        opening, keys = self.finish_opening(cell, sv)
+        return opening, StreamEnd(True, *self.noise.keys(), keys)
+
+
+def make_reply(cell: bytes, noise2: bytes) -> bytes:
+    """For a cell on which a destination or a point has done a hop's step."""
+    setup = Setup(cell[8:])
+    outgoing = Outgoing(setup.sphinx_payload)
+    cipher_key, padding = reply_secrets(outgoing.reply_key)
+    returning = Returning(fs_payload=setup.fs_payload, noise=noise2)
+    return bytes(outgoing.chdr + outgoing.header) + padding + encipher(cipher_key, bytes(returning))
 
 
 class DestinationSetup:
@@ -94,16 +121,13 @@ class DestinationSetup:
 
     def __init__(self, cell: bytes, identity: bytes, noise_secret: bytes, expiry: int, tag: bytes,
                  random: Random = os.urandom) -> None:
-        self._setup, self._expiry = Setup(cell[8:]), expiry
-        self.outgoing = Outgoing(self._setup.sphinx_payload)
+        self._cell, self._expiry = cell, expiry
+        self.outgoing = Outgoing(Setup(cell[8:]).sphinx_payload)
         require(not any(self.outgoing.zero), "damaged setup")
         self.noise = Handshake("NK", prologue(identity, expiry, tag), random(32), noise_secret)
         self.request = Request(self.noise.read(self.outgoing.noise))
 
     def reply(self, answer: Answer) -> tuple[bytes, Session]:
         """The cell for the session's first hop, and the session."""
-        cipher_key, padding = reply_secrets(self.outgoing.reply_key)
         self.noise2 = self.noise.write(bytes(answer))
-        returning = Returning(fs_payload=self._setup.fs_payload, noise=self.noise2)
-        cell = self.outgoing.chdr + self.outgoing.header + padding + encipher(cipher_key, bytes(returning))
-        return cell, Session(self.outgoing.first_hop, self._expiry, *self.noise.keys())
+        return make_reply(self._cell, self.noise2), Session(self.outgoing.first_hop, self._expiry, *self.noise.keys())

@@ -34,11 +34,11 @@ def derive(shared: bytes, alpha: bytes, onion_key: bytes) -> HopKeys:
 
 
 def make_slots(hops: Sequence[Hop], expiry: int, source: bytes | None, random: Random = os.urandom,
-               flags: int = 0) -> list[Slot]:
-    """A forward path's slots or, given the node id of the source, a backward path's."""
+               flags: int = 0, role: Role = Role.DELIVER) -> list[Slot]:
+    """The slots of a forward path that ends in that role or, given the node id of the source, a backward path's."""
     slots = [Slot(next_node=hop.node_id, expiry=expiry, next_key_id=hop.key_id, flags=flags) for hop in hops[1:]]
     last = Slot(next_node=source or random(16), expiry=expiry, next_key_id=int.from_bytes(random(4)),
-                role=Role.RELAY if source else Role.DELIVER, next_gamma=random(16), flags=flags)
+                role=Role.RELAY if source else role, next_gamma=random(16), flags=flags)
     return [*slots, last]
 
 
@@ -87,7 +87,7 @@ class SetupStep:
         self.plain = unseal(self.keys.header_key, cell[:8], setup.beta, setup.gamma)
         self.slot = slot = Slot(self.plain[:SLOT_SIZE])
         require(not any(slot.zero), "bad slot")
-        require(slot.flags in (0, FLAG_CIRCUIT) and slot.role in (Role.RELAY, Role.DELIVER), "bad action")
+        require(slot.flags in (0, FLAG_CIRCUIT) and slot.role in list(Role), "bad action")
 
     def cell(self, sv: bytes, number: int) -> bytes:
         """The cell that leaves, with an FS for that neighbour or session."""

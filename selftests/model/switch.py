@@ -133,9 +133,10 @@ class Switch:
     def expect(self, number: int, tx_key: bytes, rx_key: bytes) -> None:
         self._expected[number] = tx_key, rx_key
 
-    def open(self, neighbour: bytes, opening: bytes, end: StreamEnd) -> Stream:
+    def open(self, neighbour: bytes, opening: bytes, end: StreamEnd, *first_bodies: bytes) -> Stream:
         with self._lock:
             stream = Stream(self._connection(self._transport.link(neighbour)).open(opening), end, self._lock)
+            stream.channel.send(*first_bodies)
             self.circuits.append(stream)
         return stream
 
@@ -211,6 +212,7 @@ class Switch:
                 following = self._connection(self._transport.numbered(segment.id)).open(opening)
                 self.circuits.append(Relayed(channel, following, key, self.tamper))
             else:
+                require(segment.role == Role.DELIVER, "not this node's role")
                 require(segment.id in self._expected, "no such session")
                 stream = Stream(channel, StreamEnd(False, *self._expected.pop(segment.id), [key]), self._lock)
                 stream.send_body(BodyType.ACCEPT)

@@ -19,9 +19,12 @@ from .layers import (
     STREAM,
     Answer,
     BodyType,
+    Introduction,
     Kind,
+    Note,
     Request,
     Role,
+    Welcome,
     chdr,
     probe,
 )
@@ -29,8 +32,9 @@ from .layers import CellType as Cell
 from .link import Initiator, LinkKeys, Responder
 from .names import identity_text, node_id
 from .primitives import dh, encipher, expiry_at, kdf
+from .rendezvous import HiddenKeys, HiddenSession, JoinedEnd, Reception, Tunnel, Visit, cross, read_greeting, unnest
 from .segment import add_fs, make_fs
-from .setup import Destination, DestinationSetup, SourceSetup, prologue
+from .setup import Destination, DestinationSetup, SourceSetup, make_reply, prologue
 from .sphinx import Header, Hop, SetupStep
 
 Vector = dict[str, Any]
@@ -64,8 +68,8 @@ def sealed(random: Tape) -> list[Vector]:
     return vectors
 
 
-def fs(random: Tape, role: Role = Role.RELAY, flags: int = 0) -> Vector:
-    sv, s, number = random(32), random(16), int.from_bytes(random(4))
+def fs(random: Tape, role: Role = Role.RELAY, flags: int = 0, sv: bytes = b"") -> Vector:
+    sv, s, number = sv or random(32), random(16), int.from_bytes(random(4))
     return {"sv": sv, "s": s, "id": number, "expiry": EXPIRY, "role": role,
             "fs": make_fs(sv, s, number, EXPIRY, role, flags)}
 
@@ -253,10 +257,83 @@ def ipsec_descriptor(random: Tape) -> Vector:
     return descriptor(random, ipsec) | {"circuit_port": ipsec.circuit_port, "ipsec_key": ipsec.public}
 
 
+def tunnel_setup(random: Tape) -> Vector:
+    (out, out_hops), (back, back_hops) = _nodes(random, 3), _nodes(random, 2)
+    back, back_hops, source, sv = [dict(out[-1]), *back], [out_hops[-1], *back_hops], random(16), random(32)
+    start = SourceSetup(out_hops[:-1], Destination(out_hops[-1]), back_hops, source, EXPIRY, Request(), random)
+    forward, noise2 = _travel(out, start.forward, start.scalars[0], start.cell), random(288)
+    backward = _travel(back, start.backward, start.scalars[1], make_reply(out[-1]["cell"], noise2))
+    tunnel = start.finish_tunnel(back[-1]["cell"], sv, 1)
+    s, fs_key, forward["unused"], backward["unused"] = random.drawn[-4:]
+    return {
+        "now": NOW, "expiry": EXPIRY, "padding": start.padding, "reply_key": start.reply_key,
+        "expected": start.expected,
+        "forward": forward | {"ahdr": tunnel.ahdr, "body_keys": b"".join(tunnel.tx_layers)},
+        "backward": backward | {"ahdr": tunnel.inner_ahdr, "body_keys": b"".join(tunnel.rx_layers)},
+        "source": {"node_id": source, "sv": sv, "id": 1, "s": s, "fs_key": fs_key,
+                   "fs": make_fs(sv, s, 1, EXPIRY, Role.DELIVER)},
+        "noise": {"noise1": start.outgoing.noise, "noise2": noise2},
+    }
+
+
+def introduction(random: Tape) -> Vector:
+    name, secret = signing_public(random(32)), random(32)
+    note = Note(point=signing_public(random(32)), ahdr=random(336), noise_key=dh(secret), expiry=EXPIRY, bits=10)
+    fields = {"port": 80, "token": random(16), "expiry": EXPIRY, "cookie": random(16), "ahdr": random(336)}
+    visit = Visit(name, note, Introduction(**fields), random)
+    reception = Reception(name, note, secret, visit.inner, random)
+    answer, theirs = reception.answer(Welcome())
+    keys = visit.finish(answer[:-16])[1]
+    assert keys == theirs.mirrored()
+    return {
+        "identity": name, "service_secret": secret, "note": bytes(note), **fields,
+        "client_ephemeral": visit.noise.secrets["e"], "service_ephemeral": reception.noise.secrets["e"],
+        "inner": visit.inner, "answer": answer, "forward_key": keys.tx_key, "forward_handle": keys.tx_handle,
+        "backward_key": keys.rx_key, "backward_handle": keys.rx_handle,
+    }
+
+
+def nested(random: Tape) -> Vector:
+    out = [fs(random), fs(random, Role.RENDEZVOUS)]
+    back = [fs(random, sv=out[-1]["sv"]), fs(random), fs(random, Role.DELIVER)]
+    ahdr, far = (make_ahdr([hop["s"] for hop in hops], [hop["fs"] for hop in hops], random) for hops in (out, back))
+    for hop in (*out, *back):
+        hop["body_key"] = body_key(hop["s"])
+    tunnel = Tunnel(b"", EXPIRY, ahdr, b"", [hop["body_key"] for hop in out], [])
+    keys, message = HiddenKeys(random(16), random(16), b"", b""), b"Hello through a point"
+    cell = sent = HiddenSession(tunnel, far, keys, EXPIRY).cell(cut(5, message)[0])
+    for hop in out:
+        cell = hop["cell"] = data_step([hop["sv"]], cell).cell
+    cell = inner = unnest(cell, random)
+    for hop in back:
+        cell = hop["cell"] = data_step([hop["sv"]], cell).cell
+    return {"now": NOW, "ahdr": ahdr, "inner_ahdr": far, "key": keys.tx_key, "handle": keys.tx_handle, "seq": 5,
+            "message": message, "cell": sent, "out": out, "padding": random.drawn[-1], "inner_cell": inner,
+            "back": back}
+
+
+def joined(random: Tape) -> Vector:
+    keys, cookie, circuit_keys = (random(16), random(16)), random(16), (random(16), random(16))
+    ends = JoinedEnd(True, *keys, circuit_keys[:1]), JoinedEnd(False, *keys[::-1], circuit_keys[1:])
+    layers, greetings, bodies = list(map(Layer, circuit_keys)), [end.greeting(cookie) for end in ends], []
+    assert list(map(read_greeting, layers, greetings)) == [cookie, cookie]
+    for sender, kind, carried in (
+        (1, BodyType.ACCEPT, b""), (0, BodyType.STREAM, b"Hello through a point"), (1, BodyType.END, b""),
+    ):
+        sent = ends[sender].seal(body := ends[sender].body(kind, carried))
+        crossed = cross(layers[sender], layers[1 - sender], sent)
+        assert content(ends[1 - sender].open(crossed)) == carried
+        bodies.append({"sender": sender, "seq": body.seq, "type": kind, "data": carried, "sent": sent,
+                       "crossed": crossed})
+    return {"cookie": cookie, "bodies": bodies,
+            "ends": [{"key": key, "circuit_key": layer.key, "greeting": greeting}
+                     for key, layer, greeting in zip(keys, layers, greetings, strict=True)]}
+
+
 def generate() -> str:
     makers: list[Callable[[Tape], object]] = [
         identity, sealed, fs, fs_payload, data, bodies, setup, link, descriptor, circuit_setup, circuit, frames,
-        ipsec_descriptor,
+        ipsec_descriptor, tunnel_setup, nested, introduction, joined,
     ]
     vectors = {"version": 1} | {make.__name__: make(Tape(make.__name__)) for make in makers}
     return json.dumps(vectors, indent=1, default=bytes.hex) + "\n"

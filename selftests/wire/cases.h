@@ -22,7 +22,7 @@ struct test_case {
 };
 
 /* Each ends with an empty case. */
-extern const struct test_case vector_cases[], source_cases[], circuit_cases[];
+extern const struct test_case vector_cases[], source_cases[], circuit_cases[], rendezvous_cases[];
 
 /* wire_test.c */
 
@@ -62,5 +62,11 @@ void load_sv(struct node *node, const json_t *vector);
 struct hornet_sealed_fs make_fs(const struct node *node, const u8 *key, u8 role, u8 flags);
 struct hornet_setup_step setup_hop(const struct node *node, struct hornet_setup_cell *cell);
 void data_hop(const struct node *node, struct hornet_data_cell *cell, bool last);
+
+/* circuit.c */
+
+/* Apply or undo the layer of @hop's circuit_key. */
+void circuit_layer(const json_t *hop, bool undo, enum hornet_direction direction, u64 first,
+		   struct hornet_body *bodies, unsigned int count);
 
 #endif

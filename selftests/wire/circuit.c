@@ -46,8 +46,8 @@ static void vector_opening(void)
 	}
 }
 
-static void layer(const json_t *hop, bool undo, enum hornet_direction direction, u64 first,
-		  struct hornet_body *bodies, unsigned int count)
+void circuit_layer(const json_t *hop, bool undo, enum hornet_direction direction, u64 first,
+		   struct hornet_body *bodies, unsigned int count)
 {
 	struct hornet_hctr2_key key;
 	u8 raw[HORNET_KEY_LEN];
@@ -74,15 +74,16 @@ static void repeat_body(const json_t *circuit, const json_t *vector)
 	head.len = cpu_to_be16(load(body.data, sizeof(body.data), vector, "data"));
 	hornet_body_seal(crypto, key, &head, &body);
 	for (i = count; forward && i--;)
-		layer(json_array_get(hops, i), true, direction, seq, &body, 1);
+		circuit_layer(json_array_get(hops, i), true, direction, seq, &body, 1);
 	MATCH(body, vector, "body");
 
 	json_array_foreach(member(vector, "hops"), i, stage) {
-		layer(json_array_get(hops, forward ? i : count - 1 - i), false, direction, seq, &body, 1);
+		circuit_layer(json_array_get(hops, forward ? i : count - 1 - i), false, direction,
+			      seq, &body, 1);
 		MATCH(body, stage, "body");
 	}
 	for (i = 0; !forward && i < count; i++)
-		layer(json_array_get(hops, i), true, direction, seq, &body, 1);
+		circuit_layer(json_array_get(hops, i), true, direction, seq, &body, 1);
 	CHECK(hornet_body_open(crypto, key, &body) && SAME(body.head, head));
 	CHECK(hornet_stream_head_valid(&head, seq, !forward));
 }
@@ -99,7 +100,7 @@ static void vector_stream_bodies(void)
 
 	/* As the last of a batch. */
 	LOAD(bodies[2], late, "before");
-	layer(late, false, number(late, "direction"), number(late, "count") - 2, bodies, 3);
+	circuit_layer(late, false, number(late, "direction"), number(late, "count") - 2, bodies, 3);
 	MATCH(bodies[2], late, "after");
 }
 
@@ -166,9 +167,9 @@ static void rule_7_equal_bodies_leave_unequal(void)
 	const json_t *hop = member(member(vectors, "circuit"), "late");
 	struct hornet_body bodies[5] = {};
 
-	layer(hop, false, HORNET_FORWARD, 0, bodies, 2);
-	layer(hop, false, HORNET_BACKWARD, 0, bodies + 2, 2);
-	layer(hop, false, HORNET_FORWARD, 1ULL << 32, bodies + 4, 1);
+	circuit_layer(hop, false, HORNET_FORWARD, 0, bodies, 2);
+	circuit_layer(hop, false, HORNET_BACKWARD, 0, bodies + 2, 2);
+	circuit_layer(hop, false, HORNET_FORWARD, 1ULL << 32, bodies + 4, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++)
 		for (size_t j = 0; j < i; j++)
 			CHECK(!SAME(bodies[i], bodies[j]));

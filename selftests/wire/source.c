@@ -11,6 +11,7 @@ static void make_way(struct way *way, unsigned int count)
 	randombytes_buf(&way->path, sizeof(way->path));
 	way->path.count = count;
 	way->path.circuit = false;
+	way->path.point = false;
 	for (unsigned int i = 0; i < count; i++) {
 		struct node *node = &way->nodes[i];
 		u8 sv[HORNET_SV_LEN];

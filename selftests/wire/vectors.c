@@ -170,11 +170,11 @@ static void follow_way(const struct way *way, const json_t *vector, struct horne
 	}
 }
 
-static void repeat_setup(const json_t *vector, bool circuit)
+static void repeat_setup(const json_t *vector, bool circuit, bool point)
 {
 	const json_t *forward = member(vector, "forward"), *backward = member(vector, "backward");
 	const json_t *source = member(vector, "source"), *noise = member(vector, "noise");
-	struct way out = { .path.circuit = circuit }, back = {};
+	struct way out = { .path.circuit = circuit, .path.point = point }, back = {};
 	u8 noise1[HORNET_NOISE1_LEN], noise2[HORNET_NOISE2_LEN];
 	struct hornet_setup_cell cell, reply;
 	struct hornet_hop_keys *own_keys;
@@ -220,12 +220,17 @@ static void repeat_setup(const json_t *vector, bool circuit)
 
 static void vector_setup(void)
 {
-	repeat_setup(member(vectors, "setup"), false);
+	repeat_setup(member(vectors, "setup"), false, false);
 }
 
 static void vector_circuit_setup(void)
 {
-	repeat_setup(member(vectors, "circuit_setup"), true);
+	repeat_setup(member(vectors, "circuit_setup"), true, false);
+}
+
+static void vector_tunnel_setup(void)
+{
+	repeat_setup(member(vectors, "tunnel_setup"), false, true);
 }
 
 static void vector_identity(void)
@@ -380,6 +385,7 @@ const struct test_case vector_cases[] = {
 	CASE(vector_bodies),
 	CASE(vector_setup),
 	CASE(vector_circuit_setup),
+	CASE(vector_tunnel_setup),
 	CASE(vector_identity),
 	CASE(vector_link_handshake),
 	CASE(vector_session_handshake),
