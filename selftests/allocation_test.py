@@ -16,7 +16,7 @@ from pathlib import Path
 import hornet
 
 import lab
-from lab import module
+from lab import bare, far_end, module, tunnels
 from lab.namespace import run
 from lib import ktap
 from lib.ktap import equal
@@ -208,6 +208,79 @@ def test_connect_within_the_node():
 
 def test_connect_to_another_node():
     check_connect(hornet.format_identity(bytes(32)))
+
+
+def point_of_a_node():
+    inject()
+    node = ktap.use(bare.Bare(ktap.use(bare.network("node")), cell_rate=100, streams=1))
+    return node, tunnels.Point(node.neighbour())
+
+
+def random_id():
+    """Far from any other, so that a table must grow for it."""
+    return int.from_bytes(os.urandom(4))
+
+
+def test_hidden_service():
+    node, point = point_of_a_node()
+    identity, way = tunnels.add_service(node), point.way()
+    listener = far_end.stream_socket(node)
+    listener.bind((hornet.format_identity(identity), tunnels.PORT))
+    listener.listen()
+    steps = []
+
+    def prepare():
+        node.nl.do("service-del", identity=identity)
+        client = tunnels.Client(point, way, identity, 0)
+        stream = client.request(id=random_id(), socket_type=socket.SOCK_STREAM, port=tunnels.PORT)
+        steps[:] = [
+            ("service-set", {"identity": identity}),
+            ("tunnel-set", {"id": random_id(), "expiry": node.expiry(), "backward_layers": bytes(32)}),
+            ("session-accept", client.request(id=random_id())),
+            ("session-accept", stream),
+            ("session-join", {name: stream[name] for name in ("id", "first_hop", "forward_ahdr", "forward_layers")}),
+        ]
+
+    def serve():
+        for name, values in steps:
+            node.nl.do(name, **values)
+
+    def check(_):
+        nonlocal way
+        # The rounds may outlast a tunnel.
+        way = point.way()
+        node.nl.do("service-set", identity=identity)
+        prepare()
+        equal([node.nl.do("node-get")[name] for name in ("flows", "sessions")], [0, 0])
+        serve()
+        equal(len(node.nl.dump("session-get")), 1)
+        prepare()
+        listener.shutdown(socket.SHUT_RDWR)
+        listener.listen()
+
+    prepare()
+    each_failure(serve, check)
+
+
+def test_hidden_client():
+    node, point = point_of_a_node()
+    sock, events, request = ktap.use(node.host.socket()), node.netlink("requests"), {}
+
+    def prepare():
+        sock.connect((hornet.format_identity(identity := os.urandom(32)), tunnels.PORT))
+        while (event := node.event(events, "flow-request-ntf"))["identity"] != identity:
+            pass
+        request.update(tunnels.Service(point).request(event["flow"], point.way(), id=random_id()))
+
+    def check(error):
+        if not node.nl.dump("session-get"):
+            assert error
+            node.nl.do("session-new", **request)
+        equal([item["id"] for item in node.nl.dump("session-get")], [request["id"]])
+        prepare()
+
+    prepare()
+    each_failure(lambda: node.nl.do("session-new", **request), check)
 
 
 ktap.main(timeout=900)

@@ -22,8 +22,8 @@ UDP_SEGMENT = 103
 HANDSHAKE_RATE = 10_000
 # No neighbour can cause these.
 LOCAL_CAUSES = {"drop_unsent", "drop_no_memory"}
-# These have the cases of the counters that only circuits raise.
-CIRCUIT_TESTS = "openings_test.py", "frames_test.py", "dedicated_test.py"
+# These have the cases of the counters that only circuits and tunnels raise.
+OTHER_TESTS = "openings_test.py", "frames_test.py", "dedicated_test.py", "rendezvous_test.py"
 
 ktap.fixture(bare.net)
 
@@ -137,14 +137,15 @@ def test_drop_fs(net):
 
 def test_drop_action(net):
     node, a, b = start(net)
-    actions = {"flags": 2}, {"flags": 3}, {"flags": 0x80}, {"role": 0}, {"role": Role.RENDEZVOUS}
+    actions = {"flags": 2}, {"flags": 3}, {"flags": 0x80}, {"role": 0}, {"role": Role.RENDEZVOUS + 1}
     a.refused("action", *(node.route(b, **action).cell() for action in (*actions, {"flags": FLAG_CIRCUIT})))
     a.refused("action", *(node.setup(b.node_id, **action) for action in (*actions, {"zero": b"\0\0\0\0\0\1"})))
 
 
 def test_drop_role(net):
     node, a, b = start(net, relay=0)
-    a.refused("role", node.route(b).cell(), node.setup(b.node_id))
+    for role in Role.RELAY, Role.RENDEZVOUS:
+        a.refused("role", node.route(b, role=role).cell(), node.setup(b.node_id, role=role))
     node.nl.do("node-set", relay=1, server=0)
     a.refused("role", node.setup(b.node_id, role=Role.DELIVER))
 
@@ -342,7 +343,7 @@ def test_drop_socket(net):
 
 def test_every_drop_counter_has_a_case(net):
     names = {name for name in start(net)[0].nl.counters() if name.startswith("drop_")}
-    texts = [Path(__file__).with_name(name).read_text() for name in ("drops_test.py", *CIRCUIT_TESTS)]
+    texts = [Path(__file__).with_name(name).read_text() for name in ("drops_test.py", *OTHER_TESTS)]
     equal(names - set(re.findall(r"^def test_(\w+)\(", "".join(texts), re.MULTILINE)), LOCAL_CAUSES)
 
 

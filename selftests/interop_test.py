@@ -7,18 +7,24 @@ import os
 import queue
 import select
 import time
+import urllib.request
 
-from lab.bare import flip, udp_socket
+import hornet
+
+from lab import authority
+from lab.bare import flip, tcp_socket, udp_socket
 from lab.mixed import Mixed
 from lib import ktap
 from lib.ktap import PATIENCE, equal, wait_for
 from lib.netlink import Netlink
-from model import descriptor
+from lib.networks import add_service
+from model import descriptor, listing, records
 from model.ahdr import data_step
 from model.body import MAX_MESSAGE, content
-from model.layers import FLAG_KNOWN, BodyType, CellType, Cookie, PacketType, Request, Status, probe
+from model.layers import FLAG_KNOWN, BodyType, CellType, Cookie, Note, PacketType, Request, Status, probe
 from model.link import Initiator, initiation_mac
-from model.names import identity_text
+from model.names import identity_text, parse_identity
+from model.node import Node as Model
 from model.noise import Handshake
 from model.setup import prologue
 
@@ -377,6 +383,43 @@ def test_rule_9_cookies_then_puzzles(net):
     attempt, keys = client.connect(lambda: burst(first.cookie))
     assert any(attempt.packet[120:136]), "it got in without a cookie"
     client.confirm(keys)
+
+
+def test_model_visits_a_hidden_service():
+    lab = ktap.use(authority.founded("authority1", *authority.numbered("relay", 4), "service"))
+    host, address = lab["authority1"], add_service(lab["service"], "interop")
+    identity = parse_identity(address)
+
+    def fetch(path):
+        with host.enter(), urllib.request.urlopen(f"http://127.0.0.1:{authority.AUTHORITY_PORT}/v1/{path}") as answer:
+            return answer.read()
+
+    entries = listing.Listing.parse(fetch("consensus")).entries
+    nodes = [descriptor.parse(entry.value) for (kind, _), entry in entries.items() if kind == listing.Kind.NODE]
+    relays = [node for node in nodes if node.nickname.startswith("relay")]
+    record = records.Record.parse(fetch(f"record/{records.blinded_key(identity, int(time.time())).hex()}"))
+    note = Note(**records.notes(record, identity)[0]._asdict())
+    relays.sort(key=lambda relay: relay.identity == note.point)
+    way = relays[:2], relays[-1], identity, note, 7, PATIENCE
+    model = ktap.use(Model(udp_socket(host), 0, tcp=lambda: tcp_socket(host)))
+
+    with lab["service"].enter():
+        sock, listener = ktap.use(lab["service"].socket()), ktap.use(hornet.create_server((address, 7)))
+    sock.bind((address, 7))
+    flow = model.visit(*way)
+    for size in (0, 624, 625, 5000):
+        echo(sock, flow, os.urandom(size))
+    [ack] = (content(body) for _, body in flow.bodies if body.type == BodyType.ACK)
+    assert Note(ack[4:]).point in {relay.identity for relay in relays}
+
+    stream = model.visit_stream(*way)
+    listener.settimeout(PATIENCE)
+    far = ktap.use(listener.accept()[0])
+    far.settimeout(PATIENCE)
+    far.sendall(b"question")
+    equal(stream.read(PATIENCE), b"question")
+    stream.send(b"answer")
+    equal(far.recv(16), b"answer")
 
 
 ktap.main()

@@ -8,7 +8,7 @@ import socket
 import sys
 from contextlib import contextmanager
 
-from lab import bare, ends, far_end
+from lab import bare, ends, far_end, tunnels
 from lab.bare import Bare
 from lab.dedicated import CIRCUIT_PORT
 from lab.sides import Side, through
@@ -16,6 +16,8 @@ from lib import ktap
 from lib.ktap import equal, raises, wait_for
 from lib.netlink import (
     CTRL_CMD_GETFAMILY,
+    HEADER,
+    NLM_F_REQUEST,
     WIDTHS,
     Netlink,
     NetlinkError,
@@ -25,6 +27,7 @@ from lib.netlink import (
     unpack_attributes,
 )
 from model.circuit import FORWARD
+from model.layers import DATA_CHDR, NOTE_SIZE, CellType, chdr
 from model.names import identity_text
 
 NOBODY = 65534
@@ -78,6 +81,14 @@ def add_circuits(node):
         far_ends = far_end.incoming(side, far_end.listen(node))[1], far_end.Dialer(side, events).connect()[1]
     keys = [key for far in far_ends for key in (far.end.tx_key, far.end.rx_key, far.end.layers[0].key)]
     return [*keys, through(side, side).layer.key]
+
+
+def add_hidden_session(node):
+    """With its service and its tunnel. Returns its client, and the keys."""
+    point = tunnels.Point(node.neighbour())
+    client = tunnels.Client(point, point.way(), tunnels.add_service(node, uid=NOBODY), 0)
+    client.connect()
+    return client, [*client.keys, *client.way.tunnel.tx_layers, *client.way.tunnel.rx_layers]
 
 
 @contextmanager
@@ -154,6 +165,7 @@ def test_secrets_are_never_read(net):
     events.do("subscribe", events=["notices", "requests", "handshakes"])
     ktap.use(ends.serve(node))
     session = ends.ModelSource(node, a).add_session()
+    _, hidden_keys = add_hidden_session(node)
     node.nl.do("node-set", lanes=2)
 
     # Raw bytes, so that an attribute which the spec does not list is searched as well.
@@ -168,7 +180,7 @@ def test_secrets_are_never_read(net):
         while True:
             seen += events.receive().payload
     for secret in (node.sv, node.onion_secret[1:31], a.keys.tx_key, a.keys.rx_key, session.tx_key, session.rx_key,
-                   *circuit_keys):
+                   *circuit_keys, *hidden_keys):
         assert secret[:8] not in seen
     assert node.hop.onion_key in seen and a.node_id in seen
 
@@ -184,6 +196,9 @@ def test_refusals_without_a_node(net):
         ("clock-set", {"step": 1}), ("subscribe", {"events": ["notices"]}), ("key-set", {"type": "sv"}),
         ("link-del", {"node_id": bytes(16)}), ("flow-fail", {"flow": 1, "reason": 3}),
         ("peer-set", peer(1)), ("peer-del", {"node_id": bytes(16)}), ("circuit-del", {"id": 1}),
+        ("tunnel-set", {"id": 1}), ("tunnel-del", {"id": 1}), ("service-set", {"identity": bytes(32)}),
+        ("service-del", {"identity": bytes(32)}), ("cell-send", {"first_hop": bytes(16), "cell": bytes(1368)}),
+        ("session-join", {"id": 1, "first_hop": bytes(16), "forward_ahdr": bytes(336), "forward_layers": bytes(32)}),
     ):
         equal((name, refused(nl, name, **values).errno), (name, errno.ENETDOWN))
 
@@ -273,6 +288,86 @@ def test_refusals_are_explained(net):
     for number in range(14):
         node.nl.do("link-set", **link(node, number + 2))
     refused(node.nl, "link-set", **link(node, 99))
+
+
+def test_refusals_for_hidden_services_are_explained(net):
+    node = start(net, streams=1)
+    client, _ = add_hidden_session(node)
+    events, flows = node.netlink("requests"), {}
+    for sock in ktap.use(net["node"].socket()), far_end.stream_socket(node):
+        sock.setblocking(False)
+        sock.connect_ex((identity_text(os.urandom(32)), 7))
+    while len(flows) < 2:
+        request = node.event(events, "flow-request-ntf")
+        flows[request["socket_type"]] = request["flow"]
+    taken, accept = client.keys.rx_handle + client.keys.tx_handle, client.request()
+    new = tunnels.Service(client.point).request(flows[socket.SOCK_DGRAM], client.point.way())
+    tunnel = {"id": 1, "expiry": node.expiry(), "backward_layers": bytes(32)}
+    join = {"id": 2, "first_hop": bytes(16), "forward_ahdr": bytes(336), "forward_layers": bytes(32)}
+    far_end.listen(node)
+    node.nl.do("session-accept", id=3, token=bytes(16), identity=node.identity, port=far_end.PORT, protocol=0,
+               socket_type=socket.SOCK_STREAM, expiry=node.expiry(), first_hop=bytes(16), tx_key=bytes(16),
+               rx_key=bytes(16))
+    hidden = "handles", "tunnel", "cookie", "forward_ahdr", "backward_ahdr", "forward_layers"
+    for expected, name, values in (
+        (errno.ENOENT, "tunnel-set", {"id": 1, "work_bits": 1}),
+        (errno.ENOENT, "tunnel-del", {"id": 1}),
+        (errno.EEXIST, "tunnel-set", tunnel | {"id": client.way.id}),
+        (errno.ERANGE, "tunnel-set", tunnel | {"work_bits": 23}),
+        (errno.ERANGE, "tunnel-set", tunnel | {"expiry": node.expiry() + 300}),
+        (errno.ERANGE, "tunnel-set", tunnel | {"backward_layers": bytes(128)}),
+        (errno.EINVAL, "tunnel-set", tunnel | {"backward_layers": bytes(33)}),
+        (errno.EINVAL, "tunnel-set", tunnel | {"expiry": None}),
+        (errno.EINVAL, "tunnel-set", {"id": client.way.id, "echo": bytes(16)}),
+        (errno.EINVAL, "service-set", {"identity": node.identity}),
+        (errno.EINVAL, "service-set", {"identity": bytes(32), "notes": bytes(NOTE_SIZE + 1)}),
+        (errno.ERANGE, "service-set", {"identity": bytes(32), "notes": bytes(5 * NOTE_SIZE)}),
+        (errno.ENOENT, "service-del", {"identity": bytes(32)}),
+        (errno.EINVAL, "cell-send", {"first_hop": bytes(16), "cell": chdr(CellType.SETUP, 1) + bytes(1360)}),
+        (errno.EINVAL, "setup-send", {"first_hop": bytes(16), "cell": DATA_CHDR + bytes(1360)}),
+        (errno.ENOENT, "session-join", join),
+        (errno.ENOENT, "session-join", join | {"id": 3}),
+        (errno.EINVAL, "session-join", join | {"forward_layers": bytes(33)}),
+        (errno.EEXIST, "session-accept", accept | {"handles": taken}),
+        (errno.ECONNREFUSED, "session-accept", accept | {"identity": bytes(32)}),
+        *((errno.EINVAL, "session-accept", accept | {name: None}) for name in hidden),
+        (errno.EINVAL, "session-new", new | {"cookie": bytes(16)}),
+        (errno.EINVAL, "session-new", new | {"flow": flows[socket.SOCK_STREAM]}),
+    ):
+        equal((name, values.keys(), refused(node.nl, name, **values).errno), (name, values.keys(), expected))
+    equal((len(node.nl.dump("service-get")), len(node.nl.dump("session-get"))), (1, 1))
+    node.nl.do("session-accept", **accept)
+    client.confirm()
+    node.nl.do("tunnel-set", **tunnel, work_bits=22)
+    node.nl.do("session-new", **new)
+
+    other = node.neighbour()
+    node.nl.do("cell-send", first_hop=other.node_id, cell=(cell := DATA_CHDR + os.urandom(1360)))
+    equal(other.receive(), cell)
+
+
+def test_limit_on_services(net):
+    node = start(net)
+    identities = [tunnels.add_service(node) for _ in range(256)]
+    equal(refused(node.nl, "service-set", identity=bytes(32)).errno, errno.ENOBUFS)
+    node.nl.do("service-set", identity=identities[0], notes=bytes(4 * NOTE_SIZE))
+    equal([item["identity"] for item in node.nl.dump("service-get")], identities)
+    node.nl.do("service-del", identity=identities[9])
+    node.nl.do("service-set", identity=bytes(32))
+
+
+def test_limit_on_tunnels(net):
+    node, limit = start(net), 65536
+    tunnel = {"expiry": node.expiry() + 120, "backward_layers": bytes(32)}
+    payload = bytes([spec().operations["tunnel-set"]["value"], 1, 0, 0]) + spec().encode("session", tunnel | {"id": 0})
+    request = HEADER.pack(HEADER.size + len(payload), node.nl.family, NLM_F_REQUEST, 0, 0) + payload[:-4]
+    # Many to a system call, and unanswered.
+    for first in range(1, limit, 255):
+        node.nl.sock.send(b"".join(request + id_.to_bytes(4, sys.byteorder) for id_ in range(first, first + 255)))
+    node.nl.do("tunnel-set", id=limit, **tunnel)
+    equal(refused(node.nl, "tunnel-set", id=limit + 1, **tunnel).errno, errno.ENOBUFS)
+    node.nl.do("tunnel-del", id=1)
+    node.nl.do("tunnel-set", id=limit + 1, **tunnel)
 
 
 def test_wrong_lengths_are_refused(net):
@@ -467,6 +562,9 @@ def test_spec_lists_the_kernels_replies(net):
     node.nl.do("clock-set", step=1)
     a.send_packet(b"\1".ljust(1400, b"\0"))
     a.sync()
+    client, _ = add_hidden_session(node)
+    client.point.neighbour.send(client.point.cell(client.way))
+    client.point.neighbour.sync()
 
     def check(name, allowed, values):
         extra = {item.replace("_", "-") for item in values} - set(allowed)
@@ -486,7 +584,7 @@ def test_spec_lists_the_kernels_replies(net):
         origin = operation.get("notify")
         mode = "do" if origin and "do" in spec().operations[origin] else "dump"
         check(event[0], listed(origin, mode, "reply") if origin else operation["event"]["attributes"], event[1])
-    assert names >= {"node-ntf", "link-ntf", "session-ntf", "handshake-ntf"}
+    assert names >= {"node-ntf", "link-ntf", "session-ntf", "handshake-ntf", "introduction-ntf"}
 
 
 ktap.main()

@@ -116,7 +116,7 @@ def test_damaged_openings(net):
     a.refused("mac", flip(opening, 40), flip(opening, 56), flip(opening, 343))
     # An AHDR that was made for data cells, around an FS that would do.
     a.refused("mac", opening[:8] + bare.route(node.mint(b.neighbour.id, flags=FLAG_CIRCUIT)).ahdr)
-    a.refused("action", opening_to(b, flags=3), opening_to(b, role=0), opening_to(b, role=Role.RENDEZVOUS))
+    a.refused("action", opening_to(b, flags=3), opening_to(b, role=0), opening_to(b, role=Role.RENDEZVOUS + 1))
     a.refused("no_link", opening_of(node.mint(b.neighbour.id + 1000, flags=FLAG_CIRCUIT)))
     assert not b.was_called()
     through(a, b, opening).carries()
@@ -142,7 +142,7 @@ def test_opening_over_udp(net):
 
 def test_only_a_relay_relays(net):
     node, a, b = start(net, relay=0)
-    a.refused("role", opening_to(b))
+    a.refused("role", opening_to(b), opening_to(b, role=Role.RENDEZVOUS))
     assert not b.was_called()
     node.nl.do("node-set", relay=1)
     through(a, b)

@@ -171,7 +171,7 @@ class Bare:
         self.nl = self.netlink()
         self.nl.do("node-set", **{"port": PORT, "relay": 1, "server": 1, "node_id": self.node_id,
                                   "identity": self.identity, **settings})
-        self._cleanup.callback(self.nl.do, "node-del")
+        self._abandoned = False
         self.nl.do("clock-set", step=61 - self.now() % 60)
         self.new_sv()
         self.new_onion_key()
@@ -180,6 +180,14 @@ class Bare:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with self._cleanup:
+            if not self._abandoned:
+                self.nl.do("node-del")
+
+    def abandon(self) -> None:
+        """Leave the node running, for its namespace or the module to end."""
+        self._abandoned = True
+        self.neighbours.clear()
         self._cleanup.close()
 
     def netlink(self, *events: str) -> Netlink:

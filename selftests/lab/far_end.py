@@ -15,6 +15,7 @@ from model.circuit import BACKWARD, FORWARD, Layer, StreamEnd
 from model.layers import FLAG_CIRCUIT, OPENING_CHDR, Body, BodyType, Role
 from model.names import identity_text
 from model.primitives import Refused
+from model.rendezvous import read_greeting
 
 from .bare import Bare
 from .sides import Leg, Side, opening_of
@@ -64,6 +65,11 @@ class FarEnd:
     def receive(self) -> tuple[int, bytes]:
         return self.open(self.leg.receive())
 
+    def cookie(self) -> bytes:
+        """As a point would read it, from the first body of the node's circuit."""
+        assert self._relay
+        return read_greeting(self.end.layers[0], self._relay.apply(FORWARD, self.leg.receive()))
+
 
 def set_up(side: Side) -> tuple[bytes, StreamEnd]:
     """Have the node accept a setup. Returns the opening and the source's end."""
@@ -91,7 +97,7 @@ class Dialer:
     def __init__(self, side: Side, events: Netlink | None = None) -> None:
         self.side, self.node, self.events = side, side.node, events or side.node.netlink("requests")
 
-    def start(self) -> tuple[hornet.socket, FarEnd]:
+    def start(self, cookie: bytes | None = None) -> tuple[hornet.socket, FarEnd]:
         """The circuit is open, and the socket waits for the destination's first body."""
         sock, identity = stream_socket(self.node), os.urandom(32)
         sock.setblocking(False)
@@ -106,7 +112,7 @@ class Dialer:
         self.node.nl.do("session-new", id=next(_numbers), flow=request["flow"], expiry=self.node.expiry(),
                         first_hop=self.side.neighbour.node_id, tx_key=forward, rx_key=backward, forward_ahdr=ahdr,
                         backward_ahdr=bytes(336), forward_layers=relay + last, backward_layers=bytes(32),
-                        forward_path=os.urandom(32), backward_path=os.urandom(32))
+                        forward_path=os.urandom(32), backward_path=os.urandom(32), cookie=cookie)
         leg = self.side.take()
         ktap.equal(leg.opening, OPENING_CHDR + ahdr)
         return sock, FarEnd(leg, StreamEnd(False, backward, forward, [last]), Layer(relay))
