@@ -257,7 +257,7 @@ static int order_weights(const void *left, const void *right)
 	return (*a > *b) - (*a < *b);
 }
 
-/* Of two middle weights the lower counts, so that no minority can raise one. */
+/* Not the median: liars could be most of the votes that have the entry. */
 static void count_key(struct listing *consensus, const struct entry *entries, unsigned int count,
 		      unsigned int majority)
 {
@@ -272,7 +272,7 @@ static void count_key(struct listing *consensus, const struct entry *entries, un
 		if (agreeing < majority)
 			continue;
 		qsort(weights, agreeing, sizeof(*weights), order_weights);
-		entry.weight = weights[(agreeing - 1) / 2];
+		entry.weight = weights[agreeing - majority];
 		listing_add(consensus, &entry);
 		return;
 	}

@@ -96,7 +96,7 @@ int listing_read(struct listing *listing, const struct listing *base, const u8 *
 /* The charter that it was made under. Who signed the listing is not checked. */
 int listing_charter(const struct listing *listing, struct charter *charter, struct error *err);
 
-/* The entries that a majority of @charter's seats voted for, each with its median weight. */
+/* The entries that a majority of @charter's seats voted for, and the weights that one reaches. */
 int listing_tally(struct listing *consensus, const struct charter *charter, s64 time,
 		  const struct listing *const *votes, unsigned int count, struct error *err);
 
