@@ -13,7 +13,19 @@ static enum verdict judge_charter(struct inquiry *inquiry, const struct seat *se
 	return VERDICT_COUNTED;
 }
 
-/* One from under an older charter will do: a new authority has been in no other. */
+/*
+ * A new authority must take one from under an older charter than its own, having
+ * been in no other. But under the first charter, the founder alone is a majority.
+ */
+static bool goes_back(const struct listing *held, const struct charter *charter)
+{
+	struct charter before;
+	struct error err;
+
+	return !listing_charter(held, &before, &err) &&
+	       charter_age(charter, &before) == CHARTER_OLDER;
+}
+
 static enum verdict judge_consensus(struct inquiry *inquiry,
 				    const struct seat *seat __always_unused,
 				    const struct reply *reply)
@@ -28,7 +40,8 @@ static enum verdict judge_consensus(struct inquiry *inquiry,
 		return VERDICT_COUNTED;
 	if (listing_time(&consensus) > held &&
 	    listing_time(&consensus) <= now + CONSENSUS_TOLERANCE &&
-	    !consensus_verify(&consensus, &dir->charter, &charter, &err)) {
+	    !consensus_verify(&consensus, &dir->charter, &charter, &err) &&
+	    !goes_back(&dir->published.consensus, &charter)) {
 		registry_set_charter(dir, &charter, &err);
 		serve_publish(dir, &consensus);
 		dir->catch_up.done = true;
