@@ -14,6 +14,8 @@
 #define STREAM_CONNECT_MS	40000
 #define IDLE_MS			15000
 #define DEADLINE_MS		(10 * MINUTE * 1000)
+/* After IDLE_MS, an answer must keep up with this. A liar could send it byte by byte. */
+#define BYTES_PER_MS_MIN	2
 /* An authority that asks for more work is given it this often. */
 #define WORK_TRIES		3
 
@@ -29,7 +31,7 @@ struct fetch {
 	int fd;
 	unsigned int endpoint, tries, bits;
 	size_t sent;
-	s64 deadline_ms;
+	s64 asked_ms;
 	u8 digest[DIGEST_LEN];
 	struct work_stamp stamp;
 	struct answer_key key;
@@ -169,6 +171,12 @@ static void conclude(struct fetch *fetch, const struct reply_head *head)
 	finish(fetch, &reply);
 }
 
+static bool is_late(const struct fetch *fetch)
+{
+	return monotonic_ms() - fetch->asked_ms >
+	       MIN(IDLE_MS + (s64)fetch->answer.len / BYTES_PER_MS_MIN, DEADLINE_MS);
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *data)
 {
 	struct fetch *fetch = data;
@@ -178,7 +186,7 @@ static void on_readable(evutil_socket_t fd, short what, void *data)
 	ssize_t got;
 	int ret;
 
-	if (!room || what & EV_TIMEOUT || monotonic_ms() > fetch->deadline_ms) {
+	if (!room || what & EV_TIMEOUT) {
 		fail(fetch, room ? ETIMEDOUT : ENOMEM, NULL);
 		return;
 	}
@@ -197,6 +205,8 @@ static void on_readable(evutil_socket_t fd, short what, void *data)
 		conclude(fetch, &head);
 	else if (!got)
 		fail(fetch, ECONNRESET, "the answer is cut short");
+	else if (is_late(fetch))
+		fail(fetch, ETIMEDOUT, "the answer comes too slowly");
 	else
 		await(fetch, EV_READ, on_readable, IDLE_MS);
 }
@@ -226,6 +236,7 @@ static void on_writable(evutil_socket_t fd, short what, void *data)
 		return;
 	}
 	fetch->sent += MAX(done, 0);
+	fetch->asked_ms = monotonic_ms();
 	if (fetch->sent < fetch->request.len)
 		await(fetch, EV_WRITE, on_writable, IDLE_MS);
 	else
@@ -339,7 +350,6 @@ struct fetch *fetch_start(const struct asker *asker, const struct seat *seat,
 		.event = evtimer_new(asker->base, begin, fetch),
 		.fd = -1,
 		.bits = question->work_bits ?: question->body ? WORK_BITS_WRITE : WORK_BITS_READ,
-		.deadline_ms = monotonic_ms() + DEADLINE_MS,
 	};
 	bytes_add(&fetch->body, question->body, question->len);
 	if (!fetch->event || fetch->body.failed) {
