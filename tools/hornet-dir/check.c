@@ -37,11 +37,11 @@ static void record_success(struct dir *dir, const struct descriptor *node)
 			 "measure_due = measure_due * reachable, "
 			 "trouble = iif(reachable, trouble, NULL) WHERE identity = ?",
 	       "ik", dir_time(dir), identity);
-	for (unsigned int i = 0; node->roles & ROLE_RELAY && i < node->endpoint_count; i++) {
+	for (unsigned int i = 0; i < node->endpoint_count; i++) {
 		struct block block = block_of(&node->endpoints[i]);
 
-		db_run(&dir->db, "INSERT OR IGNORE INTO blocks VALUES (?, ?)", "kb", identity,
-		       &block, sizeof(block));
+		db_run(&dir->db, "INSERT OR IGNORE INTO blocks VALUES (?, ?, ?)", "kbi", identity,
+		       &block, sizeof(block), (s64)(node->roles & ROLE_RELAY));
 	}
 }
 

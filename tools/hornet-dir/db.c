@@ -22,13 +22,14 @@ static const char schema[] =
 	"  relay INTEGER NOT NULL, ends INTEGER NOT NULL, uploaded INTEGER NOT NULL,"
 	"  reachable INTEGER NOT NULL DEFAULT 0, reached INTEGER NOT NULL DEFAULT 0,"
 	"  check_due INTEGER DEFAULT 0, check_failures INTEGER NOT NULL DEFAULT 0,"
-	"  weight INTEGER NOT NULL DEFAULT 0, measure_due INTEGER NOT NULL DEFAULT 0,"
-	"  measure_failures INTEGER NOT NULL DEFAULT 0, trouble TEXT);"
+	"  weight INTEGER NOT NULL DEFAULT 0, measured INTEGER NOT NULL DEFAULT 0,"
+	"  measure_due INTEGER NOT NULL DEFAULT 0, measure_failures INTEGER NOT NULL DEFAULT 0,"
+	"  trouble TEXT);"
 	"CREATE INDEX nodes_by_check ON nodes (check_due);"
 	"CREATE INDEX nodes_by_measure ON nodes (measure_due) WHERE relay AND reachable;"
-	/* The address blocks of the relays that are reachable */
+	/* The address blocks of the nodes that are reachable */
 	"CREATE TABLE blocks ("
-	"  identity BLOB REFERENCES nodes ON DELETE CASCADE, block BLOB,"
+	"  identity BLOB REFERENCES nodes ON DELETE CASCADE, block BLOB, relay INTEGER NOT NULL,"
 	"  PRIMARY KEY (identity, block)) WITHOUT ROWID;"
 	"CREATE INDEX blocks_by_block ON blocks (block);"
 	/* A server's blinded key for each day of its descriptor */

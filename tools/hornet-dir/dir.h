@@ -49,16 +49,17 @@ struct toll {
 	unsigned int taken, extra_bits;
 };
 
-#define DIFFERENCES_KEPT	16
+/* Different lists of entries, from which differences can be given. */
+#define CONSENSUSES_KEPT	48
 
-/* The latest consensus, ready to be sent. */
+/* The latest consensus, ready to be sent. No caller can have differences worked out twice. */
 struct published {
 	struct listing consensus;
 	struct document *whole;
 	struct {
 		u8 base[DIGEST_LEN];
 		struct document *document;
-	} differences[DIFFERENCES_KEPT];
+	} differences[CONSENSUSES_KEPT];
 	unsigned int next;
 };
 
@@ -202,7 +203,7 @@ int registry_add_member(struct dir *dir, const struct admission *admission, stru
 int registry_add_revocation(struct dir *dir, const struct revocation *revocation,
 			    struct error *err);
 int registry_set_charter(struct dir *dir, const struct charter *charter, struct error *err);
-/* Whether one more relay at this node's addresses would be too many. */
+/* Whether one more of its kind at this node's addresses would be too many. */
 bool registry_block_is_full(struct dir *dir, const struct descriptor *node, struct error *err);
 /* The first column of @row is a descriptor. */
 bool registry_read_node(sqlite3_stmt *row, struct descriptor_blob *blob, struct descriptor *node);

@@ -35,12 +35,15 @@ struct measurement {
 static void record(struct dir *dir, const u8 *identity, s64 rate, const char *why)
 {
 	struct db *db = &dir->db;
-	s64 old = db_run(db, "SELECT weight FROM nodes WHERE identity = ?", "k", identity);
+	/* A weight that was learned from other authorities is no part of the mean. */
+	s64 old = db_run(db, "SELECT weight FROM nodes WHERE identity = ? AND measured", "k",
+			 identity);
 	s64 mean = old ? (old + rate) / 2 : rate;
 
 	if (rate)
-		db_run(db, "UPDATE nodes SET weight = ?, measure_failures = 0, measure_due = ?, "
-			   "trouble = iif(reachable, NULL, trouble) WHERE identity = ?",
+		db_run(db, "UPDATE nodes SET weight = ?, measured = 1, measure_failures = 0, "
+			   "measure_due = ?, trouble = iif(reachable, NULL, trouble) "
+			   "WHERE identity = ?",
 		       "iik", llabs(mean - old) * CHANGE_MIN > old ? mean : old,
 		       dir_time(dir) + INTERVAL / 2 + (s64)random_below(INTERVAL), identity);
 	else

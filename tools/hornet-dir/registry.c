@@ -8,6 +8,8 @@
 #define UNPROVEN_LIFETIME	HOUR
 #define UNREACHABLE_LIFETIME	DAY
 #define REVOCATIONS_PER_NODE	8
+/* In one address block. Without a limit, one host could fill the table. */
+#define SERVERS_PER_RELAY	16
 
 #define refuse(err, status, ...)	error_set(err, status, __VA_ARGS__)
 
@@ -47,16 +49,21 @@ bool registry_read_node(sqlite3_stmt *row, struct descriptor_blob *blob, struct 
 
 bool registry_block_is_full(struct dir *dir, const struct descriptor *node, struct error *err)
 {
-	for (unsigned int i = 0; node->roles & ROLE_RELAY && i < node->endpoint_count; i++) {
+	s64 relay = node->roles & ROLE_RELAY;
+	unsigned int limit = dir->config.relays_per_block * (relay ? 1 : SERVERS_PER_RELAY);
+
+	/* Or its neighbours could keep clients from reaching it. */
+	if (charter_seat(&dir->charter, descriptor_identity(node)))
+		return false;
+	for (unsigned int i = 0; i < node->endpoint_count; i++) {
 		struct block block = block_of(&node->endpoints[i]);
 
-		if (db_run(&dir->db,
-			   "SELECT count(*) FROM blocks WHERE block = ? AND identity != ?",
-			   "bk", &block, sizeof(block), descriptor_identity(node)) >=
-		    dir->config.relays_per_block)
-			return refuse(err, true, "the /%d around %s has its limit of %u relays",
-				      8 * block.len, endpoint_text(&node->endpoints[i]).s,
-				      dir->config.relays_per_block);
+		if (db_run(&dir->db, "SELECT count(*) FROM blocks "
+				     "WHERE block = ? AND relay = ? AND identity != ?",
+			   "bik", &block, sizeof(block), relay, descriptor_identity(node)) >= limit)
+			return refuse(err, true, "the /%d around %s has its limit of %u %s",
+				      8 * block.len, endpoint_text(&node->endpoints[i]).s, limit,
+				      relay ? "relays" : "servers");
 	}
 	return false;
 }
@@ -214,17 +221,24 @@ int registry_add_member(struct dir *dir, const struct admission *admission, stru
 	return STATUS_OK;
 }
 
+static void drop_if_revoked(struct dir *dir, const struct descriptor *node)
+{
+	struct error err;
+
+	if (check_standing(dir, node, &err))
+		db_run(&dir->db, "DELETE FROM nodes WHERE identity = ?", "k",
+		       descriptor_identity(node));
+}
+
 static void drop_revoked(struct dir *dir)
 {
 	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor FROM nodes", "");
 	struct descriptor_blob blob;
 	struct descriptor node;
-	struct error err;
 
 	while (db_next(&dir->db, row))
-		if (registry_read_node(row, &blob, &node) && check_standing(dir, &node, &err))
-			db_run(&dir->db, "DELETE FROM nodes WHERE identity = ?", "k",
-			       descriptor_identity(&node));
+		if (registry_read_node(row, &blob, &node))
+			drop_if_revoked(dir, &node);
 }
 
 int registry_add_revocation(struct dir *dir, const struct revocation *revocation,
@@ -232,6 +246,7 @@ int registry_add_revocation(struct dir *dir, const struct revocation *revocation
 {
 	const u8 *identity = revocation->identity;
 	struct db *db = &dir->db;
+	struct descriptor node;
 	u8 mark[KEY_LEN];
 
 	if (!revocation_valid(revocation))
@@ -248,7 +263,8 @@ int registry_add_revocation(struct dir *dir, const struct revocation *revocation
 	revocation_mark(mark, identity, revocation->key);
 	db_run(db, "INSERT INTO revocations VALUES (?, ?, ?)", "kkb", mark, identity, revocation,
 	       sizeof(*revocation));
-	drop_revoked(dir);
+	if (registry_find_node(dir, identity, &node))
+		drop_if_revoked(dir, &node);
 	return STATUS_OK;
 }
 

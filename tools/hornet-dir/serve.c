@@ -2,9 +2,6 @@
 /* What is fetched from an authority. */
 #include "dir.h"
 
-/* Different lists of entries, from which differences can be given. */
-#define CONSENSUSES_KEPT	48
-
 static bool read_consensus(struct dir *dir, sqlite3_stmt *row, struct listing *consensus)
 {
 	bool found = false;
@@ -44,7 +41,7 @@ void serve_publish(struct dir *dir, const struct listing *consensus)
 	}
 	listing_free(&published->consensus);
 	document_put(published->whole);
-	for (int i = 0; i < DIFFERENCES_KEPT; i++)
+	for (int i = 0; i < CONSENSUSES_KEPT; i++)
 		document_put(published->differences[i].document);
 	*published = (struct published) { .consensus = copy, .whole = whole };
 
@@ -80,7 +77,7 @@ static struct document *differences_from(struct dir *dir, const u8 *digest)
 	struct listing base;
 	unsigned int at;
 
-	for (at = 0; at < DIFFERENCES_KEPT; at++)
+	for (at = 0; at < CONSENSUSES_KEPT; at++)
 		if (published->differences[at].document &&
 		    same_key(published->differences[at].base, digest))
 			return published->differences[at].document;
@@ -88,7 +85,7 @@ static struct document *differences_from(struct dir *dir, const u8 *digest)
 					  "SELECT consensus FROM consensuses WHERE digest = ?", "k",
 					  digest), &base))
 		return NULL;
-	at = published->next++ % DIFFERENCES_KEPT;
+	at = published->next++ % CONSENSUSES_KEPT;
 	document_put(published->differences[at].document);
 	published->differences[at].document = document_of(&published->consensus, &base);
 	memcpy(published->differences[at].base, digest, DIGEST_LEN);

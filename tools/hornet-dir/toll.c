@@ -28,7 +28,8 @@ unsigned int toll_check(struct toll *toll, const struct work_stamp *stamp, const
 	if (now != toll->second)
 		next_second(toll, now);
 	bits = MIN(bits + toll->extra_bits, WORK_BITS_MAX);
-	if (!stamp || llabs(wire_time(stamp->time) - now) >= STAMP_WINDOW ||
+	if (!stamp || wire_time(stamp->time) % MINUTE ||
+	    llabs(wire_time(stamp->time) - now) >= STAMP_WINDOW ||
 	    !work_is_enough(stamp, digest, bits) || seen_has(&toll->stamps, (const u8 *)stamp))
 		return bits;
 	if (++toll->taken > LOAD_MAX ||

@@ -59,8 +59,10 @@ static int describe_progress(struct dir *dir, const u8 *identity, struct error *
 	sqlite3_stmt *row;
 	int status = 0;
 
-	row = db_query(&dir->db, "SELECT reachable AND (weight OR NOT relay), trouble FROM nodes "
-				 "WHERE identity = ?", "k", identity);
+	/* This authority's own node is never measured here. */
+	row = db_query(&dir->db, "SELECT reachable AND (weight OR NOT relay OR identity = ?), "
+				 "trouble FROM nodes WHERE identity = ?",
+		       "kk", dir->identity, identity);
 	while (db_next(&dir->db, row)) {
 		if (sqlite3_column_int(row, 0))
 			status = error_set(words, STATUS_OK, "checked");
