@@ -308,7 +308,6 @@ def test_refusals_for_hidden_services_are_explained(net):
     node.nl.do("session-accept", id=3, token=bytes(16), identity=node.identity, port=far_end.PORT, protocol=0,
                socket_type=socket.SOCK_STREAM, expiry=node.expiry(), first_hop=bytes(16), tx_key=bytes(16),
                rx_key=bytes(16))
-    hidden = "handles", "tunnel", "cookie", "forward_ahdr", "backward_ahdr", "forward_layers"
     for expected, name, values in (
         (errno.ENOENT, "tunnel-set", {"id": 1, "work_bits": 1}),
         (errno.ENOENT, "tunnel-del", {"id": 1}),
@@ -330,7 +329,7 @@ def test_refusals_for_hidden_services_are_explained(net):
         (errno.EINVAL, "session-join", join | {"forward_layers": bytes(33)}),
         (errno.EEXIST, "session-accept", accept | {"handles": taken}),
         (errno.ECONNREFUSED, "session-accept", accept | {"identity": bytes(32)}),
-        *((errno.EINVAL, "session-accept", accept | {name: None}) for name in hidden),
+        *((errno.EINVAL, "session-accept", accept | {name: None}) for name in tunnels.NOT_HIDDEN),
         (errno.EINVAL, "session-new", new | {"cookie": bytes(16)}),
         (errno.EINVAL, "session-new", new | {"flow": flows[socket.SOCK_STREAM]}),
     ):

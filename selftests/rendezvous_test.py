@@ -15,7 +15,7 @@ from lab.capture import SO_RCVBUFFORCE
 from lab.ends import ModelSource, unread
 from lab.namespace import run
 from lab.sides import Side, counting, opening_of, random_bodies
-from lab.tunnels import PORT, Client, Half, Point, Service, add_service, joined
+from lab.tunnels import NOT_HIDDEN, PORT, Client, Half, Point, Service, add_service, joined
 from lib import ktap
 from lib.ktap import equal, raises, wait_for
 from lib.traffic import user
@@ -255,7 +255,7 @@ def test_tunnels_pass_introductions_and_echoes_on(net):
     way, plain = point.way(echo=(echo := os.urandom(16))), point.way()
     point.neighbour.refused("no_daemon", point.cell(way))
     events = node.netlink("requests")
-    ids = [introduced(point, events, way), introduced(point, events, plain), introduced(point, events, way, handle=echo)]
+    ids = [introduced(point, events, *item) for item in ([way], [plain], [way, b"", echo])]
     equal((len(set(ids)), node.nl.counters()["rx_introductions"]), (3, 3))
     point.neighbour.refused("no_session", point.cell(plain, handle=echo), point.cell(way, handle=flip(echo, 15)),
                             point.cell(way, handle=flip(NO_HANDLE, 15)), flip(point.cell(way), 1367))
@@ -320,7 +320,8 @@ def test_drop_introduction_rate(net):
 
     cells = copies(flooded, 6000)
     cells[-2000::100], cells[-1950::100] = copies(flooded, 20, echo), copies(quiet, 20)
-    packets, before = list(map(neighbour.keys.seal, cells)), node.nl.counters()
+    # On a lane of their own, or the probes between them would leave the rest behind its window.
+    packets, before = [neighbour.keys.seal(cell, 1) for cell in cells], node.nl.counters()
     began = time.monotonic()
     for at in range(0, len(packets), 500):
         neighbour.send_burst(packets[at : at + 500])
@@ -527,8 +528,7 @@ def test_each_identity_has_its_own_ports(net):
     refused(clients[0], identity=node.identity)
     socks, _ = [serve(node, identities[0])], listen(node, identities[0])
     refused(clients[1])
-    refused(clients[0], **dict.fromkeys(("handles", "tunnel", "cookie", "forward_ahdr", "backward_ahdr",
-                                         "forward_layers")))
+    refused(clients[0], **NOT_HIDDEN)
     with raises(errno.EADDRINUSE):
         serve(node, identities[0])
     socks.append(serve(node, identities[1]))
@@ -563,10 +563,10 @@ def test_pings_evict_no_flow_of_another_identity(net):
     client = Client(point, way, quiet, 0)
     client.connect()
     request = Client(point, way, busy, 0).request()
-    plain = {name: request[name] for name in ("port", "protocol", "socket_type", "expiry", "first_hop", "tx_key", "rx_key")}
+    plain = request | NOT_HIDDEN | {"identity": node.identity}
     for number in range(300):
         node.nl.do("session-accept", **request | {"id": number, "token": os.urandom(16), "handles": os.urandom(32)})
-        node.nl.do("session-accept", **plain, id=300 + number, token=os.urandom(16), identity=node.identity)
+        node.nl.do("session-accept", **plain | {"id": 300 + number, "token": os.urandom(16)})
     identities = [item["identity"] for item in node.nl.dump("session-get")]
     equal(list(map(identities.count, (quiet, busy, node.identity))), [1, 16, 256])
     client.flow.send(b"ping")

@@ -428,8 +428,8 @@ operations:
         the socket that serves the port. ECONNREFUSED if none does, ENOBUFS at a
         limit, EPROTONOSUPPORT for another protocol or socket type. For a stream,
         wait 30 s for its circuit, with at most 4096 others; the flow is then 0.
-        With handles the identity is a hidden service's, and the attributes after
-        them are needed too: the forward ones are the tunnel's, and the backward
+        For a hidden service give handles and all the attributes after it, and
+        otherwise none of them: the forward ones are the tunnel's, and the backward
         AHDR is the client's inner one. A stream then waits for session-join.
       attribute-set: session
       do:
@@ -487,7 +487,7 @@ operations:
     - name: tunnel-set
       doc: |
         Receive through a rendezvous point, under an id from reply-expect, until
-        the expiry. At most 65536. Without backward-layers, only change the
+        the expiry. At most 65536. With no more than id and work-bits, set the
         work-bits of one that exists (ENOENT).
       attribute-set: session
       do:
@@ -503,7 +503,7 @@ operations:
       doc: |
         A request to handle an inner body whose handle is zero or the tunnel's
         echo. The id is free for session-accept. At most 2000 a second, shared
-        fairly among tunnels.
+        fairly among tunnels, and between each one's introductions and echoes.
       attribute-set: session
       event:
         attributes: [id, tunnel, inner]
@@ -516,7 +516,8 @@ operations:
     - name: session-join
       doc: |
         As a hidden service, open a circuit to the point for a stream that
-        session-accept took, and give it to the listener. ENOENT if none waits.
+        session-accept took, and give it to the listener. ENOENT if none waits,
+        ECONNREFUSED if the listener or the service has gone.
       attribute-set: session
       do:
         request:

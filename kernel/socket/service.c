@@ -66,7 +66,7 @@ void hornet_service_remove(struct hornet_flows *flows, struct hornet_service *se
 	kfree_rcu(service, rcu);
 }
 
-/* Each acknowledgement carries the next in turn, so a lost one needs no recovery. */
+/* Each ack carries the next in turn, so a lost one needs no recovery. */
 unsigned int hornet_service_note(struct hornet_flow *flow, u8 note[HORNET_NOTE_LEN])
 {
 	struct hornet_service *service = flow->service;

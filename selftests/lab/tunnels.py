@@ -30,6 +30,8 @@ from .bare import Bare, Neighbour, route
 from .sides import Side, opening_to, random_bodies
 
 PORT = 7
+# Leaves out of session-accept what only a hidden service gives.
+NOT_HIDDEN = dict.fromkeys(("handles", "tunnel", "cookie", "forward_ahdr", "backward_ahdr", "forward_layers"))
 _numbers = itertools.count(1 << 20)
 
 

@@ -131,7 +131,8 @@ class Visit:
         require(note.bits <= MAX_BITS, "too much work")
         self.introduction = introduction
         self.noise = Handshake("NK", prologue(identity, note), random(32), remote=note.noise_key)
-        self.inner = solve(gamma_of(note.ahdr), self.noise.write(bytes(introduction)), range(note.bits, 257)) + NO_HANDLE
+        noise1 = self.noise.write(bytes(introduction))
+        self.inner = solve(gamma_of(note.ahdr), noise1, range(note.bits, 257)) + NO_HANDLE
 
     def finish(self, message: bytes) -> tuple[Welcome, HiddenKeys]:
         return Welcome(self.noise.read(message)), hidden_keys(self.noise, self.introduction.cookie)

@@ -87,8 +87,9 @@ class SourceSetup:
         answer, forward_fses, backward_fses, s = self._read(cell, sv, number)
         if answer.status != Status.ACCEPTED:
             return answer, None
-        return answer, Session(self.first_hop, self.expiry, *self.noise.keys(),
-                               *self._routes(forward_fses, backward_fses, s))
+        tx_key, rx_key = self.noise.keys()
+        routes = self._routes(forward_fses, backward_fses, s)
+        return answer, Session(self.first_hop, self.expiry, tx_key, rx_key, *routes)
 
     def finish_tunnel(self, cell: bytes, sv: bytes, number: int) -> Tunnel:
         return Tunnel(self.first_hop, self.expiry, *self._routes(*self._read(cell, sv, number)[1:]))

@@ -279,7 +279,7 @@ def tunnel_setup(random: Tape) -> Vector:
 def introduction(random: Tape) -> Vector:
     name, secret = signing_public(random(32)), random(32)
     note = Note(point=signing_public(random(32)), ahdr=random(336), noise_key=dh(secret), expiry=EXPIRY, bits=10)
-    fields = {"port": 80, "token": random(16), "expiry": EXPIRY, "cookie": random(16), "ahdr": random(336)}
+    fields: Vector = {"port": 80, "token": random(16), "expiry": EXPIRY, "cookie": random(16), "ahdr": random(336)}
     visit = Visit(name, note, Introduction(**fields), random)
     reception = Reception(name, note, secret, visit.inner, random)
     answer, theirs = reception.answer(Welcome())
