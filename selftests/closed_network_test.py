@@ -20,7 +20,8 @@ RELAYS = authority.numbered("relay", 3)
 @ktap.fixture
 def net():
     with authority.founded("authority1", *RELAYS, "server", "client1", "client2", closed=True) as network:
-        wait_for(lambda: not network["client1"].cli("ping", network["server"].identity, "-c", 1, check=False).returncode,
+        client, server = network["client1"], network["server"]
+        wait_for(lambda: not client.cli("ping", server.identity, "-c", 1, check=False).returncode,
                  "the server", pause=1)
         yield network
 

@@ -30,7 +30,7 @@ def net():
 
 
 def wait_until_known(client, server):
-    wait_for(lambda: not client.cli("ping", server.identity, "-c", 1, check=False).returncode, f"{server.name}", pause=1)
+    wait_for(lambda: not client.cli("ping", server.identity, "-c", 1, check=False).returncode, server.name, pause=1)
 
 
 def authorities_of(node):
@@ -110,7 +110,8 @@ def test_tokens_as_people_paste_them(net):
         refused(node.cli("network", "join", token, check=False), "already in a network")
         node.cli("network", "leave")
     changed = token[:40] + ("A" if token[40] != "A" else "B") + token[41:]
-    for text, phrase in ((token[:-9], "copy it again"), (changed, "copy it again"), ("", "no token"), ("hi", "no token")):
+    faults = {token[:-9]: "copy it again", changed: "copy it again", "": "no token", "hi": "no token"}
+    for text, phrase in faults.items():
         refused(node.cli("network", "join", stdin=text, check=False), phrase)
     refused(node.cli("directory", check=False), "in no network")
 

@@ -10,7 +10,7 @@
 
 #include "util.h"
 
-/* Used by its event loop's thread alone. The caller zeroes it and fills in the first five, or six. */
+/* For its event loop's thread alone. The caller zeroes it and fills in the first five or six. */
 struct acceptor {
 	int fd;			/* listening and non-blocking */
 	unsigned int limit;

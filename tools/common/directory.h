@@ -61,7 +61,8 @@ bool directory_revokes_certificate(const struct directory *directory,
 /* Whether a link may be made with it. */
 bool directory_admits(const struct directory *directory, const u8 *node_id);
 
-static inline u32 directory_weight(const struct directory *directory, const struct descriptor *relay)
+static inline u32 directory_weight(const struct directory *directory,
+				   const struct descriptor *relay)
 {
 	return relay->weight ?: directory->usual_weight;
 }

@@ -75,7 +75,8 @@ static bool retire(struct guards *guards, const struct tenure *tenure,
 			guard.unlisted = listed ? 0 : now;
 			changed = true;
 		}
-		if (now >= guard.retires || (!listed && now - guard.unlisted >= tenure->unlisted_max))
+		if (now >= guard.retires ||
+		    (!listed && now - guard.unlisted >= tenure->unlisted_max))
 			changed = true;
 		else
 			guards->list[kept++] = guard;

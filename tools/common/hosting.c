@@ -54,8 +54,8 @@ int service_load(struct service_settings *service, const struct folder *folder, 
 	int len = (int)(strlen(file) - strlen(SERVICE_SUFFIX)), ret;
 
 	if (!descriptor_name_valid(file, len))
-		return error_set(err, -EINVAL, "%s/%s: that is no label for a service", folder->path,
-				 file);
+		return error_set(err, -EINVAL, "%s/%s: that is no label for a service",
+				 folder->path, file);
 	ret = store_load(folder, file, service_from_json, service, err);
 	snprintf(service->label, sizeof(service->label), "%.*s", len, file);
 	return ret;

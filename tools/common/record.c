@@ -51,8 +51,8 @@ int record_parse(struct record *record, const u8 *bytes, size_t len, struct erro
 				 RECORD_MAX);
 	*record = (struct record) { head, reader.at, reader.left - SIGNATURE_LEN };
 	if ((head->kind == RECORD_SERVICE && !same_key(head->index, head->owner)) ||
-	    !signature_valid(record->payload + record->len, RECORD_LABEL, bytes, len - SIGNATURE_LEN,
-			     head->owner))
+	    !signature_valid(record->payload + record->len, RECORD_LABEL, bytes,
+			     len - SIGNATURE_LEN, head->owner))
 		return error_set(err, -EBADMSG, "the record's signature is wrong");
 	return 0;
 }
@@ -132,7 +132,8 @@ void service_record_make(struct bytes *out, const struct signing_key *identity, 
 	answer_seal(out, &key, plain.data, plain.len);
 	signature = bytes_grow(out, SIGNATURE_LEN);
 	if (signature)
-		blind_sign(signature, RECORD_LABEL, out->data, signature - out->data, identity, day);
+		blind_sign(signature, RECORD_LABEL, out->data, signature - out->data, identity,
+			   day);
 	bytes_free(&plain);
 	explicit_bzero(access, sizeof(access));
 }

@@ -102,7 +102,8 @@ void authorities_charter(const struct seat *seats, unsigned int count, const u8 
 	ask(seats, count, &question, &trip);
 	if (!trip.answers.accepted)
 		die("no authority gave the charter: %s%s", trip.answers.trouble.text,
-		    trip.answers.refusal ? "" : "; check that hornet-dir runs, and its port is open");
+		    trip.answers.refusal ? "" :
+					   "; check that hornet-dir runs, and its port is open");
 }
 
 /* In a network that was just created, hornetd may not yet have done so. */
@@ -165,8 +166,8 @@ void charter_amend(struct charter *charter, const struct signing_key *key)
 	check(folder_open(&state, cli.layout.state, &cli.err));
 	check(charter_save(charter, &state, &cli.err));
 	folder_close(&state);
-	answers = authorities_post(charter->seats, charter->seat_count, PATH_CHARTER, charter->bytes,
-				   charter->len);
+	answers = authorities_post(charter->seats, charter->seat_count, PATH_CHARTER,
+				   charter->bytes, charter->len);
 	if (!answers.accepted)
 		die("no authority took the new charter: %s; try again", answers.trouble.text);
 	if (answers.accepted < charter->seat_count)

@@ -12,11 +12,12 @@ struct answers {
 	struct error trouble;
 };
 
-/* Call it before any use of TCP. In a closed network it reads this node's link key, which needs root. */
+/* Call it before any use of TCP. In a closed network it reads the link key, which needs root. */
 void authorities_prepare(bool closed);
 struct answers authorities_post(const struct seat *seats, unsigned int count, const char *path,
 				const void *body, size_t len);
-struct answers authorities_ask_anonymously(const struct charter *charter, struct question *question);
+struct answers authorities_ask_anonymously(const struct charter *charter,
+					   struct question *question);
 /* Make *@charter the newest that they have for @network. It may start empty. */
 void authorities_charter(const struct seat *seats, unsigned int count, const u8 *network,
 			 struct charter *charter);

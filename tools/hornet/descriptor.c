@@ -84,7 +84,8 @@ static void print(const struct descriptor *node, s64 now, bool verbose)
 	out_flag("streams", " streams", node->circuits.taken);
 	out_flag("ipsec", " ipsec", node->circuits.port);
 	if (node->circuits.port)
-		out_number("circuit_port", verbose ? " circuit port %s" : NULL, node->circuits.port);
+		out_number("circuit_port", verbose ? " circuit port %s" : NULL,
+			   node->circuits.port);
 	out_flag("listed", " listed", node->listed);
 	out_string("state", " %s", state_names[descriptor_state(node, now)]);
 	out_date("expires", " expires %s\n", descriptor_end(node));
@@ -162,7 +163,8 @@ static void export(char **args)
 		search.node = find(*args);
 		for_each_entry(&entry, &cli_network()->consensus)
 			if (entry.kind == ENTRY_NODE && descriptor_is(search.node, entry.key))
-				descriptor_take(entry.value, entry.len, &search.blob, &own, &cli.err);
+				descriptor_take(entry.value, entry.len, &search.blob, &own,
+						&cli.err);
 		check(folder_walk(&folder, DESCRIPTOR_SUFFIX, find_file, &search, &cli.err));
 		if (!search.blob.len)
 			die("the descriptor has just been replaced; try again");

@@ -104,7 +104,8 @@ static void claim(char **args)
 	load();
 	if (*service && (!descriptor_name_valid(service, strlen(service)) ||
 			 !file_exists(&daemon_folder, service_file_name(service).s)))
-		die("there is no service \"%s\"; see \"hornet%s service\"", service, cli.layout.option);
+		die("there is no service \"%s\"; see \"hornet%s service\"", service,
+		    cli.layout.option);
 	snprintf(wanted.service, sizeof(wanted.service), "%s", service);
 	held = find(wanted.name);
 	if (held && strcmp(held->service, service) != 0)
@@ -177,6 +178,7 @@ const struct object name_object = {
 		 "NAME.anon goes to whoever asks first, for a hidden service or else for this node.\n"
 		 "hornetd renews it daily, and it runs out 90 days after the last renewal.\n",
 	.commands = {
-		{ "list", list }, { "register", claim }, { "release", release }, { "resolve", resolve },
+		{ "list", list }, { "register", claim }, { "release", release },
+		{ "resolve", resolve },
 	},
 };

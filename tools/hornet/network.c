@@ -17,7 +17,8 @@ static void print_seat(const struct seat *seat)
 	for (unsigned int i = 0; i < count; i++)
 		out_string(NULL, " %s", endpoint_text(&endpoints[i]).s);
 	out_end();
-	out_string("key", cli.stats ? "\n             key %s" : NULL, hex_text(seat->key, KEY_LEN).s);
+	out_string("key", cli.stats ? "\n             key %s" : NULL,
+		   hex_text(seat->key, KEY_LEN).s);
 	out_text("\n");
 	out_end();
 }
@@ -146,7 +147,8 @@ static void invite(char **args)
 		out_date("expires", NULL, now + days * DAY);
 	out_end();
 	if (!cli.json && isatty(STDERR_FILENO))
-		fprintf(stderr, "\nOn the new machine, run \"hornet network join\" and paste that. %s\n",
+		fprintf(stderr,
+			"\nOn the new machine, run \"hornet network join\" and paste that. %s\n",
 			token_is_secret(&token) ? "It admits one node; keep it secret." :
 						  "Any number of nodes can use it.");
 }

@@ -49,7 +49,8 @@ static void set_up_node(struct config *wanted, u8 roles)
 		die("an authority needs the role server; add it in %s", cli.layout.config);
 	if (wanted->roles & ~entry.config.roles)
 		fprintf(stderr, "hornet: warning: the token is for a %s, and %s says %s\n",
-			roles_text(wanted->roles), cli.layout.config, roles_text(entry.config.roles));
+			roles_text(wanted->roles), cli.layout.config,
+			roles_text(entry.config.roles));
 }
 
 static void load_or_make_key(struct signing_key *key, const struct folder *folder, const char *name)
@@ -171,7 +172,8 @@ static void read_token(char ***args, struct token *token)
 		fputs("Paste the token: ", stderr);
 	/* It may have been broken into lines. */
 	while (token_parse(token, text, &cli.err)) {
-		if (len == sizeof(text) - 1 || !fgets(text + len, (int)(sizeof(text) - len), stdin) ||
+		if (len == sizeof(text) - 1 ||
+		    !fgets(text + len, (int)(sizeof(text) - len), stdin) ||
 		    (text[len] == '\n' && len && isatty(STDIN_FILENO)))
 			die("%s", cli.err.text);
 		/* A chat or a mail may have put it in quotes or brackets. */
@@ -218,7 +220,8 @@ static bool present_claim(const struct charter *charter)
 	if (!answers.accepted && answers.refusal != STATUS_CONFLICT)
 		die("%s", answers.trouble.text);
 	if (answers.accepted)
-		authorities_post(charter->seats, others, PATH_CHARTER, charter->bytes, charter->len);
+		authorities_post(charter->seats, others, PATH_CHARTER, charter->bytes,
+				 charter->len);
 	return answers.accepted;
 }
 

@@ -32,7 +32,8 @@ static void load(struct service_settings *service, const char *label)
 	int ret = service_load(service, &daemon_folder, service_file_name(label).s, &cli.err);
 
 	if (ret == -ENOENT)
-		die("there is no service \"%s\"; see \"hornet%s service\"", label, cli.layout.option);
+		die("there is no service \"%s\"; see \"hornet%s service\"", label,
+		    cli.layout.option);
 	check(ret);
 }
 
@@ -67,7 +68,8 @@ static void print_state(json_t *state)
 	u8 identity[IDENTITY_LEN];
 
 	out_flag("published", NULL, is_published(state));
-	out_text("    %s", !state ? "not running" : is_published(state) ? "published" : "unpublished");
+	out_text("    %s",
+		 !state ? "not running" : is_published(state) ? "published" : "unpublished");
 	out_number("authorities", is_published(state) ? " at %s authorities" : NULL,
 		   json_integer_value(json_object_get(state, "authorities")));
 	out_number("work_bits", bits ? ", asking for %s bits of work" : NULL, bits);
@@ -149,7 +151,8 @@ static json_t *await_publication(const char *label)
 		state = json_object_get(all, label);
 	} while (state && !is_published(state) && monotonic_ms() < deadline);
 	if (!is_published(state))
-		fprintf(stderr, "hornet: warning: it is not published yet: %s; hornetd keeps trying\n",
+		fprintf(stderr,
+			"hornet: warning: it is not published yet: %s; hornetd keeps trying\n",
 			!state ? "restart hornetd" : trouble_of(state) ?: "no answer");
 	return all;
 }

@@ -16,7 +16,8 @@ static void resolve(const char *name, u8 identity[IDENTITY_LEN])
 		die("nobody has the name \"%s\"%s", name,
 		    network_joined(cli_network()) ? "" : ", since this node is in no network");
 	if (ret == -ENETDOWN)
-		die("hornetd is not running; as root, run \"hornetd%s --daemon\"", cli.layout.option);
+		die("hornetd is not running; as root, run \"hornetd%s --daemon\"",
+		    cli.layout.option);
 	if (ret)
 		die("cannot look up \"%s\": too few authorities answer; see \"hornet directory\"",
 		    name);
@@ -98,7 +99,8 @@ void parse_tcp_address(char *word, u16 lowest_port, union endpoint *endpoint)
 	if (!endpoint_parse(host, endpoint) || endpoint_port(endpoint) ||
 	    (strchr(host, ':') && *host != '['))
 		die_usage("\"%s\" is not an IPv4 address, or an IPv6 address in brackets", host);
-	endpoint_set_port(endpoint, number_arg("the TCP port", port ?: word, lowest_port, UINT16_MAX));
+	endpoint_set_port(endpoint,
+			  number_arg("the TCP port", port ?: word, lowest_port, UINT16_MAX));
 }
 
 struct sockaddr_hornet socket_address(const char *name, u16 port)

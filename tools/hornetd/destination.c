@@ -55,7 +55,8 @@ static struct session_answer accept_session(struct daemon *daemon, const struct 
 	return destination_accept(daemon);
 }
 
-static void send_reply(struct daemon *daemon, const struct hornet_setup_cell *cell, const u8 *noise2)
+static void send_reply(struct daemon *daemon, const struct hornet_setup_cell *cell,
+		       const u8 *noise2)
 {
 	const struct hornet_reply_block *block = &cell->payload.out.reply;
 	struct hornet_setup_cell reply;

@@ -26,7 +26,8 @@ static void ended(struct inquiry *inquiry, bool enough __always_unused)
 	bool done = enrolment->settled == charter->seat_count;
 
 	/* Soon at first, since hornet-dir is started a moment after its node's hornetd. */
-	enrolment->pause = done ? 0 : MIN(2 * enrolment->pause + 1, MIN(charter->period, RETRY_MAX));
+	enrolment->pause = done ? 0 :
+				  MIN(2 * enrolment->pause + 1, MIN(charter->period, RETRY_MAX));
 	enrolment->due = node_uptime(daemon) + (done ? REPEAT : enrolment->pause);
 	if (enrolment->accepted < charter_majority(charter))
 		enrolment->trouble = inquiry->trouble;
@@ -64,7 +65,8 @@ void enrol_tick(struct daemon *daemon)
 	if (!admitting && !daemon->own.blob.len)
 		*enrolment->trouble.text = '\0';
 	else if (node_uptime(daemon) >= enrolment->due ||
-		 memcmp(enrolment->sent, daemon->own.descriptor.digest, sizeof(enrolment->sent)) != 0)
+		 memcmp(enrolment->sent, daemon->own.descriptor.digest,
+			sizeof(enrolment->sent)) != 0)
 		send_upload(daemon, admitting);
 }
 

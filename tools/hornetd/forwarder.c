@@ -91,7 +91,8 @@ static int start_listening(struct listener *listener)
 
 	memcpy(address.shn_addr, listener->forwarding.identity, IDENTITY_LEN);
 	acceptor->fd = socket(child.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (acceptor->fd >= 0 && !bind(acceptor->fd, (struct sockaddr *)&address, sizeof(address)) &&
+	if (acceptor->fd >= 0 &&
+	    !bind(acceptor->fd, (struct sockaddr *)&address, sizeof(address)) &&
 	    !listen(acceptor->fd, BACKLOG) && !acceptor_start(acceptor, child.base))
 		return 0;
 	error = errno;
@@ -174,9 +175,10 @@ static _Noreturn void be_forwarder(const char *user, int channel)
 	struct event *table, *tick;
 	struct error err;
 
-	/* Above all the lock and the netlink sockets. Signals are for hornetd, and it ends with that. */
 	dup2(channel, CHANNEL);
+	/* Above all the lock and the netlink sockets. */
 	closefrom(CHANNEL + 1);
+	/* Signals are for hornetd, with which this process ends. */
 	signal(SIGHUP, SIG_IGN);
 	signal(SIGINT, SIG_IGN);
 	raise_file_limit();

@@ -144,7 +144,8 @@ void introduction_handle(struct daemon *daemon, const struct nl_message *event)
 			if (way->route.id != tunnel)
 				continue;
 			if (hornet_is_zero(inner->handle, sizeof(inner->handle)))
-				answer_client(service, way, nl_number(event, HORNET_A_SESSION_ID), inner);
+				answer_client(service, way, nl_number(event, HORNET_A_SESSION_ID),
+					      inner);
 			else
 				points_take_echo(service, way);
 			return;
@@ -157,7 +158,10 @@ void introductions_tick(struct service *service)
 {
 	unsigned int bits = service->work_bits;
 
-	service->quiet_seconds = service->introductions < LOAD_LIGHT ? service->quiet_seconds + 1 : 0;
+	if (service->introductions < LOAD_LIGHT)
+		service->quiet_seconds++;
+	else
+		service->quiet_seconds = 0;
 	if (service->introductions >= LOAD_HEAVY)
 		bits = MIN(MAX(bits + 2, WORK_BITS_FIRST), HORNET_WORK_BITS_MAX);
 	else if (service->quiet_seconds >= EASE_SECONDS)

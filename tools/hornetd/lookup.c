@@ -39,7 +39,8 @@ const struct descriptor *lookup_find(const struct daemon *daemon, const u8 *iden
 	u8 loop[IDENTITY_LEN];
 
 	identity_loop(loop, daemon->identity);
-	if (daemon->own.blob.len && (same_key(identity, daemon->identity) || same_key(identity, loop)))
+	if (daemon->own.blob.len &&
+	    (same_key(identity, daemon->identity) || same_key(identity, loop)))
 		return &daemon->own.descriptor;
 	return other && other->node.published > node->published ? &other->node : node;
 }
@@ -139,8 +140,9 @@ static bool take_descriptor(struct lookup *lookup, const u8 *bytes, size_t len)
 	struct error err;
 
 	if (descriptor_take(bytes, len, &blob, &node, &err) ||
-	    (lookup->uid == FOR_NEIGHBOUR ? memcmp(node.node_id, lookup->key, sizeof(node.node_id)) :
-					    !descriptor_is(&node, lookup->key)) ||
+	    (lookup->uid == FOR_NEIGHBOUR ?
+	     memcmp(node.node_id, lookup->key, sizeof(node.node_id)) :
+	     !descriptor_is(&node, lookup->key)) ||
 	    descriptor_state(&node, node_time(daemon)) != DESCRIPTOR_VALID ||
 	    directory_revokes_node(&daemon->directory, &node) || descriptor_verify(&blob, &err))
 		return false;

@@ -161,7 +161,8 @@ static void point_tick(struct point *point)
 {
 	static const struct setup_ops ops = { .done = on_route };
 	struct daemon *daemon = point->service->daemon;
-	const struct descriptor *relay = directory_find(&daemon->directory, point->order.destination);
+	const struct descriptor *relay = directory_find(&daemon->directory,
+							point->order.destination);
 
 	if (point->way && monotonic_ms() >= point->probe_ms)
 		probe(point);
@@ -194,7 +195,8 @@ void points_tick(struct service *service)
 
 		point->service = service;
 		/* A step of the clock leaves less time than the uptime says. */
-		point->due |= renew || (point->way && point->way->route.expiry < now + RENEW_EVERY - 2);
+		if (renew || (point->way && point->way->route.expiry < now + RENEW_EVERY - 2))
+			point->due = true;
 		point_tick(point);
 	}
 }

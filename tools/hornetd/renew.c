@@ -31,7 +31,9 @@ static void ended(struct inquiry *inquiry, bool enough __always_unused)
 
 static void renew(struct daemon *daemon, unsigned int at)
 {
-	struct question question = { .path = PATH_NAME, .anonymous = true, .work_bits = WORK_BITS_NAME };
+	struct question question = {
+		.path = PATH_NAME, .anonymous = true, .work_bits = WORK_BITS_NAME,
+	};
 	struct renewals *renewals = &daemon->renewals;
 	const struct held_name *name = &renewals->names.list[at];
 	struct inquiry *inquiry = &renewals->inquiry;

@@ -245,7 +245,8 @@ static void serve_caller(evutil_socket_t fd, short what, void *data)
 {
 	struct caller *caller = data;
 	char request[CONTROL_REQUEST_MAX];
-	ssize_t len = what & EV_READ && !*caller->awaited ? recv(fd, request, sizeof(request), 0) : 0;
+	bool asks = what & EV_READ && !*caller->awaited;
+	ssize_t len = asks ? recv(fd, request, sizeof(request), 0) : 0;
 	json_t *reply = NULL;
 
 	if (len > 0)

@@ -166,7 +166,8 @@ static void tell_forwarder(struct daemon *daemon)
 
 	LIST_FOREACH(service, &daemon->services, entry) {
 		for (unsigned int i = 0; i < service->settings.port_count; i++) {
-			memcpy(table[count].identity, service->settings.identity.public, IDENTITY_LEN);
+			memcpy(table[count].identity, service->settings.identity.public,
+			       IDENTITY_LEN);
 			table[count++].port = service->settings.ports[i];
 		}
 	}

@@ -103,7 +103,8 @@ static enum hornet_reason find_first_relay(const struct setup *setup,
 		*found = directory_find(rules->directory, order->explicit_path.identities[0]);
 		if (!path_usable(rules, &order->explicit_path))
 			return HORNET_REASON_BAD_PATH;
-		return setup->state == SETUP_UNANSWERED ? HORNET_REASON_NO_GUARD : HORNET_REASON_NONE;
+		return setup->state == SETUP_UNANSWERED ? HORNET_REASON_NO_GUARD :
+							  HORNET_REASON_NONE;
 	}
 	if (path_candidates(rules) < order->path_length)
 		return HORNET_REASON_NO_RELAYS;
@@ -201,7 +202,8 @@ static enum hornet_reason retry(struct setup *setup)
 	if (setup->ops->late)
 		setup->ops->late(setup->data);
 	if (monotonic_ms() - setup->began_ms >= PATIENCE_MS)
-		return clock_is_wrong(setup->daemon) ? HORNET_REASON_CLOCK : HORNET_REASON_NO_ANSWER;
+		return clock_is_wrong(setup->daemon) ? HORNET_REASON_CLOCK :
+						       HORNET_REASON_NO_ANSWER;
 	suspects_add(&setup->order->suspects, &last->forward, &last->backward);
 	setup->order->doubt = setup->made % RECHECK_EVERY == 1;
 	return advance(setup);

@@ -94,8 +94,10 @@ static void on_done(void *data, enum hornet_reason reason, const struct route *r
 	if (route) {
 		session = route_begin_session(request->daemon, route, request->flow, route->expiry,
 					      &route->routes.backward_ahdr);
-		mnl_attr_put(session, HORNET_A_SESSION_TX_KEY, HORNET_KEY_LEN, route->keys.initiator);
-		mnl_attr_put(session, HORNET_A_SESSION_RX_KEY, HORNET_KEY_LEN, route->keys.responder);
+		mnl_attr_put(session, HORNET_A_SESSION_TX_KEY, HORNET_KEY_LEN,
+			     route->keys.initiator);
+		mnl_attr_put(session, HORNET_A_SESSION_RX_KEY, HORNET_KEY_LEN,
+			     route->keys.responder);
 		nl_put_flag(session, HORNET_A_SESSION_KNOWN, route->known);
 		reason = route_add_session(request->daemon);
 	}
@@ -133,13 +135,15 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 	request->state = REQUEST_RUNNING;
 	timer_start(request->timer, FORGET_MS);
 	if (!order->path_length)
-		order->path_length = MIN(daemon->config.path_length, HORNET_MAX_RELAYS - (u32)hidden);
+		order->path_length = MIN(daemon->config.path_length,
+					 HORNET_MAX_RELAYS - (u32)hidden);
 	if (hidden)
 		request->visit = visit_start(daemon, request->flow, order, request->renewal,
 					     request->notes, &ops, request);
 	else
 		request->setup = setup_start(daemon, order,
-					     order->hello.socket_type == SESSION_STREAM, &ops, request);
+					     order->hello.socket_type == SESSION_STREAM, &ops,
+					     request);
 	if (!request->visit && !request->setup)
 		request_end(request, HORNET_REASON_LIMIT);
 }

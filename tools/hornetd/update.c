@@ -167,7 +167,9 @@ void update_prepare(struct daemon *daemon)
 		.closed = daemon->network.charter.closed,
 		.time_offset = &daemon->clock.time_offset,
 	};
-	daemon->updates.inquiry = (struct inquiry) { .judge = judge, .ended = ended, .data = daemon };
+	daemon->updates.inquiry = (struct inquiry) {
+		.judge = judge, .ended = ended, .data = daemon,
+	};
 	if (!stat(daemon->layout.authority, &authority))
 		daemon->authority_uid = authority.st_uid;
 }

@@ -92,8 +92,8 @@ static u64 merit(const struct visit *visit, const struct note *note)
 	s64 now = node_time(daemon), life = be32toh(note->expiry) - now;
 	unsigned int tries = 0;
 
-	if (life < (visit->renewal ? RENEWAL_LIFE_MIN : NOTE_LIFE_MIN) || life > HORNET_EXPIRY_MAX ||
-	    be32toh(note->expiry) % HORNET_EXPIRY_GRID ||
+	if (life < (visit->renewal ? RENEWAL_LIFE_MIN : NOTE_LIFE_MIN) ||
+	    life > HORNET_EXPIRY_MAX || be32toh(note->expiry) % HORNET_EXPIRY_GRID ||
 	    !descriptor_can_relay(directory_find(&daemon->directory, note->point), now))
 		return 0;
 	for (unsigned int i = 0; i < MIN(visit->tries, TRIED_MAX); i++)
@@ -125,7 +125,8 @@ static bool choose_note(struct visit *visit)
 
 static void install(struct visit *visit)
 {
-	const struct route *route = is_stream(visit) ? &visit->try.circuit.route : &visit->try.tunnel.route;
+	const struct route *route = is_stream(visit) ? &visit->try.circuit.route :
+						       &visit->try.tunnel.route;
 	const u8 *cookie = visit->try.introduction.cookie;
 	struct nlmsghdr *request;
 	struct hidden_keys keys;
@@ -135,7 +136,8 @@ static void install(struct visit *visit)
 		return;
 	}
 	request = route_begin_session(visit->daemon, route, visit->flow,
-				      be32toh(visit->try.introduction.expiry), &visit->try.note.ahdr);
+				      be32toh(visit->try.introduction.expiry),
+				      &visit->try.note.ahdr);
 	mnl_attr_put(request, HORNET_A_SESSION_TX_KEY, sizeof(keys.tx), keys.tx);
 	mnl_attr_put(request, HORNET_A_SESSION_RX_KEY, sizeof(keys.rx), keys.rx);
 	if (is_stream(visit))
@@ -182,8 +184,8 @@ static void introduce(struct visit *visit)
 	randombytes_buf(introduction->cookie, sizeof(introduction->cookie));
 	route_begin_tunnel(visit->daemon, route);
 	if (nl_call(&visit->daemon->commands) ||
-	    !introduction_initiate(&visit->try.noise, visit->service, &visit->try.note, introduction,
-				   &visit->try.inner))
+	    !introduction_initiate(&visit->try.noise, visit->service, &visit->try.note,
+				   introduction, &visit->try.inner))
 		return;
 	/* From anywhere, or the point could tell how long the search took. */
 	randombytes_buf(&visit->try.inner.introduction.solution, sizeof(__be64));
@@ -229,7 +231,8 @@ static bool start_leg(struct visit *visit, struct leg *leg)
 	static const struct setup_ops ops = { on_route, on_late };
 
 	leg->visit = visit;
-	leg->setup = setup_start(visit->daemon, visit->order, leg == &visit->try.circuit, &ops, leg);
+	leg->setup = setup_start(visit->daemon, visit->order, leg == &visit->try.circuit, &ops,
+				 leg);
 	return leg->setup;
 }
 
