@@ -62,8 +62,8 @@ def test_relays_answer_no_stranger(net):
     stranger.start()
     with stranger.capture() as capture:
         client = connected(stranger, serving(net["server"]).getsockname())
-        client.send(b"let me in")
         with fails(errno.ENETUNREACH, Reason.NO_GUARD):
+            client.send(b"let me in")
             client.recv(MAX)
         packets = [packet for packet in capture.udp() if PORT in (packet.source_port, packet.destination_port)]
     assert packets and all(packet.outgoing for packet in packets)

@@ -174,8 +174,8 @@ def test_a_server_withdraws_its_own_identity(net):
     authority.wait_for_consensus(net["client"], lambda node: "revoked" in node.cli(
         "ping", server.identity, "-c", 1, check=False).stderr, "the revocation")
     client = connected(net["client"], serving(server).getsockname())
-    client.send(b"hello")
     with fails(errno.EHOSTUNREACH, Reason.REVOKED):
+        client.send(b"hello")
         client.recv(MAX)
 
 

@@ -129,8 +129,8 @@ def test_each_service_has_its_own_identity_and_ports(net):
     own = opened(net["service"])
     own.bind(("", 8))
     client = connected(net["client1"], (first, 8))
-    client.send(b"for the node itself")
     with fails(errno.ECONNREFUSED, Reason.REFUSED):
+        client.send(b"for the node itself")
         client.recv(MAX)
     # Its own host reaches it as anyone does.
     exchange(connected(net["service"], (second, 7)), pairs[1][1])
@@ -194,8 +194,8 @@ def test_a_private_service_is_open_only_to_its_clients(net):
     # The flow that it has must not go on, nor be told of new points.
     host.cli("service", "deny", "private", key)
     equal(sessions(host, server), [])
-    client.send(b"still here")
     with fails(errno.ECONNREFUSED, Reason.NOT_ALLOWED):
+        client.send(b"still here")
         client.recv(MAX)
     refused(host.cli("service", "deny", "private", key, check=False), "lists no client")
     refused(host.cli("service", "allow", "private", "beef", check=False), "64 digits", status=2)
@@ -354,8 +354,8 @@ def test_bad_words_and_damaged_files(net):
 
 def test_an_address_that_nobody_publishes(net):
     client = connected(net["client1"], (net["client2"].identity, 7))
-    client.send(b"anyone?")
     with fails(errno.EHOSTUNREACH, Reason.NO_DESCRIPTOR):
+        client.send(b"anyone?")
         client.recv(MAX)
 
 
