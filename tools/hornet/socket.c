@@ -194,7 +194,7 @@ void socket_connect(int fd, const char *name, u16 port)
 static const char *const advice[] = {
 	[HORNET_REASON_NO_NODE] = "as root, run \"hornetd --daemon\"",
 	[HORNET_REASON_NO_DAEMON] = "as root, run \"hornetd --daemon\"",
-	[HORNET_REASON_NO_RELAYS] = "join a network, or use \"hornet descriptor import\"",
+	[HORNET_REASON_NO_RELAYS] = "add relays: join a network, or \"hornet descriptor import\"",
 	[HORNET_REASON_NO_GUARD] = "see \"hornet guard\", and check the network and firewalls",
 	[HORNET_REASON_BAD_PATH] = "name different relays from \"hornet descriptor list\"",
 	[HORNET_REASON_CLOCK] = "set the clock; \"hornet status\" says more",
