@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-# The benchmark's one program for the host.
+# The benchmark's programs for the host.
 
 O ?= $(abspath ../../build/tools)
 
-.DEFAULT_GOAL := $(O)/cycles
+.DEFAULT_GOAL := all
 include ../../tools/rules.mk
 
-$(O)/cycles: $(call objects,$(TOP)/selftests/bench/cycles.c) $(ARCHIVE)
+PROGRAMS := $(addprefix $(O)/,$(basename $(wildcard *.c)))
+
+all: $(PROGRAMS)
+
+$(PROGRAMS): $(O)/%: $(O)/obj/selftests/bench/%.o $(ARCHIVE)
 	$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+.PHONY: all

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,6 +30,8 @@ RATE_STEP, TRIAL_RATE, MAX_RATE = 100_000, 300_000, 2_000_000
 # The guest's memory in MiB: for itself, and for each relay's filters at each cell a second.
 BASE_MEMORY, FILTER_MEMORY = 1024, 0.0014
 LAB_MEMORY = 2048
+# How much longer than its links' delays a round trip may take. Past that, the times would be the CPU's.
+SLACK_MAX = 0.05
 
 
 class Ratio(NamedTuple):
@@ -69,6 +72,14 @@ RATIOS = {
                              lambda f: f["pctcp_ttfb_gain"], at_least=0.6),
     "pctcp_download_gain": Ratio("cut in their download time, 75th percentile", (),
                                  lambda f: f["pctcp_download_gain"], at_least=0.3),
+    "connect_rtts": Ratio("from connect to the first reply, in round trips", (),
+                          lambda f: f["connect_ms"] / f["connect_path_ms"], at_most=2.2),
+    "hidden_connect_vs_tor": Ratio("time to a hidden service's first byte on a stream, over Tor's", (),
+                                   lambda f: f["hidden_stream_ms"] / f["hidden_tor_ms"], at_most=0.5),
+    "hidden_datagram_vs_tor": Ratio("the same for a datagram", (),
+                                    lambda f: f["hidden_datagram_ms"] / f["hidden_tor_ms"]),
+    "consensus_10k_vs_1k": Ratio("time to build, verify and load 10,000 relays, over 1,000", (),
+                                 lambda f: f["consensus_10k_ms"] / f["consensus_1k_ms"], at_most=12),
 }
 CYCLES = "cycles_per_cell"
 KEYS = [*RATIOS, CYCLES]
@@ -109,6 +120,24 @@ MEANINGS = {
     "pctcp_busy": f"share of the time that the busier guest ran; at most {gains.LIMITS['busy']}",
     "pctcp_late_ms": f"lateness of its timers, 99th percentile; at most {gains.LIMITS['late_ms']}",
     "pctcp_pause_ms": f"the latest of them; at most {gains.LIMITS['pause_ms']}",
+    "connect_ms": "from connect to the first reply",
+    "connect_path_ms": "the next round trip of the same flow",
+    "connect_slack": f"the share by which that exceeds the links' delays; at most {SLACK_MAX}",
+    "hidden_stream_ms": "time to a hidden service's first byte, on a stream",
+    "hidden_datagram_ms": "the same for a datagram",
+    "hidden_tor_ms": "the same from a Tor onion service",
+    "hidden_tor_best_ms": "the quickest of those visits",
+    "hidden_slack": f"the share by which the mean round trip exceeds the links' delays; at most {SLACK_MAX}",
+    "consensus_1k_ms": "CPU time to build, verify and load 1,000 relays",
+    "consensus_10k_ms": "the same for 10,000",
+    "consensus_10k_build_ms": "of that, three votes and their count",
+    "consensus_10k_verify_ms": "a client's check of the consensus",
+    "consensus_10k_load_ms": "its check and index of the descriptors",
+    "consensus_10k_mb": "the whole consensus",
+    "client_10k_daily_mb": "a day of differences",
+    "client_empty_mb": "a client's hornetd with no relays, resident",
+    "client_10k_mb": "the same with 10,000, after an update",
+    "client_10k_peak_mb": "the most that it ever held",
 }
 
 
@@ -182,11 +211,22 @@ def measure_pctcp() -> Figures:
     return gains.figures(runs)
 
 
-def measure_cycles() -> Figures:
-    say("counting cycles in each back end")
+def program(name: str) -> Path:
     folder = TOP / "build/rig/tools"
     subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", TOP / "selftests/bench", f"O={folder}"], check=True)
-    return figures_from(folder / "cycles")
+    return folder / name
+
+
+def measure_cycles() -> Figures:
+    say("counting cycles in each back end")
+    return figures_from(program("cycles"))
+
+
+def measure_consensus() -> Figures:
+    say("timing a consensus of 1,000 relays and of 10,000")
+    consensus = program("consensus")
+    with tempfile.TemporaryDirectory(dir=TOP / "build") as folder:
+        return figures_from(consensus, folder) | in_guest(LAB_MEMORY, "memory", folder)
 
 
 def measure(keys: list[str]) -> Figures:
@@ -197,7 +237,7 @@ def measure(keys: list[str]) -> Figures:
     if "relay_ns" in figures:
         figures["relay_cells_per_cpu_second"] = 1e9 / figures["relay_ns"]
         figures["relay_gbit_per_cpu_second"] = PAYLOAD_BITS / figures["relay_ns"]
-    if any("_vs_tor" in key for key in keys):
+    if any("_vs_tor" in key and not key.startswith("hidden_") for key in keys):
         figures |= measure_tor()
     if any(key.startswith("stream_") for key in keys):
         figures |= measure_streams()
@@ -208,6 +248,15 @@ def measure(keys: list[str]) -> Figures:
         figures |= measure_pctcp()
         # One run gives both gains.
         ratios |= {key: ratio for key, ratio in RATIOS.items() if key.startswith("pctcp_")}
+    if "connect_rtts" in keys:
+        say("timing new datagram flows")
+        figures |= in_guest(LAB_MEMORY, "latency", "connect")
+    if any(key.startswith("hidden_") for key in keys):
+        say("visiting hidden services and Tor's onion services; this takes about 7 minutes")
+        figures |= in_guest(LAB_MEMORY, "latency", "hidden")
+        ratios |= {key: ratio for key, ratio in RATIOS.items() if key.startswith("hidden_")}
+    if "consensus_10k_vs_1k" in keys:
+        figures |= measure_consensus()
     cycles = measure_cycles() if CYCLES in keys else {}
     return {**{key: ratio.value(figures) for key, ratio in ratios.items()}, **cycles,
             **{key: figures[key] for key in MEANINGS if key in figures}}
@@ -245,6 +294,8 @@ def main() -> None:
     say(f"wrote {OUTPUT.relative_to(TOP)}")
     if "pctcp_busy" in figures and gains.short_of_cpu(figures):
         sys.exit("bench: the lab pctcp was short of CPU, so its figures do not hold; run it on a quiet machine")
+    if any(value > SLACK_MAX for key, value in figures.items() if key.endswith("_slack")):
+        sys.exit("bench: round trips took too much longer than the links' delays; run it on a quiet machine")
     if publish:
         PAGE.write_text(page.with_figures(PAGE.read_text(), figures))
         if "pctcp_busy" in figures:

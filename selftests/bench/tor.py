@@ -93,21 +93,21 @@ def tor_command(name: str, work: Path, lines: list[str]) -> list[str]:
     return ["tor", "--defaults-torrc", str(work / "defaults"), "-f", str(torrc)]
 
 
-def create_authority(name: str, work: Path) -> str:
+def create_authority(name: str, work: Path, host: str, or_port: int, dir_port: int) -> str:
     """Make an authority's keys, and return the line by which the others trust it."""
     keys = work / name / "keys"
     keys.parent.mkdir(mode=0o700)
     keys.mkdir(mode=0o700)
-    address = f"{HOST}:{DIR_PORTS[name]}"
+    address = f"{host}:{dir_port}"
     certify = ["tor-gencert", "--create-identity-key", "--passphrase-fd", "0", "-a", address]
     certify += ["-i", "authority_identity_key", "-s", "authority_signing_key", "-c", "authority_certificate"]
     subprocess.run(certify, cwd=keys, input=b"\n", capture_output=True, check=True)
-    relay = [f"DataDirectory {keys.parent}", f"ORPort {HOST}:{OR_PORTS[name]}", "DisableNetwork 1"]
+    relay = [f"DataDirectory {keys.parent}", f"ORPort {HOST}:{or_port}", "DisableNetwork 1"]
     subprocess.run([*tor_command(name, work, relay), "--list-fingerprint"], capture_output=True, check=True)
 
     identity = re.findall(r"^fingerprint (\w+)", (keys / "authority_certificate").read_text(), re.MULTILINE)[0]
     fingerprint = (keys.parent / "fingerprint").read_text().split()[-1]
-    return f"DirAuthority {name} orport={OR_PORTS[name]} v3ident={identity} {address} {fingerprint}"
+    return f"DirAuthority {name} orport={or_port} v3ident={identity} {address} {fingerprint}"
 
 
 @contextmanager
@@ -115,7 +115,7 @@ def network(work: Path) -> Iterator[int]:
     """Run the nodes, and yield the middle relay's process id once the client is ready."""
     (work / "defaults").touch()
     (work / "resolv.conf").write_text(f"nameserver {HOST}\n")
-    trusted = [create_authority(name, work) for name in AUTHORITIES]
+    trusted = [create_authority(name, work, HOST, OR_PORTS[name], DIR_PORTS[name]) for name in AUTHORITIES]
     nodes: dict[str, subprocess.Popen[bytes]] = {}
     with ExitStack() as stack:
         for name in (*OR_PORTS, "client"):
