@@ -158,7 +158,7 @@ static bool find(const struct listing *listing, u8 key, struct entry *found)
 	return false;
 }
 
-/* The lower median of the weights that a majority gave with this value, or -1. */
+/* The highest weight that a majority gave or exceeded with this value, or -1. */
 static int verdict(const struct listing *votes, unsigned int count, u8 key, size_t len)
 {
 	unsigned int by_weight[3] = {}, total = 0;
@@ -172,7 +172,8 @@ static int verdict(const struct listing *votes, unsigned int count, u8 key, size
 	}
 	if (2 * total <= charter.seat_count)
 		return -1;
-	return (2 * by_weight[0] < total) + (2 * (by_weight[0] + by_weight[1]) < total);
+	return (2 * (total - by_weight[0]) > charter.seat_count) +
+	       (2 * by_weight[2] > charter.seat_count);
 }
 
 TEST_F(net, the_tally_of_random_votes)
