@@ -2,12 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """The model as source, relay and destination among kernel nodes that run hornetd."""
 
+import functools
 import itertools
 import os
 import queue
 import select
 import time
 import urllib.request
+from unittest import mock
 
 import hornet
 
@@ -26,6 +28,7 @@ from model.link import Initiator, initiation_mac
 from model.names import identity_text, parse_identity
 from model.node import Node as Model
 from model.noise import Handshake
+from model.rendezvous import Visit
 from model.setup import prologue
 
 SIZES = 0, 1, 992, 993, 5000
@@ -385,23 +388,49 @@ def test_rule_9_cookies_then_puzzles(net):
     client.confirm(keys)
 
 
-def test_model_visits_a_hidden_service():
-    lab = ktap.use(authority.founded("authority1", *authority.numbered("relay", 4), "service"))
-    host, address = lab["authority1"], add_service(lab["service"], "interop")
-    identity = parse_identity(address)
+@ktap.fixture
+def lab():
+    with authority.founded("authority1", *authority.numbered("relay", 4), "service") as network:
+        yield network
 
+
+def way_to(lab, address):
+    """The relays, the point, the identity and the note, as the model reads them from the authority."""
     def fetch(path):
-        with host.enter(), urllib.request.urlopen(f"http://127.0.0.1:{authority.AUTHORITY_PORT}/v1/{path}") as answer:
+        url = f"http://127.0.0.1:{authority.AUTHORITY_PORT}/v1/{path}"
+        with lab["authority1"].enter(), urllib.request.urlopen(url) as answer:
             return answer.read()
 
+    identity = parse_identity(address)
     entries = listing.Listing.parse(fetch("consensus")).entries
     nodes = [descriptor.parse(entry.value) for (kind, _), entry in entries.items() if kind == listing.Kind.NODE]
-    relays = [node for node in nodes if node.nickname.startswith("relay")]
     record = records.Record.parse(fetch(f"record/{records.blinded_key(identity, int(time.time())).hex()}"))
     note = Note(**records.notes(record, identity)[0]._asdict())
-    relays.sort(key=lambda relay: relay.identity == note.point)
-    way = relays[:2], relays[-1], identity, note, 7, PATIENCE
-    model = ktap.use(Model(udp_socket(host), 0, tcp=lambda: tcp_socket(host)))
+    relays = sorted((node for node in nodes if node.nickname.startswith("relay")),
+                    key=lambda relay: relay.identity == note.point)
+    return relays[:2], relays[-1], identity, note
+
+
+def visitor(lab):
+    return ktap.use(Model(udp_socket(lab["authority1"]), 0, tcp=lambda: tcp_socket(lab["authority1"])))
+
+
+def test_rule_7_an_introduction_counts_once_and_for_one_service(lab):
+    first, second = (way_to(lab, add_service(lab["service"], label)) for label in ("first", "second"))
+    model, ephemeral = visitor(lab), os.urandom(32)
+    with mock.patch("model.node.Visit", functools.partial(Visit, random=lambda _: ephemeral)):
+        model.visit(*first, 0, PATIENCE)
+        try:
+            model.visit(*second, 0, PATIENCE / 2)
+        except queue.Empty:
+            raise AssertionError("its silence tells that the two share a node") from None
+        with ktap.raises(queue.Empty):
+            model.visit(*first, 0, 3)
+
+
+def test_model_visits_a_hidden_service(lab):
+    address = add_service(lab["service"], "interop")
+    model, way = visitor(lab), (*way_to(lab, address), 7, PATIENCE)
 
     with lab["service"].enter():
         sock, listener = ktap.use(lab["service"].socket()), ktap.use(hornet.create_server((address, 7)))
@@ -410,7 +439,7 @@ def test_model_visits_a_hidden_service():
     for size in (0, 624, 625, 5000):
         echo(sock, flow, os.urandom(size))
     [ack] = (content(body) for _, body in flow.bodies if body.type == BodyType.ACK)
-    assert Note(ack[4:]).point in {relay.identity for relay in relays}
+    assert Note(ack[4:]).point in {parse_identity(node.identity) for node in lab if node.role == "relay"}
 
     stream = model.visit_stream(*way)
     listener.settimeout(PATIENCE)

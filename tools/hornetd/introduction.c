@@ -68,8 +68,12 @@ static bool start_join(struct service *service, const struct way *way, u32 id)
 
 void introductions_cancel(struct service *service)
 {
-	while (!LIST_EMPTY(&service->joins))
-		join_free(LIST_FIRST(&service->joins));
+	struct join *join, *next;
+
+	for (join = LIST_FIRST(&service->joins); join; join = next) {
+		next = LIST_NEXT(join, entry);
+		join_free(join);
+	}
 }
 
 static struct introduction_answer welcome(struct service *service, const struct way *way, u32 id,
@@ -103,6 +107,18 @@ static struct introduction_answer welcome(struct service *service, const struct 
 	return (struct introduction_answer) { .status = answer.status, .flags = answer.flags };
 }
 
+/* For each way apart, or a stranger could learn from a repeat that two services share a node. */
+static bool is_new(struct daemon *daemon, const struct way *way, const struct hornet_inner *inner)
+{
+	u8 name[HORNET_X25519_LEN];
+
+	crypto_generichash(name, sizeof(name), inner->introduction.ephemeral, HORNET_X25519_LEN,
+			   way->note.noise_key, sizeof(way->note.noise_key));
+	return !seen_has(&daemon->introductions, name) &&
+	       seen_add(&daemon->introductions, name, node_uptime(daemon), HORNET_EXPIRY_MAX,
+			(size_t)KERNEL_RATE * HORNET_EXPIRY_MAX);
+}
+
 static void answer_client(struct service *service, const struct way *way, u32 id,
 			  const struct hornet_inner *inner)
 {
@@ -113,13 +129,12 @@ static void answer_client(struct service *service, const struct way *way, u32 id
 	struct hidden_keys keys;
 	struct noise noise;
 
-	service->introductions++;
-	if (seen_has(&daemon->introductions, inner->introduction.ephemeral))
+	/* Work counts once, also on a message that does not open. */
+	if (!is_new(daemon, way, inner))
 		return;
+	service->introductions++;
 	if (introduction_respond(&noise, service->settings.identity.public, &way->note, &way->noise,
 				 inner, &introduction) &&
-	    seen_add(&daemon->introductions, inner->introduction.ephemeral, node_uptime(daemon),
-		     HORNET_EXPIRY_MAX, (size_t)KERNEL_RATE * HORNET_EXPIRY_MAX) &&
 	    introduction_split(&noise, introduction.cookie, false, &keys)) {
 		answer = welcome(service, way, id, &introduction, &keys);
 		noise_write_second(&noise, &answer, sizeof(answer), reply.message);

@@ -141,7 +141,7 @@ static bool take_descriptor(struct lookup *lookup, const u8 *bytes, size_t len)
 
 	if (descriptor_take(bytes, len, &blob, &node, &err) ||
 	    (lookup->uid == FOR_NEIGHBOUR ?
-	     memcmp(node.node_id, lookup->key, sizeof(node.node_id)) :
+	     memcmp(node.node_id, lookup->key, sizeof(node.node_id)) != 0 :
 	     !descriptor_is(&node, lookup->key)) ||
 	    descriptor_state(&node, node_time(daemon)) != DESCRIPTOR_VALID ||
 	    directory_revokes_node(&daemon->directory, &node) || descriptor_verify(&blob, &err))

@@ -203,10 +203,14 @@ void points_tick(struct service *service)
 
 void points_clear(struct service *service)
 {
+	struct way *way, *next;
+
 	for (int i = 0; i < SERVICE_POINTS; i++)
 		give_up(&service->points[i]);
-	while (!LIST_EMPTY(&service->ways))
-		way_free(service, LIST_FIRST(&service->ways));
+	for (way = LIST_FIRST(&service->ways); way; way = next) {
+		next = LIST_NEXT(way, entry);
+		way_free(service, way);
+	}
 }
 
 void points_set_work(struct service *service)

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* From a registered name to its identity, on which a majority of the authorities must agree. */
+#include <stdio.h>
+
 #include "common/hosting.h"
 #include "daemon.h"
 
@@ -82,7 +84,7 @@ static int start(struct daemon *daemon, uid_t uid, const char *name)
 		.daemon = daemon, .uid = uid, .result = -EAGAIN,
 		.inquiry = { .judge = judge, .ended = ended, .data = resolution },
 	};
-	memcpy(resolution->name, name, strlen(name));
+	snprintf(resolution->name, sizeof(resolution->name), "%s", name);
 	name_index(index, charter->network, name);
 	question_set_path(&question, PATH_NAME, index, sizeof(index));
 	if (update_ask(daemon, &resolution->inquiry, charter_majority(charter), &question)) {

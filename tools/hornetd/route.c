@@ -32,10 +32,8 @@ struct nlmsghdr *route_begin_session(struct daemon *daemon, const struct route *
 }
 
 /* The flow may have ended meanwhile. If the clock jumped past the expiry, it asks again. */
-enum hornet_reason route_add_session(struct daemon *daemon)
+enum hornet_reason route_session_reason(int ret)
 {
-	int ret = nl_call(&daemon->commands);
-
 	return ret == -ENOBUFS || ret == -ENOMEM ? HORNET_REASON_LIMIT : HORNET_REASON_NONE;
 }
 

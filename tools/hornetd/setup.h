@@ -46,8 +46,8 @@ void setup_cancel(struct setup *setup);
 void route_put_forward(struct nlmsghdr *request, const struct route *route);
 struct nlmsghdr *route_begin_session(struct daemon *daemon, const struct route *route, u32 flow,
 				     u32 expiry, const struct hornet_ahdr *backward);
-/* Send a session's request. A reason, if the flow is to fail for its refusal. */
-enum hornet_reason route_add_session(struct daemon *daemon);
+/* A reason, if the flow is to fail for this answer to its session's request. */
+enum hornet_reason route_session_reason(int ret);
 /* For a route to a point. More attributes may follow. */
 struct nlmsghdr *route_begin_tunnel(struct daemon *daemon, const struct route *route);
 void route_remove_tunnel(struct daemon *daemon, const struct route *route);

@@ -99,7 +99,7 @@ static void on_done(void *data, enum hornet_reason reason, const struct route *r
 		mnl_attr_put(session, HORNET_A_SESSION_RX_KEY, HORNET_KEY_LEN,
 			     route->keys.responder);
 		nl_put_flag(session, HORNET_A_SESSION_KNOWN, route->known);
-		reason = route_add_session(request->daemon);
+		reason = route_session_reason(nl_call(&request->daemon->commands));
 	}
 	request_end(request, reason);
 }

@@ -130,6 +130,7 @@ static void install(struct visit *visit)
 	const u8 *cookie = visit->try.introduction.cookie;
 	struct nlmsghdr *request;
 	struct hidden_keys keys;
+	int ret;
 
 	if (!introduction_split(&visit->try.noise, cookie, true, &keys)) {
 		finish(visit, HORNET_REASON_LIMIT);
@@ -147,9 +148,11 @@ static void install(struct visit *visit)
 	nl_put_flag(request, HORNET_A_SESSION_KNOWN, visit->try.known);
 	explicit_bzero(&keys, sizeof(keys));
 
-	/* A session keeps its tunnel. If it was refused, that runs out by itself. */
-	visit->try.tunnel.ready = is_stream(visit);
-	finish(visit, route_add_session(visit->daemon));
+	ret = nl_call(&visit->daemon->commands);
+	/* The tunnel now belongs to the session. */
+	if (!ret && !is_stream(visit))
+		visit->try.tunnel.ready = false;
+	finish(visit, route_session_reason(ret));
 }
 
 static void work(struct visit *visit)
