@@ -129,7 +129,7 @@ def test_months_pass(net):
         # The first renewal after the jump may have found no consensus.
         move_clocks(net, advance=2 * HOUR)
         serves(net)
-        wait_for(lambda: "names" not in warnings(net["service"]), "the renewal")
+        wait_for(lambda: "names" not in warnings(net["service"]), "the renewal", timeout=300)
     assert "nobody has the name" in net["client1"].cli("name", "resolve", "lapsed", check=False).stderr
     net["client1"].cli("name", "register", "lapsed")
 

@@ -88,6 +88,7 @@ struct renewals {
 	struct names names;
 	struct renewal {
 		s64 due;
+		s64 pause;	/* doubles while an authority lacks the renewal */
 		bool failed;
 	} list[NAMES_MAX];
 	bool unreadable;

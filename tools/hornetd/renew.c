@@ -4,7 +4,7 @@
 
 #define FIRST_WITHIN	HOUR
 #define INTERVAL	DAY
-#define RETRY		HOUR
+#define RETRY_MAX	HOUR
 
 static enum verdict judge(struct inquiry *inquiry, const struct seat *seat __always_unused,
 			  const struct reply *reply)
@@ -21,8 +21,11 @@ static void ended(struct inquiry *inquiry, bool enough __always_unused)
 	const struct charter *charter = &daemon->network.charter;
 	struct renewals *renewals = &daemon->renewals;
 	struct renewal *renewal = &renewals->list[renewals->current];
-	s64 pause = renewals->accepted == charter->seat_count ? INTERVAL : RETRY;
+	bool done = renewals->accepted == charter->seat_count;
+	s64 pause;
 
+	renewal->pause = done ? 0 : MIN(2 * renewal->pause ?: charter->period, RETRY_MAX);
+	pause = renewal->pause ?: INTERVAL;
 	renewal->due = node_uptime(daemon) + pause / 2 + (s64)random_below(pause);
 	renewal->failed = renewals->accepted < charter_majority(charter);
 	if (renewal->failed)
