@@ -273,6 +273,7 @@ TEST_F(net, starts_over_to_avoid_related_relays)
 	ASSERT_TRUE(endpoint_parse("10.1.200.9", relay(directory, 3)->endpoints));
 	memcpy(relay(directory, 2)->family, "acme", 5);
 	memcpy(relay(directory, 4)->family, "acme", 5);
+	relay(directory, 2)->weight = 1000;
 	relay(directory, 3)->weight = 10;
 	relay(directory, 4)->weight = 10;
 	for (int i = 0; i < ROUNDS; i++)

@@ -4,7 +4,9 @@
 #include "path.h"
 
 /* An early choice can leave only related relays for a later one, so start over a few times. */
-#define TRIES		16
+#define TRIES		48
+/* Later tries ignore the weights, since a heavy relay may be that early choice every time. */
+#define WEIGHTED_TRIES	16
 
 /* Being related outweighs any number of failures, which an attacker can cause. */
 #define COST_RELATED	(1U << 16)
@@ -106,7 +108,7 @@ static unsigned int cost_of(const struct path_rules *rules, const struct descrip
 
 /* Set chosen[count] to one of the cheapest relays, as likely as its weight. Returns its cost. */
 static unsigned int extend(const struct path_rules *rules, const struct descriptor **chosen,
-			   unsigned int count)
+			   unsigned int count, bool weighted)
 {
 	const struct directory *directory = rules->directory;
 	unsigned int best = UINT_MAX;
@@ -117,7 +119,8 @@ static unsigned int extend(const struct path_rules *rules, const struct descript
 		unsigned int cost = cost_of(rules, relay, chosen, count);
 
 		if (cost <= best)
-			total = (cost == best ? total : 0) + directory_weight(directory, relay);
+			total = (cost == best ? total : 0) +
+				(weighted ? directory_weight(directory, relay) : 1);
 		best = MIN(best, cost);
 	}
 	if (best == UINT_MAX)
@@ -126,14 +129,15 @@ static unsigned int extend(const struct path_rules *rules, const struct descript
 	pick = random_below(total);
 	for (size_t i = 0; i < directory->count; i++) {
 		const struct descriptor *relay = &directory->nodes[i];
+		u32 weight = weighted ? directory_weight(directory, relay) : 1;
 
 		if (cost_of(rules, relay, chosen, count) != best)
 			continue;
-		if (pick < directory_weight(directory, relay)) {
+		if (pick < weight) {
 			chosen[count] = relay;
 			return best;
 		}
-		pick -= directory_weight(directory, relay);
+		pick -= weight;
 	}
 	return UINT_MAX;
 }
@@ -150,7 +154,7 @@ bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
 		unsigned int total = 0;
 
 		for (unsigned int count = 1; count < length; count++) {
-			unsigned int cost = extend(rules, chosen, count);
+			unsigned int cost = extend(rules, chosen, count, try < WEIGHTED_TRIES);
 
 			if (cost == UINT_MAX)
 				return false;
