@@ -53,7 +53,8 @@ const struct seat_offer *charter_offer(const struct charter *charter, const u8 *
 
 bool charter_revokes(const struct charter *charter, const u8 *key)
 {
-	return bsearch(key, charter->revoked, charter->revoked_count, KEY_LEN, order_keys);
+	return charter->revoked_count &&
+	       bsearch(key, charter->revoked, charter->revoked_count, KEY_LEN, order_keys);
 }
 
 static void remove_offer(struct charter *charter, const struct seat_offer *offer)
@@ -111,6 +112,7 @@ int charter_parse(struct charter *charter, const u8 *bytes, size_t len, struct e
 {
 	struct reader reader = { bytes, len };
 	const struct head *head = reader_take(&reader, sizeof(*head));
+	const struct seat_claim *claim;
 	const struct seat *seats = NULL;
 	const u8 *signature = NULL;
 	u8 digest[DIGEST_LEN];
@@ -138,8 +140,8 @@ int charter_parse(struct charter *charter, const u8 *bytes, size_t len, struct e
 				 PERIOD_MIN, PERIOD_MAX);
 	for (unsigned int i = 0; !ret && i < head->seat_count; i++)
 		ret = add_seat(charter, &seats[i], err);
-	while (!ret && reader.left)
-		ret = add_claim(charter, reader_take(&reader, sizeof(struct seat_claim)), err);
+	while (!ret && (claim = reader_take(&reader, sizeof(*claim))))
+		ret = add_claim(charter, claim, err);
 	memcpy(charter->bytes, bytes, len);
 	charter->len = len;
 	return ret;

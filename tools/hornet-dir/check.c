@@ -33,8 +33,8 @@ static void record_success(struct dir *dir, const struct descriptor *node)
 	const u8 *identity = descriptor_identity(node);
 
 	/* One that is back may have changed, and is measured again first. */
-	db_run(&dir->db, "UPDATE nodes SET reachable = 1, reached = ?, check_failures = 0, "
-			 "measure_due = measure_due * reachable, "
+	db_run(&dir->db, "UPDATE nodes SET reachable = 1, reached = ?, check_failures = 0,\n"
+			 "measure_due = measure_due * reachable,\n"
 			 "trouble = iif(reachable, trouble, NULL) WHERE identity = ?",
 	       "ik", dir_time(dir), identity);
 	for (unsigned int i = 0; i < node->endpoint_count; i++) {
@@ -48,14 +48,14 @@ static void record_success(struct dir *dir, const struct descriptor *node)
 /* One that has never answered may be a third party, and is tried again only if it asks. */
 static void record_failure(struct dir *dir, const u8 *identity, const char *why)
 {
-	if (!db_run(&dir->db, "UPDATE nodes SET check_failures = check_failures + 1 "
+	if (!db_run(&dir->db, "UPDATE nodes SET check_failures = check_failures + 1\n"
 			      "WHERE identity = ? RETURNING NOT reachable OR check_failures >= ?",
 		    "ki", identity, (s64)FAILURES_MAX)) {
 		db_run(&dir->db, "UPDATE nodes SET check_due = 0 WHERE identity = ?", "k",
 		       identity);
 		return;
 	}
-	db_run(&dir->db, "UPDATE nodes SET reachable = 0, trouble = ?, "
+	db_run(&dir->db, "UPDATE nodes SET reachable = 0, trouble = ?,\n"
 			 "check_due = iif(reached, check_due, NULL) WHERE identity = ?",
 	       "sk", why, identity);
 	db_run(&dir->db, "DELETE FROM blocks WHERE identity = ?", "k", identity);
@@ -73,7 +73,7 @@ static void finish(struct check *check, enum result result, const char *why)
 	db_begin(&dir->db);
 	/* The node may have moved meanwhile, which makes it due again. */
 	if (registry_find_node(dir, identity, &current) && registry_same_place(node, &current)) {
-		db_run(&dir->db, "UPDATE nodes SET check_due = "
+		db_run(&dir->db, "UPDATE nodes SET check_due =\n"
 				 "? + iif(relay AND check_failures < ?, ?, ?) WHERE identity = ?",
 		       "iiiik", dir_time(dir), (s64)FAILURES_OF_LATE, period, MAX(period, LEISURE),
 		       identity);
@@ -205,8 +205,8 @@ static bool start_one(struct dir *dir)
 		return false;
 	}
 	/* It stays out of the queue for longer than a check can take. */
-	row = db_query(&dir->db, "UPDATE nodes SET check_due = ?1 + 60 WHERE identity = "
-				 "(SELECT identity FROM nodes WHERE check_due <= ?1 "
+	row = db_query(&dir->db, "UPDATE nodes SET check_due = ?1 + 60 WHERE identity =\n"
+				 "(SELECT identity FROM nodes WHERE check_due <= ?1\n"
 				 "ORDER BY check_due LIMIT 1) RETURNING descriptor",
 		       "i", dir_time(dir));
 	while (db_next(&dir->db, row))

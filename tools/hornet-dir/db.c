@@ -11,47 +11,47 @@
 
 /* The lock is never given up, so it also keeps out a second hornet-dir. */
 static const char settings[] =
-	"PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-	"PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
+	"PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;\n"
+	"PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;\n"
 	"BEGIN EXCLUSIVE";
 
 /* Times are seconds since 1970. */
 static const char schema[] =
-	"CREATE TABLE nodes ("
-	"  identity BLOB PRIMARY KEY, node_id BLOB NOT NULL UNIQUE, descriptor BLOB NOT NULL,"
-	"  relay INTEGER NOT NULL, ends INTEGER NOT NULL, uploaded INTEGER NOT NULL,"
-	"  reachable INTEGER NOT NULL DEFAULT 0, reached INTEGER NOT NULL DEFAULT 0,"
-	"  check_due INTEGER DEFAULT 0, check_failures INTEGER NOT NULL DEFAULT 0,"
-	"  weight INTEGER NOT NULL DEFAULT 0, measured INTEGER NOT NULL DEFAULT 0,"
-	"  measure_due INTEGER NOT NULL DEFAULT 0, measure_failures INTEGER NOT NULL DEFAULT 0,"
-	"  trouble TEXT);"
-	"CREATE INDEX nodes_by_check ON nodes (check_due);"
+	"CREATE TABLE nodes (\n"
+	"  identity BLOB PRIMARY KEY, node_id BLOB NOT NULL UNIQUE, descriptor BLOB NOT NULL,\n"
+	"  relay INTEGER NOT NULL, ends INTEGER NOT NULL, uploaded INTEGER NOT NULL,\n"
+	"  reachable INTEGER NOT NULL DEFAULT 0, reached INTEGER NOT NULL DEFAULT 0,\n"
+	"  check_due INTEGER DEFAULT 0, check_failures INTEGER NOT NULL DEFAULT 0,\n"
+	"  weight INTEGER NOT NULL DEFAULT 0, measured INTEGER NOT NULL DEFAULT 0,\n"
+	"  measure_due INTEGER NOT NULL DEFAULT 0, measure_failures INTEGER NOT NULL DEFAULT 0,\n"
+	"  trouble TEXT);\n"
+	"CREATE INDEX nodes_by_check ON nodes (check_due);\n"
 	"CREATE INDEX nodes_by_measure ON nodes (measure_due) WHERE relay AND reachable;"
 	/* The address blocks of the nodes that are reachable */
-	"CREATE TABLE blocks ("
-	"  identity BLOB REFERENCES nodes ON DELETE CASCADE, block BLOB, relay INTEGER NOT NULL,"
-	"  PRIMARY KEY (identity, block)) WITHOUT ROWID;"
+	"CREATE TABLE blocks (\n"
+	"  identity BLOB REFERENCES nodes ON DELETE CASCADE, block BLOB, relay INTEGER NOT NULL,\n"
+	"  PRIMARY KEY (identity, block)) WITHOUT ROWID;\n"
 	"CREATE INDEX blocks_by_block ON blocks (block);"
 	/* A server's blinded key for each day of its descriptor */
-	"CREATE TABLE blinded ("
-	"  key BLOB PRIMARY KEY, identity BLOB NOT NULL REFERENCES nodes ON DELETE CASCADE)"
-	"  WITHOUT ROWID;"
-	"CREATE INDEX blinded_by_identity ON blinded (identity);"
-	"CREATE TABLE members ("
-	"  link_key BLOB PRIMARY KEY, invitation BLOB NOT NULL UNIQUE, identity BLOB NOT NULL,"
-	"  admission BLOB NOT NULL);"
-	"CREATE TABLE revocations ("
-	"  mark BLOB PRIMARY KEY, identity BLOB NOT NULL, revocation BLOB NOT NULL);"
-	"CREATE TABLE consensuses ("
+	"CREATE TABLE blinded (\n"
+	"  key BLOB PRIMARY KEY, identity BLOB NOT NULL REFERENCES nodes ON DELETE CASCADE)\n"
+	"  WITHOUT ROWID;\n"
+	"CREATE INDEX blinded_by_identity ON blinded (identity);\n"
+	"CREATE TABLE members (\n"
+	"  link_key BLOB PRIMARY KEY, invitation BLOB NOT NULL UNIQUE, identity BLOB NOT NULL,\n"
+	"  admission BLOB NOT NULL);\n"
+	"CREATE TABLE revocations (\n"
+	"  mark BLOB PRIMARY KEY, identity BLOB NOT NULL, revocation BLOB NOT NULL);\n"
+	"CREATE TABLE consensuses (\n"
 	"  digest BLOB PRIMARY KEY, time INTEGER NOT NULL, consensus BLOB NOT NULL);"
 	/* Of hidden services and names. A name that was released is not held */
-	"CREATE TABLE records ("
-	"  kind INTEGER, key BLOB, owner BLOB NOT NULL, revision INTEGER NOT NULL,"
-	"  expires INTEGER NOT NULL, held INTEGER NOT NULL, record BLOB NOT NULL,"
-	"  PRIMARY KEY (kind, key));"
+	"CREATE TABLE records (\n"
+	"  kind INTEGER, key BLOB, owner BLOB NOT NULL, revision INTEGER NOT NULL,\n"
+	"  expires INTEGER NOT NULL, held INTEGER NOT NULL, record BLOB NOT NULL,\n"
+	"  PRIMARY KEY (kind, key));\n"
 	"CREATE INDEX records_by_expiry ON records (expires);"
 	/* The latest in which this authority voted */
-	"CREATE TABLE round (time INTEGER NOT NULL); INSERT INTO round VALUES (0);"
+	"CREATE TABLE round (time INTEGER NOT NULL); INSERT INTO round VALUES (0);\n"
 	"PRAGMA user_version = 1";
 
 static void note_failure(struct db *db)

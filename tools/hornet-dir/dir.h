@@ -34,10 +34,12 @@ struct document {
 
 #define BUCKETS		4096
 
+TAILQ_HEAD(caller_list, caller);
+
 struct porter {
 	struct acceptor tcp, anonymous;
 	struct sockaddr_un server;
-	TAILQ_HEAD(, caller) callers;	/* the oldest first */
+	struct caller_list callers;	/* the oldest first */
 	u8 key[crypto_shorthash_KEYBYTES];
 	s64 paid_until_ms[BUCKETS];
 };

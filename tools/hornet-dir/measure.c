@@ -41,17 +41,17 @@ static void record(struct dir *dir, const u8 *identity, s64 rate, const char *wh
 	s64 mean = old ? (old + rate) / 2 : rate;
 
 	if (rate)
-		db_run(db, "UPDATE nodes SET weight = ?, measured = 1, measure_failures = 0, "
-			   "measure_due = ?, trouble = iif(reachable, NULL, trouble) "
+		db_run(db, "UPDATE nodes SET weight = ?, measured = 1, measure_failures = 0,\n"
+			   "measure_due = ?, trouble = iif(reachable, NULL, trouble)\n"
 			   "WHERE identity = ?",
 		       "iik", llabs(mean - old) * CHANGE_MIN > old ? mean : old,
 		       dir_time(dir) + INTERVAL / 2 + (s64)random_below(INTERVAL), identity);
 	else
-		db_run(db, "UPDATE nodes SET measure_failures = measure_failures + 1, "
-			   "weight = iif(measure_failures + 1 < ?1, weight, 0), "
-			   "trouble = iif(measure_failures + 1 < ?1 OR NOT reachable, "
-			   "trouble, ?2), "
-			   "measure_due = ?3 + min(?4 * (1 + measure_failures / 8), ?5) "
+		db_run(db, "UPDATE nodes SET measure_failures = measure_failures + 1,\n"
+			   "weight = iif(measure_failures + 1 < ?1, weight, 0),\n"
+			   "trouble = iif(measure_failures + 1 < ?1 OR NOT reachable,\n"
+			   "trouble, ?2),\n"
+			   "measure_due = ?3 + min(?4 * (1 + measure_failures / 8), ?5)\n"
 			   "WHERE identity = ?6",
 		       "isiiik", (s64)FAILURES_MAX, why, dir_time(dir), (s64)dir->charter.period,
 		       INTERVAL, identity);
@@ -178,9 +178,9 @@ void measure_tick(struct dir *dir)
 	/* Relays of a closed network learn from the consensus that this node is a member. */
 	if (dir->measuring || (dir->charter.closed && !dir->published.whole))
 		return;
-	row = db_query(&dir->db, "UPDATE nodes SET measure_due = ?1 + ?2 WHERE identity = "
-				 "(SELECT identity FROM nodes WHERE relay AND reachable AND "
-				 "measure_due <= ?1 AND identity != ?3 "
+	row = db_query(&dir->db, "UPDATE nodes SET measure_due = ?1 + ?2 WHERE identity =\n"
+				 "(SELECT identity FROM nodes WHERE relay AND reachable AND\n"
+				 "measure_due <= ?1 AND identity != ?3\n"
 				 "ORDER BY measure_due LIMIT 1) RETURNING descriptor",
 		       "iik", dir_time(dir), (s64)dir->charter.period, dir->identity);
 	while (db_next(&dir->db, row))

@@ -16,7 +16,7 @@ static int check_rival(struct dir *dir, const struct record *record, struct erro
 	sqlite3_stmt *row;
 	int status = 0;
 
-	row = db_query(&dir->db, "SELECT owner = ?, revision, held FROM records "
+	row = db_query(&dir->db, "SELECT owner = ?, revision, held FROM records\n"
 				 "WHERE kind = ? AND key = ? AND expires > ?",
 		       "kiki", head->owner, (s64)head->kind, head->index, dir_time(dir));
 	while (db_next(&dir->db, row)) {
@@ -85,9 +85,9 @@ void post_name(struct request *request)
 void get_record(struct request *request)
 {
 	answer_row(request, db_query(&request->dir->db,
-				     "SELECT record FROM records "
-				     "WHERE kind = ?1 AND key = ?2 AND expires > ?3 UNION ALL "
-				     "SELECT char(?4) || descriptor FROM blinded JOIN nodes "
+				     "SELECT record FROM records\n"
+				     "WHERE kind = ?1 AND key = ?2 AND expires > ?3 UNION ALL\n"
+				     "SELECT char(?4) || descriptor FROM blinded JOIN nodes\n"
 				     "USING (identity) WHERE key = ?2 AND reachable",
 				     "ikii", (s64)RECORD_SERVICE, request->key,
 				     dir_time(request->dir), (s64)RECORD_DESCRIPTOR),
@@ -97,7 +97,7 @@ void get_record(struct request *request)
 void get_name(struct request *request)
 {
 	answer_row(request, db_query(&request->dir->db,
-				     "SELECT record FROM records "
+				     "SELECT record FROM records\n"
 				     "WHERE kind = ? AND key = ? AND expires > ? AND held",
 				     "iki", (s64)RECORD_NAME, request->key, dir_time(request->dir)),
 		   "nobody has that name");

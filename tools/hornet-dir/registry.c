@@ -58,7 +58,7 @@ bool registry_block_is_full(struct dir *dir, const struct descriptor *node, stru
 	for (unsigned int i = 0; i < node->endpoint_count; i++) {
 		struct block block = block_of(&node->endpoints[i]);
 
-		if (db_run(&dir->db, "SELECT count(*) FROM blocks "
+		if (db_run(&dir->db, "SELECT count(*) FROM blocks\n"
 				     "WHERE block = ? AND relay = ? AND identity != ?",
 			   "bik", &block, sizeof(block), relay, descriptor_identity(node)) >= limit)
 			return refuse(err, true, "the /%d around %s has its limit of %u %s",
@@ -128,9 +128,13 @@ bool registry_find_node(struct dir *dir, const u8 *identity, struct descriptor *
 
 bool registry_same_place(const struct descriptor *old, const struct descriptor *new)
 {
-	return old->roles == new->roles && same_key(old->link_key, new->link_key) &&
-	       old->endpoint_count == new->endpoint_count &&
-	       !memcmp(old->endpoints, new->endpoints, sizeof(old->endpoints));
+	bool same = old->roles == new->roles && same_key(old->link_key, new->link_key) &&
+		    old->endpoint_count == new->endpoint_count;
+
+	for (unsigned int i = 0; same && i < old->endpoint_count; i++)
+		same = !memcmp(&old->endpoints[i], &new->endpoints[i],
+			       endpoint_size(&old->endpoints[i]));
+	return same;
 }
 
 /* An authority's own node always has room, or nobody could reach that authority. */
@@ -141,8 +145,8 @@ static bool make_room(struct dir *dir, const u8 *identity)
 	if (charter_seat(&dir->charter, identity))
 		return true;
 	if (db_run(db, "SELECT count(*) FROM nodes WHERE NOT reached", "") >= UNPROVEN_MAX &&
-	    !db_run(db, "DELETE FROM nodes WHERE identity = (SELECT identity FROM nodes "
-			"WHERE NOT reached AND check_failures ORDER BY uploaded LIMIT 1) "
+	    !db_run(db, "DELETE FROM nodes WHERE identity = (SELECT identity FROM nodes\n"
+			"WHERE NOT reached AND check_failures ORDER BY uploaded LIMIT 1)\n"
 			"RETURNING 1", ""))
 		return false;
 	return db_run(db, "SELECT count(*) FROM nodes", "") < NODES_MAX;
@@ -160,8 +164,8 @@ static void store_node(struct dir *dir, const struct descriptor_blob *blob,
 	if (afresh)
 		db_run(db, "DELETE FROM nodes WHERE identity = ? OR node_id = ?", "kb", identity,
 		       node->node_id, sizeof(node->node_id));
-	db_run(db, "INSERT INTO nodes (identity, node_id, descriptor, relay, ends, uploaded) "
-		   "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (identity) "
+	db_run(db, "INSERT INTO nodes (identity, node_id, descriptor, relay, ends, uploaded)\n"
+		   "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (identity)\n"
 		   "DO UPDATE SET descriptor = ?3, ends = ?5, uploaded = ?6",
 	       "kbbiii", identity, node->node_id, sizeof(node->node_id), blob->bytes, blob->len,
 	       (s64)(node->roles & ROLE_RELAY), end, now);
@@ -214,7 +218,7 @@ int registry_add_member(struct dir *dir, const struct admission *admission, stru
 		   admission->link_key) >= MEMBERS_MAX)
 		return refuse(err, STATUS_FULL, "the limit is %d members", MEMBERS_MAX);
 	/* A second invitation, for more roles, must not free the first for someone else. */
-	db_run(db, "UPDATE members SET link_key = invitation, admission = x'' "
+	db_run(db, "UPDATE members SET link_key = invitation, admission = x''\n"
 		   "WHERE link_key = ? AND invitation != ?", "kk", admission->link_key, invitation);
 	db_run(db, "INSERT OR IGNORE INTO members VALUES (?, ?, ?, ?)", "kkkb", admission->link_key,
 	       invitation, admission->identity, admission, sizeof(*admission));
@@ -295,12 +299,12 @@ void registry_sweep(struct dir *dir)
 	/* The charter is stored first, so a crash may have come between. */
 	if (swept_serial != dir->charter.serial)
 		drop_revoked(dir);
-	db_run(&dir->db, "DELETE FROM nodes WHERE ends <= ?1 OR (NOT reachable AND "
+	db_run(&dir->db, "DELETE FROM nodes WHERE ends <= ?1 OR (NOT reachable AND\n"
 			 "max(reached, uploaded) <= ?1 - iif(reached, ?2, ?3))",
 	       "iii", now, UNREACHABLE_LIFETIME, UNPROVEN_LIFETIME);
 	db_run(&dir->db, "DELETE FROM records WHERE expires <= ?", "i", now);
 	/* After a step back of the clock, nothing would be due for as long. */
-	db_run(&dir->db, "UPDATE nodes SET check_due = 0, measure_due = 0 "
+	db_run(&dir->db, "UPDATE nodes SET check_due = 0, measure_due = 0\n"
 			 "WHERE max(coalesce(check_due, 0), measure_due) > ?", "i", now + 2 * HOUR);
 	if (!db_commit(&dir->db, &err))
 		swept_serial = dir->charter.serial;

@@ -18,7 +18,7 @@ static bool read_consensus(struct dir *dir, sqlite3_stmt *row, struct listing *c
 int serve_load(struct dir *dir, struct error *err)
 {
 	struct published *published = &dir->published;
-	sqlite3_stmt *row = db_query(&dir->db, "SELECT consensus FROM consensuses "
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT consensus FROM consensuses\n"
 					       "ORDER BY time DESC LIMIT 1", "");
 
 	if (read_consensus(dir, row, &published->consensus))
@@ -49,8 +49,8 @@ void serve_publish(struct dir *dir, const struct listing *consensus)
 	db_begin(&dir->db);
 	db_run(&dir->db, "INSERT OR REPLACE INTO consensuses VALUES (?, ?, ?)", "kib",
 	       copy.head.digest, listing_time(&copy), whole->bytes.data, whole->bytes.len);
-	db_run(&dir->db, "DELETE FROM consensuses WHERE time > ?1 OR digest NOT IN "
-			 "(SELECT digest FROM consensuses WHERE time <= ?1 "
+	db_run(&dir->db, "DELETE FROM consensuses WHERE time > ?1 OR digest NOT IN\n"
+			 "(SELECT digest FROM consensuses WHERE time <= ?1\n"
 			 "ORDER BY time DESC LIMIT ?2)",
 	       "ii", listing_time(&copy), (s64)CONSENSUSES_KEPT);
 	if (changed)

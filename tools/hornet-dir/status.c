@@ -14,7 +14,7 @@ static json_t *describe_seats(const struct outcome *outcome)
 	for (unsigned int i = 0; i < outcome->count; i++) {
 		const struct seat_outcome *seat = &outcome->seats[i];
 
-		json_array_append_new(list, json_pack("{ss ss sb sb ss*}",
+		json_array_append_new(list, json_pack("{s:s,s:s,s:b,s:b,s:s*}",
 			"identity", identity_text(seat->seat.identity).s,
 			"address", seat_text(&seat->seat).s,
 			"voted", seat->voted, "signed", seat->endorsed,
@@ -25,8 +25,8 @@ static json_t *describe_seats(const struct outcome *outcome)
 
 static json_t *describe_relays(struct dir *dir)
 {
-	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor, reachable, weight, trouble "
-					       "FROM nodes WHERE relay "
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor, reachable, weight, trouble\n"
+					       "FROM nodes WHERE relay\n"
 					       "ORDER BY reachable DESC, weight DESC LIMIT ?",
 				     "i", (s64)RELAYS_SHOWN);
 	json_t *list = json_array();
@@ -35,7 +35,7 @@ static json_t *describe_relays(struct dir *dir)
 
 	while (db_next(&dir->db, row))
 		if (registry_read_node(row, &blob, &node))
-			json_array_append_new(list, json_pack("{ss ss ss ss sb si ss*}",
+			json_array_append_new(list, json_pack("{s:s,s:s,s:s,s:s,s:b,s:i,s:s*}",
 				"identity", identity_text(descriptor_identity(&node)).s,
 				"nickname", node.nickname, "family", node.family,
 				"address", endpoint_text(node.endpoints).s,
@@ -138,7 +138,7 @@ static void put_summary(FILE *out, json_t *consensus)
 		fputs("<p id=\"consensus\" class=\"bad\">There is no consensus yet.</p>\n", out);
 		return;
 	}
-	fprintf(out, "<p id=\"consensus\">The consensus is %s old, has %lld signatures and "
+	fprintf(out, "<p id=\"consensus\">The consensus is %s old, has %lld signatures and\n"
 		     "is valid until %s. It lists %lld relays, with %lld kB/s in all.</p>\n",
 		duration_text(number_at(consensus, "age")).s, number_at(consensus, "signatures"),
 		date_text(number_at(consensus, "expires")).s, number_at(consensus, "relays"),

@@ -60,7 +60,7 @@ static int describe_progress(struct dir *dir, const u8 *identity, struct error *
 	int status = 0;
 
 	/* This authority's own node is never measured here. */
-	row = db_query(&dir->db, "SELECT reachable AND (weight OR NOT relay OR identity = ?), "
+	row = db_query(&dir->db, "SELECT reachable AND (weight OR NOT relay OR identity = ?),\n"
 				 "trouble FROM nodes WHERE identity = ?",
 		       "kk", dir->identity, identity);
 	while (db_next(&dir->db, row)) {
@@ -69,7 +69,7 @@ static int describe_progress(struct dir *dir, const u8 *identity, struct error *
 		else if (sqlite3_column_text(row, 1))
 			status = error_set(words, STATUS_UNFIT, "%s", sqlite3_column_text(row, 1));
 	}
-	db_run(&dir->db, "UPDATE nodes SET check_due = 0, uploaded = ? "
+	db_run(&dir->db, "UPDATE nodes SET check_due = 0, uploaded = ?\n"
 			 "WHERE identity = ? AND NOT reachable", "ik", dir_time(dir), identity);
 	return status ?: error_set(words, STATUS_ACCEPTED, "stored, and yet to be checked");
 }
@@ -129,8 +129,8 @@ void post_revocation(struct request *request)
 	if (!has_size(request, sizeof(*revocation)))
 		return;
 	/* Identities cost nothing, and every client would have to fetch their revocations. */
-	if (!db_run(&dir->db, "SELECT 1 FROM nodes WHERE identity = ?1 AND reached "
-			      "UNION SELECT 1 FROM members WHERE identity = ?1 "
+	if (!db_run(&dir->db, "SELECT 1 FROM nodes WHERE identity = ?1 AND reached\n"
+			      "UNION SELECT 1 FROM members WHERE identity = ?1\n"
 			      "UNION SELECT 1 FROM revocations WHERE identity = ?1",
 		    "k", revocation->identity)) {
 		answer_text(request, STATUS_NOT_FOUND,

@@ -5,16 +5,16 @@
 /* An authority cannot measure its own node, so that counts as a typical relay. */
 static u32 own_weight(struct dir *dir)
 {
-	return db_run(&dir->db, "WITH measured AS (SELECT weight FROM nodes "
-				"WHERE relay AND reachable AND weight AND identity != ?) "
-				"SELECT weight FROM measured ORDER BY weight LIMIT 1 "
+	return db_run(&dir->db, "WITH measured AS (SELECT weight FROM nodes\n"
+				"WHERE relay AND reachable AND weight AND identity != ?)\n"
+				"SELECT weight FROM measured ORDER BY weight LIMIT 1\n"
 				"OFFSET (SELECT count(*) / 2 FROM measured)", "k", dir->identity);
 }
 
 /* Authorities' nodes are always listed, so that clients can reach them anonymously. */
 static void add_nodes(struct dir *dir, s64 time, struct listing *vote)
 {
-	sqlite3_stmt *row = db_query(&dir->db, "SELECT identity, descriptor, relay AND reachable, "
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT identity, descriptor, relay AND reachable,\n"
 					       "weight FROM nodes WHERE ends > ? ORDER BY identity",
 				     "i", time);
 
@@ -103,7 +103,7 @@ static void learn_node(struct dir *dir, const struct entry *entry)
 	    descriptor_verify(&blob, &err) ||
 	    registry_add_node(dir, &blob, &node, &err) != STATUS_OK)
 		return;
-	db_run(&dir->db, "UPDATE nodes SET reachable = 1, reached = ?, weight = ? "
+	db_run(&dir->db, "UPDATE nodes SET reachable = 1, reached = ?, weight = ?\n"
 			 "WHERE identity = ? AND NOT reached AND NOT check_failures",
 	       "iik", dir_time(dir), (s64)entry->weight, descriptor_identity(&node));
 }
