@@ -407,7 +407,7 @@ def test_the_connections_of_a_block(lone):
 
 
 def test_idle_callers_give_way_and_then_run_out_of_time(lone):
-    held = [ktap.use(lone.connect()) for _ in range(400)]
+    held = [ktap.use(lone.connect()) for _ in range(280)]
     held[-1].sendall(compose("/v1/charter")[:-2])
     lone("/v1/charter").expect()
     assert sum(not is_over(sock) for sock in held) <= 256

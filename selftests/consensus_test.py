@@ -246,7 +246,7 @@ def test_a_client_refuses_bad_differences_and_answers(stage):
     for reply, words in bad:
         stage.refuses(node, reply, words)
     stage.takes(node, new, Answer(226, good))
-    stage.goes_on(node, bad[0][0])
+    stage.goes_on(node, Answer(226, good + change))
     stage.goes_on(node, [])
 
 
@@ -266,13 +266,15 @@ def callers(net):
 
 
 def last_round(callers):
-    """The round that both have just finished, if they signed the same and have not begun the next."""
+    """The round that both have just finished, if they counted each other, agreed, and have not begun the next."""
     outcomes = [authority.status(caller.target)["round"] for caller in callers]
     time = outcomes[0]["time"]
     published, votes = [caller.consensus() for caller in callers], [caller.vote(time) for caller in callers]
     if not all(votes) or not all(outcome["agreed"] and outcome["time"] == time for outcome in outcomes):
         return None
     if not all(consensus.time == time for consensus in published):
+        return None
+    if not all(seat["voted"] for outcome in outcomes for seat in outcome["authorities"][:2]):
         return None
     third = [outcome["authorities"][-1] for outcome in outcomes]
     return SimpleNamespace(time=time, published=published, votes=votes, third=third)
@@ -283,7 +285,7 @@ def test_the_model_counts_as_the_authorities_do(net, callers):
 
     def complete():
         found = last_round(callers)
-        if not found or len(found.published[0].signers) < 3 or set(found.published[0].weights) != set(RELAYS):
+        if not found or len(found.published[0].signers) < 3 or len(found.published[0].entries) < 1 + 3 + len(RELAYS):
             return None
         vote = first.vote(found.time, third)
         rest = [first(f"/v1/{name}/{found.time:016x}") for name in ("votes", "signature")]
@@ -297,7 +299,7 @@ def test_the_model_counts_as_the_authorities_do(net, callers):
     equal(consensus.head, tally(charter, consensus.time, votes).head)
     equal(receipts, b"".join(map(receipt, votes)))
     equal([signature], consensus.signed(authority_key(first.target)).endorsements)
-    equal(len(consensus.entries), 1 + 3 + len(RELAYS))
+    equal(set(consensus.weights), set(RELAYS))
 
 
 def test_the_model_applies_real_differences(net, callers):
@@ -319,8 +321,9 @@ def survives(net, callers, lie, counted, trouble, others=None):
     `lie` is given an honest vote, signed by the mock, and the number of the authority that asks. A busy machine may
     spoil a round, so this waits for one that goes as it should; but no consensus may be wrong.
     """
-    third, charter, since, told = net["authority3"], callers[0].charter(), now(callers[0].target), {}
+    third, charter, told = net["authority3"], callers[0].charter(), {}
     third.directory.stop()
+    since = now(third)
 
     def reply(path, caller):
         name, time = round_of(path)
