@@ -424,6 +424,7 @@ def test_rule_7_an_introduction_counts_once_and_for_one_service(lab):
             model.visit(*second, 0, PATIENCE / 2)
         except queue.Empty:
             raise AssertionError("its silence tells that the two share a node") from None
+        # The point's filter knows it already.
         with ktap.raises(queue.Empty):
             model.visit(*first, 0, 3)
 
