@@ -17,8 +17,7 @@ static _Noreturn void exit_with_usage(const struct launch *launch, int status)
 	fprintf(status ? stderr : stdout,
 		"Usage: %s [-n NETNS] [-d] [--log FILE] [--pid-file FILE]\n"
 		"\n"
-		"%s"
-		"\n"
+		"%s\n"
 		"  -n, --netns NETNS    enter a namespace, and use its configuration and state\n"
 		"  -d, --daemon         go to the background once it is ready\n"
 		"      --log FILE       log there, not to standard error or (with -d) syslog\n"

@@ -46,7 +46,7 @@ static void show(char **args)
 	out_end();
 }
 
-static void members(char **args)
+static void list_members(char **args)
 {
 	const struct network *network = need_network();
 	struct entry entry;
@@ -113,16 +113,19 @@ static void invite(char **args)
 {
 	struct token token = { .roles = take_roles(&args) };
 	s64 now = cli_time(), days = INVITATION_DAYS;
-	const char *secret = NULL, *value;
 	static struct charter charter;
+	const char *secret = NULL;
 	char text[TOKEN_TEXT_MAX];
 	struct signing_key key;
 
 	while (*args) {
-		if ((value = take(&args, "days")))
-			days = number_arg("days", value, 1, INVITATION_DAYS_MAX);
-		else if ((value = take(&args, "secret")))
-			secret = value;
+		const char *number = take(&args, "days");
+		const char *file = number ? NULL : take(&args, "secret");
+
+		if (number)
+			days = number_arg("days", number, 1, INVITATION_DAYS_MAX);
+		else if (file)
+			secret = file;
 		else
 			no_more(args);
 	}
@@ -185,7 +188,7 @@ const struct object network_object = {
 		 "The settings are those of \"hornet init\" and, for an authority, authority-port.\n",
 	.commands = {
 		{ "show", show }, { "create", network_create }, { "invite", invite },
-		{ "join", network_join }, { "set", set }, { "members", members },
+		{ "join", network_join }, { "set", set }, { "members", list_members },
 		{ "leave", network_leave },
 	},
 };

@@ -128,7 +128,8 @@ void network_create(char **args)
 
 	charter->period = PERIOD_DEFAULT;
 	while (*args) {
-		if ((value = take(&args, "period")))
+		value = take(&args, "period");
+		if (value)
 			charter->period = number_arg("period", value, PERIOD_MIN, PERIOD_MAX);
 		else if (take_flag(&args, "closed"))
 			charter->closed = true;

@@ -237,7 +237,8 @@ static void add(char **args)
 	else
 		create(&service, label);
 	while (*args) {
-		if ((value = take_option(&args, "--port")))
+		value = take_option(&args, "--port");
+		if (value)
 			take_port(&args, &service, value);
 		else if (take_flag(&args, "--private") || take_flag(&args, "private"))
 			service.clients.private = true;

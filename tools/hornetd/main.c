@@ -100,7 +100,7 @@ static struct event_base *make_loop(void)
 	struct event_config *config = event_config_new();
 	struct event_base *base = NULL;
 
-	static_assert(PRIORITY_USUAL == PRIORITIES / 2);
+	static_assert(PRIORITIES / 2 - PRIORITY_USUAL == 0);
 	if (config && !event_config_set_max_dispatch_interval(config, NULL, 1, PRIORITY_SETUPS))
 		base = event_base_new_with_config(config);
 	if (config)

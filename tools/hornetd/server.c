@@ -77,7 +77,7 @@ static json_t *run_directory(struct daemon *daemon, json_t *argument __always_un
 {
 	const struct updates *updates = &daemon->updates;
 
-	return json_pack("{sI sI sI sb sb ss*}", "whole", (json_int_t)updates->whole,
+	return json_pack("{sIsIsI sbsb ss*}", "whole", (json_int_t)updates->whole,
 			 "differences", (json_int_t)updates->differences,
 			 "bytes", (json_int_t)updates->bytes,
 			 "anonymous", updates->anonymous,
