@@ -94,7 +94,8 @@ def test_it_shows_relays_bandwidth_age_and_votes(net):
     equal([row["Identity"] for row in page.rows("votes")], [net[f"authority{n}"].identity for n in (1, 2, 3)])
     equal(sorted((row["Nickname"], row["Identity"], row["Address"], row["Reachable"]) for row in page.rows("relays")),
           [(name, net[name].identity, f"{net[name].ipv4}:4676", "yes") for name in RELAYS])
-    assert re.search(r"is \d+ s old.* with [1-9]\d* kB/s in all", page.texts["consensus"]), page.texts["consensus"]
+    summary = " ".join(page.texts["consensus"].split())
+    assert re.search(r"is \d+ s old.* with [1-9]\d* kB/s in all", summary), summary
 
 
 def test_markup_from_other_hosts_stays_text(net):

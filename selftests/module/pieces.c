@@ -42,12 +42,16 @@ int PIECES(const struct hornet_gcm_key *prepared, struct aead_request *req, bool
 	const struct hornet_vector_key *key = &prepared->vector;
 	__m128i sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, req->assoclen);
 	__m128i iv = block_of(get_unaligned_le64(req->iv), get_unaligned_le32(req->iv + 8));
+	u32 flags = req->base.flags;
 	struct skcipher_walk walk;
 	u64 done = 0;
 	int err;
 
+	/* Linux 6.12 takes the first step before it looks at "atomic". */
+	req->base.flags &= ~CRYPTO_TFM_REQ_MAY_SLEEP;
 	err = seal ? skcipher_walk_aead_encrypt(&walk, req, true) :
 		     skcipher_walk_aead_decrypt(&walk, req, true);
+	req->base.flags = flags;
 	while (walk.nbytes) {
 		unsigned int rest = walk.nbytes < walk.total ? walk.nbytes % BLOCK_LEN : 0;
 		unsigned int len = walk.nbytes - rest;
