@@ -183,6 +183,7 @@ int nl_read_events(struct nl *nl, nl_handler *handler, void *data)
 		int size = receive(nl, MSG_DONTWAIT), len = size;
 		struct nl_message message;
 
+		nl->behind = size != -EAGAIN;
 		if (size < 0)
 			return size == -EAGAIN ? 0 : size;
 		for (; mnl_nlmsg_ok(header, len); header = mnl_nlmsg_next(header, &len)) {

@@ -22,6 +22,7 @@ struct nl {
 	struct mnl_socket *socket;
 	u16 family;
 	u32 seq;
+	bool behind;		/* the last turn of nl_read_events() left some unread */
 	struct error err;		/* why the last call failed */
 	struct nl_message reply;	/* of the last nl_call() */
 	char request[NL_MESSAGE_MAX] __aligned(8);

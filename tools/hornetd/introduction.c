@@ -169,7 +169,7 @@ void introduction_handle(struct daemon *daemon, const struct nl_message *event)
 }
 
 /* The kernel drops those that have not paid, so only trying less shows that a flood is over. */
-void introductions_tick(struct service *service)
+void introductions_tick(struct service *service, bool behind)
 {
 	unsigned int bits = service->work_bits;
 
@@ -181,7 +181,9 @@ void introductions_tick(struct service *service)
 		bits = MIN(MAX(bits + 2, WORK_BITS_FIRST), HORNET_WORK_BITS_MAX);
 	else if (service->quiet_seconds >= EASE_SECONDS)
 		bits = bits > WORK_BITS_FIRST ? bits - 2 : 0;
-	service->introductions = 0;
+	/* A host too slow for that many in a second is flooded if it cannot catch up. */
+	if (!behind || service->introductions >= LOAD_HEAVY)
+		service->introductions = 0;
 	if (bits == service->work_bits)
 		return;
 	if (!bits || !service->work_bits)

@@ -216,7 +216,7 @@ void services_count_load(struct daemon *daemon)
 	struct service *service;
 
 	LIST_FOREACH(service, &daemon->services, entry)
-		introductions_tick(service);
+		introductions_tick(service, daemon->requests.behind);
 }
 
 static bool is_published(const struct service *service)

@@ -70,8 +70,8 @@ void order_for_point(struct order *order, const struct daemon *daemon, const u8 
 void publish_tick(struct service *service);
 
 /* introduction.c */
-/* Raise or lower the price of an introduction. Call it each second. */
-void introductions_tick(struct service *service);
+/* Raise or lower the price of an introduction. Call it each second. @behind: requests wait. */
+void introductions_tick(struct service *service, bool behind);
 void introductions_cancel(struct service *service);
 
 #endif
