@@ -45,12 +45,13 @@ test:
 	@$(VM)/suite --brief host native 6.1 newest
 
 test-debug:
-	@$(VM)/suite native-debug
+	@$(VM)/suite --brief native-debug
 
 test-long:
 	$(VM)/suite 6.1
 	$(VM)/test 6.12 socket kernel_crypto
 	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto
+	$(VM)/test native-debug service closed_network
 	$(VM)/test --long native
 	selftests/rules/run
 	selftests/fuzz/run 20

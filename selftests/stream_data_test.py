@@ -428,8 +428,16 @@ def sigio(way):
         cause(*arguments)
         ktap.wait_for(lambda: caught, f"SIGIO for {what}")
 
+    def drain(written):
+        """The signal follows only a write that failed, and room may have come since the last."""
+        try:
+            while True:
+                written += server.send(bytes(1000), socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            client.recv(written, MSG_WAITALL)
+
     expect("data", client.send, b"x")
-    expect("room", client.recv, len(fill(server)), MSG_WAITALL)
+    expect("room", drain, len(fill(server)))
     expect("the end", client.shutdown, socket.SHUT_WR)
 
 
