@@ -87,4 +87,36 @@
 #define hornet_claim_sol_socket(socket)	((void)(socket))
 #endif
 
+/* A timer on the monotonic clock, whose callback runs in softirq. */
+#ifdef HAVE_HRTIMER_SETUP
+#define hornet_hrtimer_setup(timer, callback) \
+	hrtimer_setup(timer, callback, CLOCK_MONOTONIC, HRTIMER_MODE_REL_SOFT)
+#else
+#define hornet_hrtimer_setup(timer, callback) do {		\
+	struct hrtimer *__timer = (timer);			\
+								\
+	hrtimer_init(__timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_SOFT); \
+	__timer->function = (callback);				\
+} while (0)
+#endif
+
+/* Let a device transmit on several CPUs at once. */
+#ifdef HAVE_NETDEV_LLTX
+#define hornet_set_lltx(dev)	((dev)->lltx = true)
+#else
+#define hornet_set_lltx(dev)	((dev)->features |= NETIF_F_LLTX)
+#endif
+
+/* The parameters of newlink() before its extack, and what they say. */
+#ifdef HAVE_NEWLINK_PARAMS
+#define HORNET_NEWLINK_ARGS	struct net_device *dev, struct rtnl_newlink_params *params
+#define HORNET_NEWLINK_NET	rtnl_newlink_link_net(params)
+#define HORNET_NEWLINK_DATA	(params->data)
+#else
+#define HORNET_NEWLINK_ARGS	struct net *net, struct net_device *dev, struct nlattr **tb, \
+				struct nlattr **data
+#define HORNET_NEWLINK_NET	net
+#define HORNET_NEWLINK_DATA	data
+#endif
+
 #endif

@@ -5,6 +5,7 @@
 #include <linux/module.h>
 
 #include "circuit/stream.h"
+#include "netdev/netdev.h"
 #include "netlink/netlink.h"
 #include "version.h"
 
@@ -37,15 +38,20 @@ static int __init hornet_init(void)
 			pr_err("address family %d is taken or out of range\n", family);
 		goto exit_nodes;
 	}
+	err = hornet_devices_register(&hornet_device_link_ops);
+	if (err)
+		goto exit_family;
 	/* Last, since until a node can be started no socket can be made. */
 	err = hornet_netlink_register();
 	if (err)
-		goto exit_family;
+		goto exit_devices;
 
 	pr_info("version " HORNET_VERSION ", address family %d, crypto back end %s\n", family,
 		hornet_crypto_name());
 	return 0;
 
+exit_devices:
+	hornet_devices_unregister();
 exit_family:
 	hornet_family_unregister();
 exit_nodes:
@@ -61,6 +67,7 @@ exit_crypto:
 static void __exit hornet_exit(void)
 {
 	hornet_netlink_unregister();
+	hornet_devices_unregister();
 	hornet_family_unregister();
 	hornet_nodes_exit();
 	hornet_circuits_exit();

@@ -4,6 +4,7 @@
 #include <net/netns/generic.h>
 
 #include "circuit/circuit.h"
+#include "netdev/netdev.h"
 #include "netlink/netlink.h"
 #include "relay/relay.h"
 #include "socket/socket.h"
@@ -44,6 +45,7 @@ static const struct hornet_flow_ops flow_ops = {
 	.reply = hornet_notify_reply,
 	.introduction = hornet_notify_introduction,
 	.listener = hornet_port_listener,
+	.device = hornet_device_listener,
 };
 
 struct hornet_net *hornet_net(const struct net *net)
@@ -74,6 +76,7 @@ static void node_tick(struct work_struct *work)
 	hornet_circuits_tick(node);	/* before links that it needs can be deleted */
 	hornet_links_tick(node);
 	hornet_flows_tick(node);
+	hornet_devices_tick(node);
 	queue_delayed_work(hornet_wq, &node->tick, HZ);
 }
 
@@ -138,6 +141,7 @@ static int node_start(struct net *net, struct hornet_settings *settings,
 	node->net = net;
 	RCU_INIT_POINTER(node->settings, settings);
 	INIT_DELAYED_WORK(&node->tick, node_tick);
+	INIT_LIST_HEAD(&node->devices);
 	kref_init(&node->ref);
 
 	node->stats = alloc_percpu(struct hornet_stats);
@@ -174,6 +178,7 @@ static int node_start(struct net *net, struct hornet_settings *settings,
 
 	queue_delayed_work(hornet_wq, &node->tick, HZ);
 	WRITE_ONCE(hornet_net(net)->node, node);
+	hornet_devices_start(node);
 	return 0;
 
 close_ports:
@@ -265,6 +270,7 @@ void hornet_node_stop(struct net *net)
 
 	/* Each source of work stops before those that it feeds. */
 	cancel_delayed_work_sync(&node->tick);
+	hornet_devices_stop(node);
 	hornet_circuits_stop(node);
 	hornet_links_stop(node);
 	hornet_relay_stop(node);
@@ -292,6 +298,7 @@ static void __net_exit hornet_net_pre_exit(struct net *net)
 {
 	mutex_lock(&hornet_net(net)->lock);
 	hornet_node_stop(net);
+	hornet_devices_orphan(net);
 	mutex_unlock(&hornet_net(net)->lock);
 }
 

@@ -5,6 +5,7 @@
  * Locks, outermost first:
  *
  *   hornet_net.lock	  starting, changing and stopping; every netlink command
+ *   devices_lock	  see netdev/netdev.h; RTNL comes before all of these
  *   hornet_flows.lock	  the existence of flows, sessions and bound sockets
  *   hornet_circuits.lock  see circuit/circuit.h
  *   hornet_keys.lock	  SVs and onion keys; held for each setup
@@ -81,6 +82,8 @@ struct hornet_node {
 	struct hornet_flows *flows;
 	struct hornet_ports *ports;
 	struct hornet_circuits *circuits;
+	struct list_head devices;			/* hornet_flows.lock */
+	struct hornet_device __rcu *resolver;		/* likewise; one of those */
 
 	struct delayed_work tick;
 	struct kref ref;

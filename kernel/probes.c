@@ -66,3 +66,18 @@ static_assert(offsetof(const struct proto_ops, splice_eof));
 #include <linux/workqueue.h>
 static_assert(WQ_PERCPU);
 #endif
+
+#ifdef PROBE_HRTIMER_SETUP
+#include <linux/hrtimer.h>
+const void *probe = hrtimer_setup;
+#endif
+
+#ifdef PROBE_NETDEV_LLTX
+#include <linux/netdevice.h>
+static_assert(sizeof(!((struct net_device *)0)->lltx));
+#endif
+
+#ifdef PROBE_NEWLINK_PARAMS
+#include <net/rtnetlink.h>
+static_assert(sizeof(struct rtnl_newlink_params));
+#endif

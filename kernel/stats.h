@@ -74,7 +74,14 @@
 	X(drop_opening_rate)	/* over the setup rate, or a neighbour's share */ \
 	X(drop_unjoined)	/* a circuit that met no other in time */	\
 	X(drop_circuit_limit)	/* an opening over a limit on circuits */	\
-	X(drop_circuit_memory)	/* a TCP packet that came while memory was full */
+	X(drop_circuit_memory)	/* a TCP packet that came while memory was full */ \
+	X(drop_ip_malformed)	/* a device's packet, or one of a kind it refuses */ \
+	X(drop_ip_forged)	/* from or to an address that is not its flow's */ \
+	X(drop_ip_unasked)	/* to a client, and no answer to anything */	\
+	X(drop_ip_policy)	/* refused by this exit's policy */		\
+	X(drop_ip_unreachable)	/* no peer or exit can take it */		\
+	X(drop_ip_queue)	/* too many wait for a flow */			\
+	X(drop_ip_pieces)	/* an IP packet that stayed incomplete */
 
 #define HORNET_COUNTER_ID(name)	HORNET_STAT_##name,
 

@@ -178,7 +178,7 @@ attribute-sets:
       - {name: identity, type: binary, checks: {exact-len: 32}, doc: The destination's.}
       - {name: port, type: u16}
       - {name: protocol, type: u8, doc: HORNET_PROTO_ONION.}
-      - {name: socket-type, type: u8, doc: SOCK_DGRAM or SOCK_STREAM.}
+      - {name: socket-type, type: u8, doc: "SOCK_DGRAM, SOCK_STREAM, or for a device SOCK_RAW."}
       - {name: uid, type: u32, doc: "The owner of the flow's socket, or of the user namespace it was made in."}
       - {name: source, type: flag, doc: This node is the flow's source.}
       - {name: path-length, type: u8, doc: Absent for the node's default.}
@@ -237,6 +237,38 @@ attribute-sets:
       - {name: port, type: u16, doc: At either end.}
       - {name: uid, type: u32, doc: "At either end, as for a session."}
       - {name: path, type: binary, doc: "The identities of its relays, at the source."}
+
+  - name: device
+    doc: |
+      Also the IFLA_INFO_DATA of a link of the kind "hornet", which takes uid,
+      pool, pool-length, paths and resolver when it is made, and shows the
+      middle three. Its links live in the namespace in which it was asked for.
+    attributes:
+      - {name: id, type: u32}
+      - {name: name, type: string}
+      - {name: here, type: flag, doc: It is in the namespace of its links.}
+      - {name: uid, type: u32, doc: "Whose limits it counts toward; 64 for each user but root. Default root."}
+      - {name: pool, type: u32, byte-order: big-endian, doc: Its virtual IPv4 addresses. Default 198.18.0.0.}
+      - {name: pool-length, type: u8, doc: 8 to 22. Default 16.}
+      - {name: paths, type: u8, doc: "As the socket option HORNET_PATHS, for new flows."}
+      - name: resolver
+        type: flag
+        doc: |
+          It gets the queries of the other devices, from the address in its pool
+          whose host part is 0x800000 plus their id. Its pool-length must be 8.
+      - {name: policy, type: binary, doc: "An exit's, as in its descriptor."}
+      - {name: identity, type: binary, checks: {exact-len: 32}}
+      - {name: host, type: u8, doc: "The host part of the addresses at which an identity is served, from 2."}
+      - {name: address4, type: u32, byte-order: big-endian}
+      - {name: address6, type: binary, checks: {exact-len: 16}}
+      - name: destination
+        type: binary
+        checks: {exact-len: 20}
+        doc: IP version 1, protocol 1, big-endian port 2, and IPv6 or IPv4-mapped address 16.
+      - {name: served, type: binary, doc: The identities that it serves.}
+      - {name: exits, type: binary, doc: The identities of the exits that it uses.}
+      - {name: mapped, type: u32, doc: How many identities have an address.}
+      - {name: clients, type: u32, doc: How many flows come in.}
 
 operations:
   list:
@@ -543,3 +575,59 @@ operations:
       dump:
         reply:
           attributes: [identity, uid]
+
+    - name: device-get
+      doc: One of the devices whose links live here, or all. ENODEV if there is none.
+      attribute-set: device
+      do:
+        request:
+          attributes: [id]
+        reply: &device-reply
+          attributes: [id, name, here, uid, pool, pool-length, paths, resolver, policy, served, exits, mapped,
+                       clients]
+      dump:
+        reply: *device-reply
+
+    - name: device-set
+      doc: |
+        Change a device. A new pool ends its flows and mappings. With a policy it
+        is the node's exit, and with an empty one it no longer is.
+      attribute-set: device
+      do:
+        request:
+          attributes: [id, pool, pool-length, paths, policy]
+
+    - name: device-serve
+      doc: |
+        Deliver IP packets for one of the node's identities to a device or, with
+        host 0, stop. At most 64. Any other device comes before the resolver.
+      attribute-set: device
+      do:
+        request:
+          attributes: [id, identity, host]
+
+    - name: device-map
+      doc: |
+        Give an identity its virtual addresses on a device. Past 1024, the least
+        recently used without a flow gives way. EEXIST if its IPv6 address is taken.
+      attribute-set: device
+      do:
+        request:
+          attributes: [id, identity]
+        reply:
+          attributes: [address4, address6]
+
+    - name: exit-request-ntf
+      doc: A request for an exit that allows a destination. A device has one at a time, and 20 a second.
+      attribute-set: device
+      event:
+        attributes: [id, destination]
+
+    - name: exit-set
+      doc: |
+        Answer that with an exit and its policy, or with neither if there is none.
+        Past 8, the least recently used gives way.
+      attribute-set: device
+      do:
+        request:
+          attributes: [id, destination, identity, policy]

@@ -10,6 +10,7 @@
 #define PEER(name)	BIT_ULL(HORNET_A_PEER_##name)
 #define CIRCUIT(name)	BIT_ULL(HORNET_A_CIRCUIT_##name)
 
+#define DEVICE(name)	BIT_ULL(HORNET_A_DEVICE_##name)
 #define SESSION_KEYS	(SESSION(ID) | SESSION(EXPIRY) | SESSION(FIRST_HOP) | SESSION(TX_KEY) | \
 			 SESSION(RX_KEY))
 
@@ -126,6 +127,24 @@ static const struct command commands[] = {
 		hornet_nl_service_del, NULL, HORNET_A_SESSION_MAX, SESSION(IDENTITY),
 	},
 	[HORNET_CMD_SERVICE_GET] = { NULL, hornet_nl_service_dump },
+	[HORNET_CMD_DEVICE_GET] = {
+		hornet_nl_device_get, hornet_nl_device_dump, HORNET_A_DEVICE_MAX, DEVICE(ID),
+	},
+	[HORNET_CMD_DEVICE_SET] = {
+		hornet_nl_device_set, NULL, HORNET_A_DEVICE_MAX, DEVICE(ID),
+		DEVICE(POOL) | DEVICE(POOL_LENGTH) | DEVICE(PATHS) | DEVICE(POLICY),
+	},
+	[HORNET_CMD_DEVICE_SERVE] = {
+		hornet_nl_device_serve, NULL, HORNET_A_DEVICE_MAX,
+		DEVICE(ID) | DEVICE(IDENTITY) | DEVICE(HOST),
+	},
+	[HORNET_CMD_DEVICE_MAP] = {
+		hornet_nl_device_map, NULL, HORNET_A_DEVICE_MAX, DEVICE(ID) | DEVICE(IDENTITY),
+	},
+	[HORNET_CMD_EXIT_SET] = {
+		hornet_nl_exit_set, NULL, HORNET_A_DEVICE_MAX, DEVICE(ID) | DEVICE(DESTINATION),
+		DEVICE(IDENTITY) | DEVICE(POLICY),
+	},
 };
 
 /* Who opened the socket counts, not who writes to it, so hornetd needs no capability. */
@@ -322,6 +341,11 @@ static const struct genl_ops operations[] = {
 	{ DO(SERVICE_SET), TAKES(session) },
 	{ DO(SERVICE_DEL), TAKES(session) },
 	{ .cmd = HORNET_CMD_SERVICE_GET, DUMP },
+	{ DO(DEVICE_GET), TAKES(device), DUMP },
+	{ DO(DEVICE_SET), TAKES(device) },
+	{ DO(DEVICE_SERVE), TAKES(device) },
+	{ DO(DEVICE_MAP), TAKES(device) },
+	{ DO(EXIT_SET), TAKES(device) },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {

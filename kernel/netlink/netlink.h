@@ -112,6 +112,13 @@ extern const struct nla_policy hornet_circuit_policy[HORNET_A_CIRCUIT_MAX + 1];
 hornet_command_t hornet_nl_peer_set, hornet_nl_peer_del, hornet_nl_circuit_del;
 hornet_dump_t hornet_nl_peer_dump, hornet_nl_circuit_dump;
 
+/* device.c */
+extern const struct nla_policy hornet_device_policy[HORNET_A_DEVICE_MAX + 1];
+hornet_command_t hornet_nl_device_get, hornet_nl_device_set, hornet_nl_device_serve;
+hornet_command_t hornet_nl_device_map, hornet_nl_exit_set;
+hornet_dump_t hornet_nl_device_dump;
+extern const struct hornet_device_link_ops hornet_device_link_ops;
+
 /* session_report.c */
 int hornet_nl_put_relays(struct sk_buff *skb, int type, const struct hornet_relays *relays);
 hornet_dump_t hornet_nl_session_dump;

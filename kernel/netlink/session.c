@@ -277,7 +277,8 @@ static int accept_datagrams(struct hornet_node *node, struct genl_info *info,
 	struct hornet_flow *flow;
 
 	flow = hornet_flow_accept(node->flows, nla_data(ATTR(TOKEN)), nla_data(ATTR(IDENTITY)),
-				  session->hidden, nla_get_u16(ATTR(PORT)));
+				  session->hidden, nla_get_u8(ATTR(SOCKET_TYPE)) == SOCK_RAW,
+				  nla_get_u16(ATTR(PORT)));
 	if (IS_ERR(flow))
 		return PTR_ERR(flow);
 	/*
@@ -311,9 +312,9 @@ int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 	int err;
 
 	if (nla_get_u8(ATTR(PROTOCOL)) != HORNET_PROTO_ONION ||
-	    (type != SOCK_DGRAM && type != SOCK_STREAM))
+	    (type != SOCK_DGRAM && type != SOCK_STREAM && type != SOCK_RAW))
 		return hornet_nl_refuse(info, -EPROTONOSUPPORT,
-					"only datagrams and streams are supported");
+					"only datagrams, streams and IP packets are supported");
 	err = hornet_nl_all_or_none(info, SESSION_HIDDEN);
 	session = err ? ERR_PTR(err) : read_session(node, info, false);
 	if (IS_ERR(session))
@@ -325,7 +326,7 @@ int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 	else
 		err = accept_datagrams(node, info, session, &accepted);
 	mutex_unlock(&node->flows->lock);
-	return finish(info, session, err, type == SOCK_DGRAM) ?:
+	return finish(info, session, err, type != SOCK_STREAM) ?:
 	       hornet_nl_reply(info, fill_accepted, &accepted);
 }
 

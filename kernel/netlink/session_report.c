@@ -95,7 +95,7 @@ static int fill_request(struct sk_buff *skb, void *object)
 	       nla_put(skb, HORNET_A_SESSION_TOKEN, HORNET_TOKEN_LEN, flow->token) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL, HORNET_PROTO_ONION) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_SOCKET_TYPE,
-			  flow->stream ? SOCK_STREAM : SOCK_DGRAM) ||
+			  flow->stream ? SOCK_STREAM : flow->packets ? SOCK_RAW : SOCK_DGRAM) ||
 	       (length && nla_put_u8(skb, HORNET_A_SESSION_PATH_LENGTH, length)) ||
 	       hornet_nl_put_relays(skb, HORNET_A_SESSION_PATH, &flow->wishes.path) ||
 	       hornet_nl_put_relays(skb, HORNET_A_SESSION_FORWARD_PATH, &flow->tried) ||

@@ -86,6 +86,8 @@ static void leave_sink(struct hornet_flow *flow)
 		sink->outgoing--;
 	else
 		sink->incoming--;
+	if (sink->ops->leave)
+		sink->ops->leave(sink, flow);
 }
 
 static void flow_free_rcu(struct rcu_head *head)
@@ -170,9 +172,10 @@ void hornet_flow_fail(struct hornet_flow *flow, enum hornet_reason reason)
 {
 	struct hornet_sink *sink = sink_locked(flow);
 
+	flow->failure = reason;
 	flow->flows->ops->failed(flow->flows->node, flow, reason);
 	hornet_flow_end(flow);
-	if (sink)
+	if (sink && sink->ops->fail)
 		sink->ops->fail(sink, reason);
 }
 
@@ -219,6 +222,7 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 	flow->flows = flows;
 	flow->source = source;
 	flow->stream = sink->ops->stream;
+	flow->packets = sink->ops->packets;
 	flow->uid = sink->uid;
 	flow->payer = sink->payer;
 	flow->used = jiffies;
@@ -300,7 +304,7 @@ static int derive_handle(struct hornet_flows *flows, const u8 *token, const u8 *
 }
 
 struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
-				       const u8 *identity, bool hidden, u16 port)
+				       const u8 *identity, bool hidden, bool packets, u16 port)
 {
 	struct hornet_service *service = hidden ? hornet_service_find(flows, identity) : NULL;
 	struct hornet_sink *sink = service ? &service->echo : &flows->echo;
@@ -315,9 +319,12 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *tok
 		return ERR_PTR(err);
 	flow = hornet_flow_find(flows, NULL, &peer);
 	if (flow)
-		return flow->port == port && !flow->local ? flow : ERR_PTR(-ECONNREFUSED);
+		return flow->port == port && flow->packets == packets && !flow->local ?
+		       flow : ERR_PTR(-ECONNREFUSED);
 
-	if (port)
+	if (packets)
+		sink = flows->ops->device(flows->node, identity, port);
+	else if (port)
 		sink = flows->ops->listener(flows->node, hidden ? identity : NULL, port,
 					    get_unaligned_le32(peer.shn_addr));
 	if (!sink)
@@ -330,6 +337,11 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *tok
 	flow->port = port;
 	memcpy(flow->identity, identity, HORNET_ADDR_LEN);
 	err = flow_publish(flow);
+	if (err)
+		return ERR_PTR(err);
+	err = sink->ops->join ? sink->ops->join(sink, flow) : 0;
+	if (err)
+		hornet_flow_end(flow);
 	return err ? ERR_PTR(err) : flow;
 }
 
@@ -337,7 +349,8 @@ static int join_twin(struct hornet_flow *flow)
 {
 	struct hornet_flow *twin;
 
-	twin = hornet_flow_accept(flow->flows, flow->token, flow->identity, false, flow->port);
+	twin = hornet_flow_accept(flow->flows, flow->token, flow->identity, false, flow->packets,
+				  flow->port);
 	if (IS_ERR(twin))
 		return PTR_ERR(twin);
 	twin->local = true;

@@ -17,10 +17,19 @@ struct hornet_sink;
 struct hornet_sink_ops {
 	/* Its flows get circuits, and no sessions or messages. */
 	bool stream;
+	/* Its flows carry IP packets. */
+	bool packets;
 	/* A whole message. With softirqs off and under RCU; it takes the skb. */
 	void (*deliver)(struct hornet_sink *sink, struct hornet_flow *flow, struct sk_buff *skb);
 	/* An outgoing flow has failed, or the node has stopped. With hornet_flows.lock held. */
 	void (*fail)(struct hornet_sink *sink, enum hornet_reason reason);
+
+	/* Optional, and with hornet_flows.lock held. A new incoming flow; an error ends it. */
+	int (*join)(struct hornet_sink *sink, struct hornet_flow *flow);
+	/* A flow is no longer the sink's. It has a failure if that is why. */
+	void (*leave)(struct hornet_sink *sink, struct hornet_flow *flow);
+	/* An outgoing flow can send. */
+	void (*ready)(struct hornet_sink *sink, struct hornet_flow *flow);
 };
 
 /* Where flows deliver. Protected by hornet_flows.lock, and freed by RCU. */
@@ -42,6 +51,7 @@ struct hornet_relays {
 /* What a socket asks of its paths. */
 struct hornet_wishes {
 	u8 length;		/* zero for the default */
+	u8 paths;		/* HORNET_PATHS_* */
 	struct hornet_relays path;
 };
 
@@ -127,7 +137,7 @@ struct hornet_flow {
 	struct rhash_head by_key;
 	struct hornet_flow_key key;
 	u32 id;
-	bool source, stream;
+	bool source, stream, packets;
 	bool local;		/* it never leaves this node, and has a twin instead of sessions */
 	kuid_t uid, payer;
 	u16 port;
@@ -140,6 +150,8 @@ struct hornet_flow {
 	/* hornet_flows.lock */
 	struct hornet_sink __rcu *sink;	/* none once its socket has closed */
 	struct hornet_flow __rcu *twin;
+	void __rcu *owner;		/* for the sink's own use */
+	enum hornet_reason failure;
 	struct list_head of_sink, of_widows;
 	struct list_head sessions;	/* oldest first */
 	unsigned int session_count;
@@ -184,6 +196,8 @@ struct hornet_flow_ops {
 	/* The sink that serves @port, or NULL. @hash chooses among equals. */
 	struct hornet_sink *(*listener)(struct hornet_node *node, const u8 *service, u16 port,
 					u32 hash);
+	/* Likewise, for IP packets to an identity of either kind. */
+	struct hornet_sink *(*device)(struct hornet_node *node, const u8 *identity, u16 port);
 };
 
 /* The replies that this node's setups wait for. */
@@ -259,7 +273,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 				     const struct hornet_wishes *wishes);
 /* The incoming flow that @token names, which is made if need be. */
 struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
-				       const u8 *identity, bool hidden, u16 port);
+				       const u8 *identity, bool hidden, bool packets, u16 port);
 /* Take a flow from its sink. It ends once its queue has been sent. */
 void hornet_flow_detach(struct hornet_flow *flow);
 void hornet_flow_end(struct hornet_flow *flow);
@@ -286,6 +300,8 @@ void hornet_flow_refuse(struct hornet_flow *flow, enum hornet_reason reason);
 /* transmit.c */
 /* Under RCU or hornet_flows.lock. It takes the skb, unless the flow has ended or is closed. */
 bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb);
+/* Likewise. The longest message that takes one cell, or zero while a source cannot send. */
+unsigned int hornet_flow_room(struct hornet_flow *flow);
 /* Likewise. A body that is no data. */
 void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,
 			 const void *data, unsigned int len);

@@ -96,6 +96,7 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 {
 	struct hornet_flows *flows = flow->flows;
 	struct hornet_node *node = flows->node;
+	struct hornet_sink *sink;
 	int err;
 
 	session->flow = flow;
@@ -131,6 +132,9 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 		spin_unlock_bh(&flow->lock);
 		flow->stalled = false;
 		hornet_flow_flush(flow);
+		sink = rcu_dereference_protected(flow->sink, lockdep_is_held(&flows->lock));
+		if (sink && sink->ops->ready)
+			sink->ops->ready(sink, flow);
 	}
 	flows->ops->session(node, session);
 	return 0;

@@ -178,6 +178,21 @@ static bool send_local(struct hornet_flow *flow, struct sk_buff *skb)
 	return twin || !flow->source;
 }
 
+unsigned int hornet_flow_room(struct hornet_flow *flow)
+{
+	unsigned int room = flow->source ? 0 : HORNET_INNER_DATA_LEN;
+	struct hornet_session *session;
+
+	if (flow->local)
+		return HORNET_BODY_DATA_LEN;
+	spin_lock_bh(&flow->lock);
+	session = hornet_flow_usable(flow);
+	if (session)
+		room = session->payload_len;
+	spin_unlock_bh(&flow->lock);
+	return room;
+}
+
 bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 {
 	struct hornet_session *session;

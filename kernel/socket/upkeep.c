@@ -4,6 +4,7 @@
 
 #define RENEW_SECONDS		45	/* before a session's expiry */
 #define IDLE_SECONDS		300	/* that an unconnected socket's flow outlives its use */
+#define DEVICE_IDLE_SECONDS	3600	/* a device's, whose end would break idle connections */
 #define LINGER_SECONDS		60	/* that an incoming flow outlives its sessions */
 
 #define PATH_RETRY		(HZ * 9 / 10)	/* so that it falls on the next tick */
@@ -147,6 +148,13 @@ static bool in_use(struct hornet_flow *flow)
 	return true;
 }
 
+static unsigned int idle_limit(const struct hornet_flow *flow)
+{
+	if (!flow->source)
+		return LINGER_SECONDS;
+	return flow->packets ? DEVICE_IDLE_SECONDS : IDLE_SECONDS;
+}
+
 static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 {
 	struct hornet_session *session, *next;
@@ -164,8 +172,7 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 	waiting = !skb_queue_empty(&flow->queue);
 	spin_unlock_bh(&flow->lock);
 
-	if (!waiting && (!rcu_access_pointer(flow->sink) ||
-			 uptime - flow->needed >= (flow->source ? IDLE_SECONDS : LINGER_SECONDS)))
+	if (!waiting && (!rcu_access_pointer(flow->sink) || uptime - flow->needed >= idle_limit(flow)))
 		hornet_flow_end(flow);
 	else if (flow->source && !flow->local)
 		source_tick(flow, now);

@@ -44,6 +44,14 @@ struct sockaddr_hornet {
 #define HORNET_REASON		3	/* int, read-only: why the last failure happened */
 #define HORNET_PING		4	/* int: allow sending to port 0, which echoes */
 #define HORNET_REUSEPORT	5	/* int: SO_REUSEPORT, on every kernel */
+#define HORNET_PATHS		6	/* int: how many paths a flow uses */
+
+/* Values of HORNET_PATHS */
+enum {
+	HORNET_PATHS_SINGLE,
+	HORNET_PATHS_POOL,	/* several sessions at once */
+	HORNET_PATHS_PACKET,	/* a new one for each packet */
+};
 
 /* Values of HORNET_REASON, each with the errno that reports it. More may be added. */
 enum hornet_reason {
