@@ -7,8 +7,8 @@ hornet-y := $(addprefix kernel/, \
 		stream.o) \
 	$(addprefix link/, hook.o inbox.o output.o receive.o send.o table.o udp.o upkeep.o) \
 	$(addprefix relay/, data.o filter.o relay.o seen.o setup.o) \
-	$(addprefix socket/, datagram.o family.o flow.o port.o reassembly.o receive.o reply.o \
-		service.o session.o sockopt.o transmit.o tunnel.o upkeep.o) \
+	$(addprefix socket/, datagram.o family.o flow.o order.o port.o reassembly.o receive.o \
+		reply.o service.o session.o sockopt.o spray.o transmit.o tunnel.o upkeep.o) \
 	$(addprefix circuit/, accept.o bodies.o channel.o connect.o dedicated.o engine.o fifo.o \
 		guard.o io.o joint.o lane.o listener.o memory.o neighbour.o open.o peer.o shared.o \
 		sock.o stream.o table.o tcp.o ticket.o) \

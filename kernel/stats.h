@@ -20,6 +20,8 @@
 	X(rx_introductions)	/* passed to hornetd */				\
 	X(messages_sent)							\
 	X(messages_received)							\
+	X(order_gaps)		/* times that held cells went on without those before */ \
+	X(order_late)		/* bodies that came after they were given up */	\
 	X(drop_length)		/* not 1400 bytes */				\
 	X(drop_packet_header)	/* unknown type or lane, or zeros set */	\
 	X(drop_checksum)							\

@@ -28,4 +28,10 @@ static inline bool hornet_window_accept(u64 *next, u64 *ring, unsigned int words
 	return true;
 }
 
+/* Whether @seq was accepted. It must be below the next, and within the window. */
+static inline bool hornet_window_has(const u64 *ring, unsigned int words, u64 seq)
+{
+	return ring[(seq / 64) & (words - 1)] & (1ULL << seq % 64);
+}
+
 #endif

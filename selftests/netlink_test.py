@@ -91,6 +91,14 @@ def add_hidden_session(node):
     return client, [*client.keys, *client.way.tunnel.tx_layers, *client.way.tunnel.rx_layers]
 
 
+def add_device(node, neighbour):
+    """Until the case ends. Returns what each command that gets one object needs."""
+    node.host.ip("link add hornet9 type hornet")
+    ktap.defer(node.host.ip, "link delete hornet9")
+    [device] = node.nl.dump("device-get")
+    return {("link-get", "do"): {"node_id": neighbour.node_id}, ("device-get", "do"): {"id": device["id"]}}
+
+
 @contextmanager
 def unprivileged():
     os.seteuid(NOBODY)
@@ -169,10 +177,10 @@ def test_secrets_are_never_read(net):
     node.nl.do("node-set", lanes=2)
 
     # Raw bytes, so that an attribute which the spec does not list is searched as well.
-    seen = b""
+    seen, requests = b"", add_device(node, a)
     for name, mode in REQUESTS:
         if name.endswith("-get"):
-            request = spec().encode("link", {"node_id": a.node_id}) if (name, mode) == ("link-get", "do") else b""
+            request = spec().encode(spec().operations[name]["attribute-set"], requests.get((name, mode), {}))
             command = spec().operations[name]["value"]
             seen += b"".join(node.nl.exchange(node.nl.family, command, request, mode == "dump"))
     events.sock.setblocking(False)
@@ -265,6 +273,7 @@ def test_refusals_are_explained(net):
         ([errno.ENOENT], "flow-fail", {"flow": 99, "reason": 3}),
         ([errno.ECONNREFUSED], "session-accept", accept),
         ([errno.EPROTONOSUPPORT], "session-accept", accept | {"protocol": 9}),
+        ([errno.EPROTONOSUPPORT], "session-accept", accept | {"protocol": 1, "socket_type": socket.SOCK_STREAM}),
         ([errno.ECONNREFUSED], "session-accept", accept | {"socket_type": socket.SOCK_STREAM}),
         ([errno.EPROTONOSUPPORT], "session-accept", accept | {"socket_type": socket.SOCK_SEQPACKET}),
         (bad_value, "peer-set", peer(2, endpoint=bytes(16))),
@@ -564,6 +573,7 @@ def test_spec_lists_the_kernels_replies(net):
     client, _ = add_hidden_session(node)
     client.point.neighbour.send(client.point.cell(client.way))
     client.point.neighbour.sync()
+    requests = add_device(node, a)
 
     def check(name, allowed, values):
         extra = {item.replace("_", "-") for item in values} - set(allowed)
@@ -571,8 +581,7 @@ def test_spec_lists_the_kernels_replies(net):
 
     for name, mode in REQUESTS:
         if name.endswith("-get"):
-            request = {"node_id": a.node_id} if (name, mode) == ("link-get", "do") else {}
-            replies = list(node.nl.replies(name, request, mode == "dump"))
+            replies = list(node.nl.replies(name, requests.get((name, mode), {}), mode == "dump"))
             assert replies, name
             for reply in replies:
                 check(name, listed(name, mode, "reply"), reply)

@@ -20,7 +20,7 @@ FIXTURE_SETUP(net)
 {
 	memset(self, 0, sizeof(*self));
 	self->rules = (struct path_rules) {
-		&self->directory, &self->suspects, self->self, NOW, false, NULL
+		&self->directory, &self->suspects, self->self, NOW, false, NULL, NULL
 	};
 }
 

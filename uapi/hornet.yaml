@@ -177,7 +177,7 @@ attribute-sets:
       - {name: token, type: binary, checks: {exact-len: 16}, doc: Names the flow in Noise 1.}
       - {name: identity, type: binary, checks: {exact-len: 32}, doc: The destination's.}
       - {name: port, type: u16}
-      - {name: protocol, type: u8, doc: HORNET_PROTO_ONION.}
+      - {name: protocol, type: u8, doc: "HORNET_PROTO_ONION, or for a session of a pool HORNET_PROTO_CORE."}
       - {name: socket-type, type: u8, doc: "SOCK_DGRAM, SOCK_STREAM, or for a device SOCK_RAW."}
       - {name: uid, type: u32, doc: "The owner of the flow's socket, or of the user namespace it was made in."}
       - {name: source, type: flag, doc: This node is the flow's source.}
@@ -214,6 +214,17 @@ attribute-sets:
       - {name: work-bits, type: u8, doc: "Of proof of work that an introduction needs, up to 22."}
       - {name: inner, type: binary, checks: {exact-len: 672}, doc: An inner body.}
       - {name: notes, type: binary, doc: "Up to 4 notes of 408 bytes, which say how to reach a service."}
+      - {name: paths, type: u8, doc: As the socket option HORNET_PATHS.}
+      - {name: weight, type: u32, doc: "In a pool, its share of what this end sends, beside the others' weights."}
+      - {name: point-identity, type: binary, checks: {exact-len: 32}, doc: "A hidden session's, at its source."}
+      - {name: member, type: nest, nested-attributes: member, multi-attr: true}
+  - name: member
+    doc: A session that a pool has already.
+    attributes:
+      - {name: forward-path, type: binary}
+      - {name: backward-path, type: binary}
+      - {name: point-identity, type: binary, checks: {exact-len: 32}}
+      - {name: failing, type: flag, doc: "It has stopped answering, or has seen damage."}
   - name: peer
     attributes:
       - {name: node-id, type: binary, checks: {exact-len: 16}}
@@ -395,11 +406,13 @@ operations:
         fails by itself. The paths and the damage are those of the flow's
         newest session, if it had one. A stream's flow lasts until its circuit
         is accepted; if a circuit fails to open, it asks again with the cause
-        silent and that circuit's forward path.
+        silent and that circuit's forward path. A pool asks for one session at a
+        time, with the cause renew while it has one that works, and gives its
+        members instead of paths and damage.
       attribute-set: session
       event:
         attributes: [flow, token, identity, port, protocol, socket-type, uid, path-length, path, cause,
-                     damaged, forward-path, backward-path, notes]
+                     damaged, forward-path, backward-path, notes, paths, member]
     - name: flow-fail
       doc: |
         Say that a request cannot be met. The flow ends and its socket gets the
@@ -453,7 +466,8 @@ operations:
       do:
         request:
           attributes: [id, flow, expiry, first-hop, tx-key, rx-key, forward-ahdr, backward-ahdr,
-                       forward-layers, backward-layers, forward-path, backward-path, known, handles, cookie]
+                       forward-layers, backward-layers, forward-path, backward-path, known, handles, cookie,
+                       point-identity]
     - name: session-accept
       doc: |
         As a destination, add a session to the token's flow, or to a new flow of
@@ -476,7 +490,7 @@ operations:
       dump:
         reply:
           attributes: [id, flow, identity, port, uid, source, expiry, damaged, forward-path, backward-path,
-                       confirmed, current, rx-cells, tx-cells, tunnel]
+                       confirmed, current, rx-cells, tx-cells, tunnel, weight, point-identity]
     - name: session-ntf
       doc: A notice that a session was added.
       notify: session-get

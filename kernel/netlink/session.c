@@ -38,6 +38,7 @@ const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
 	[HORNET_A_SESSION_ECHO] = NLA_POLICY_EXACT_LEN(HORNET_HANDLE_LEN),
 	[HORNET_A_SESSION_WORK_BITS] = NLA_POLICY_MAX(NLA_U8, HORNET_WORK_BITS_MAX),
 	[HORNET_A_SESSION_NOTES] = { .type = NLA_BINARY, .len = HORNET_NOTES_LEN },
+	[HORNET_A_SESSION_POINT_IDENTITY] = NLA_POLICY_EXACT_LEN(HORNET_ADDR_LEN),
 };
 
 #define ATTR(name)	(info->attrs[HORNET_A_SESSION_##name])
@@ -182,6 +183,8 @@ static int read_routes(struct genl_info *info, struct hornet_session *session)
 	if (ATTR(BACKWARD_AHDR))
 		nla_memcpy(&source->backward_ahdr, ATTR(BACKWARD_AHDR),
 			   sizeof(source->backward_ahdr));
+	if (ATTR(POINT_IDENTITY))
+		nla_memcpy(source->point, ATTR(POINT_IDENTITY), sizeof(source->point));
 	return hornet_nl_read_layers(info, ATTR(FORWARD_LAYERS), &source->forward) ?:
 	       hornet_nl_read_layers(info, ATTR(BACKWARD_LAYERS), &source->backward) ?:
 	       read_path(info, ATTR(FORWARD_PATH), &source->forward_path) ?:
@@ -274,11 +277,16 @@ static int fill_accepted(struct sk_buff *skb, void *object)
 static int accept_datagrams(struct hornet_node *node, struct genl_info *info,
 			    struct hornet_session *session, struct accepted *accepted)
 {
-	struct hornet_flow *flow;
+	struct hornet_caller caller = {
+		.token = nla_data(ATTR(TOKEN)),
+		.identity = nla_data(ATTR(IDENTITY)),
+		.port = nla_get_u16(ATTR(PORT)),
+		.hidden = session->hidden,
+		.packets = nla_get_u8(ATTR(SOCKET_TYPE)) == SOCK_RAW,
+		.sprayed = nla_get_u8(ATTR(PROTOCOL)) == HORNET_PROTO_CORE,
+	};
+	struct hornet_flow *flow = hornet_flow_accept(node->flows, &caller);
 
-	flow = hornet_flow_accept(node->flows, nla_data(ATTR(TOKEN)), nla_data(ATTR(IDENTITY)),
-				  session->hidden, nla_get_u8(ATTR(SOCKET_TYPE)) == SOCK_RAW,
-				  nla_get_u16(ATTR(PORT)));
 	if (IS_ERR(flow))
 		return PTR_ERR(flow);
 	/*
@@ -306,12 +314,13 @@ static int accept_stream(struct hornet_node *node, struct genl_info *info,
 
 int hornet_nl_session_accept(struct hornet_node *node, struct genl_info *info)
 {
-	u8 type = nla_get_u8(ATTR(SOCKET_TYPE));
+	u8 protocol = nla_get_u8(ATTR(PROTOCOL)), type = nla_get_u8(ATTR(SOCKET_TYPE));
 	struct hornet_session *session;
 	struct accepted accepted = {};
 	int err;
 
-	if (nla_get_u8(ATTR(PROTOCOL)) != HORNET_PROTO_ONION ||
+	if ((protocol != HORNET_PROTO_ONION &&
+	     (protocol != HORNET_PROTO_CORE || type == SOCK_STREAM)) ||
 	    (type != SOCK_DGRAM && type != SOCK_STREAM && type != SOCK_RAW))
 		return hornet_nl_refuse(info, -EPROTONOSUPPORT,
 					"only datagrams, streams and IP packets are supported");

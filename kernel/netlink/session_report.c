@@ -30,6 +30,21 @@ static int put_health(struct sk_buff *skb, const struct hornet_session *session)
 		hornet_nl_put_relays(skb, HORNET_A_SESSION_BACKWARD_PATH, &source->backward_path));
 }
 
+/* With the flow's lock held. */
+static bool is_current(const struct hornet_session *session)
+{
+	const struct hornet_flow *flow = session->flow;
+
+	return flow->sprayed ? hornet_spray_usable(session) : session == flow->active;
+}
+
+static int put_point(struct sk_buff *skb, int type, const struct hornet_session *session)
+{
+	if (!session->hidden || !session->flow->source)
+		return 0;
+	return nla_put(skb, type, HORNET_ADDR_LEN, session->source->point);
+}
+
 static int fill_session(struct sk_buff *skb, void *object)
 {
 	const struct hornet_session *session = object;
@@ -44,7 +59,10 @@ static int fill_session(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, HORNET_A_SESSION_EXPIRY, session->expiry) ||
 	       put_health(skb, session) ||
 	       (session->confirmed && nla_put_flag(skb, HORNET_A_SESSION_CONFIRMED)) ||
-	       (session == flow->active && nla_put_flag(skb, HORNET_A_SESSION_CURRENT)) ||
+	       (is_current(session) && nla_put_flag(skb, HORNET_A_SESSION_CURRENT)) ||
+	       (flow->sprayed &&
+		nla_put_u32(skb, HORNET_A_SESSION_WEIGHT, session->spray.weight)) ||
+	       put_point(skb, HORNET_A_SESSION_POINT_IDENTITY, session) ||
 	       nla_put_u64_64bit(skb, HORNET_A_SESSION_RX_CELLS, session->rx_cells, pad) ||
 	       nla_put_u64_64bit(skb, HORNET_A_SESSION_TX_CELLS, session->tx_cells, pad);
 	spin_unlock_bh(&flow->lock);
@@ -83,6 +101,40 @@ struct flow_view {
 	u32 why;	/* a cause or a reason */
 };
 
+static size_t member_size(void)
+{
+	return nla_total_size(2 * nla_total_size(HORNET_MAX_RELAYS * HORNET_ADDR_LEN) +
+			      nla_total_size(HORNET_ADDR_LEN) + nla_total_size(0));
+}
+
+/* With the flow's lock held. What a new session of the pool should keep away from. */
+static int put_members(struct sk_buff *skb, const struct hornet_flow *flow)
+{
+	u32 now = hornet_time(&flow->flows->node->clock);
+	const struct hornet_session *session;
+
+	list_for_each_entry(session, &flow->sessions, list) {
+		bool failing = !hornet_session_answers(session) || session->damaged ||
+			       session->far_damaged;
+		const struct hornet_source *source = session->source;
+		struct nlattr *nest;
+
+		if (!failing && hornet_session_is_due(session, now))
+			continue;
+		nest = nla_nest_start(skb, HORNET_A_SESSION_MEMBER);
+		if (!nest ||
+		    hornet_nl_put_relays(skb, HORNET_A_MEMBER_FORWARD_PATH,
+					 &source->forward_path) ||
+		    hornet_nl_put_relays(skb, HORNET_A_MEMBER_BACKWARD_PATH,
+					 &source->backward_path) ||
+		    put_point(skb, HORNET_A_MEMBER_POINT_IDENTITY, session) ||
+		    (failing && nla_put_flag(skb, HORNET_A_MEMBER_FAILING)))
+			return -EMSGSIZE;
+		nla_nest_end(skb, nest);
+	}
+	return 0;
+}
+
 static int fill_request(struct sk_buff *skb, void *object)
 {
 	const struct flow_view *view = object;
@@ -93,7 +145,9 @@ static int fill_request(struct sk_buff *skb, void *object)
 	spin_lock_bh(&flow->lock);
 	full = put_flow(skb, flow) ||
 	       nla_put(skb, HORNET_A_SESSION_TOKEN, HORNET_TOKEN_LEN, flow->token) ||
-	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL, HORNET_PROTO_ONION) ||
+	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL,
+			  flow->sprayed ? HORNET_PROTO_CORE : HORNET_PROTO_ONION) ||
+	       nla_put_u8(skb, HORNET_A_SESSION_PATHS, flow->wishes.paths) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_SOCKET_TYPE,
 			  flow->stream ? SOCK_STREAM : flow->packets ? SOCK_RAW : SOCK_DGRAM) ||
 	       (length && nla_put_u8(skb, HORNET_A_SESSION_PATH_LENGTH, length)) ||
@@ -102,7 +156,8 @@ static int fill_request(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, HORNET_A_SESSION_CAUSE, view->why) ||
 	       (flow->notes &&
 		nla_put(skb, HORNET_A_SESSION_NOTES, HORNET_NOTES_LEN, flow->notes)) ||
-	       (flow->active && put_health(skb, flow->active));
+	       (flow->sprayed ? put_members(skb, flow) :
+				flow->active && put_health(skb, flow->active));
 	spin_unlock_bh(&flow->lock);
 	return full;
 }
@@ -111,10 +166,13 @@ static int fill_request(struct sk_buff *skb, void *object)
 bool hornet_notify_flow_request(struct hornet_node *node, struct hornet_flow *flow,
 				enum hornet_cause cause)
 {
+	size_t extra = flow->notes ? HORNET_NOTES_LEN : 0;
 	struct flow_view view = { flow, cause };
 
+	if (flow->sprayed)
+		extra += flow->session_count * member_size();
 	return hornet_event_large(node, HORNET_EVENTS_REQUESTS, HORNET_CMD_FLOW_REQUEST_NTF,
-				  flow->notes ? HORNET_NOTES_LEN : 0, fill_request, &view) ||
+				  extra, fill_request, &view) ||
 	       hornet_events_wanted(node, HORNET_EVENTS_REQUESTS);
 }
 

@@ -105,7 +105,7 @@ static void send_close(struct hornet_flow *flow)
 	__be64 next;
 
 	spin_lock_bh(&flow->lock);
-	session = flow->active;
+	session = flow->sprayed ? hornet_spray_pick(flow) : flow->active;
 	next = cpu_to_be64(flow->rx_next);
 	spin_unlock_bh(&flow->lock);
 	if (session)
@@ -139,12 +139,13 @@ void hornet_flow_end(struct hornet_flow *flow)
 
 	spin_lock_bh(&flow->lock);
 	flow->ended = true;
-	hornet_reassembly_expire(flow, 0);
+	hornet_flow_restart(flow, 0);
 	spin_lock(&flows->pending_lock);
 	list_del_init(&flow->pending);
 	spin_unlock(&flows->pending_lock);
 	spin_unlock_bh(&flow->lock);
 
+	hornet_order_stop(flow);
 	hornet_flow_purge(flow);
 	list_for_each_entry_safe(session, next, &flow->sessions, list)
 		hornet_session_remove(session);
@@ -177,6 +178,14 @@ void hornet_flow_fail(struct hornet_flow *flow, enum hornet_reason reason)
 	hornet_flow_end(flow);
 	if (sink && sink->ops->fail)
 		sink->ops->fail(sink, reason);
+}
+
+void hornet_flow_ready(struct hornet_flow *flow)
+{
+	struct hornet_sink *sink = sink_locked(flow);
+
+	if (sink && sink->ops->ready)
+		sink->ops->ready(sink, flow);
 }
 
 void hornet_flow_detach(struct hornet_flow *flow)
@@ -235,6 +244,7 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 	INIT_LIST_HEAD(&flow->partials);
 	spin_lock_init(&flow->lock);
 	__skb_queue_head_init(&flow->queue);
+	hornet_order_init(flow);
 	RCU_INIT_POINTER(flow->sink, sink);
 	return flow;
 }
@@ -303,30 +313,39 @@ static int derive_handle(struct hornet_flows *flows, const u8 *token, const u8 *
 			   flows->handle_secret, sizeof(flows->handle_secret));
 }
 
-struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
-				       const u8 *identity, bool hidden, bool packets, u16 port)
+static bool is_called(const struct hornet_flow *flow, const struct hornet_caller *caller)
 {
-	struct hornet_service *service = hidden ? hornet_service_find(flows, identity) : NULL;
-	struct hornet_sink *sink = service ? &service->echo : &flows->echo;
+	return flow->port == caller->port && flow->packets == caller->packets &&
+	       flow->sprayed == caller->sprayed && !flow->local;
+}
+
+struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
+				       const struct hornet_caller *caller)
+{
 	struct sockaddr_hornet peer = { .shn_kind = HORNET_ADDR_PEER };
+	const u8 *identity = caller->identity;
+	struct hornet_service *service;
+	struct hornet_sink *sink;
 	struct hornet_flow *flow;
 	int err;
 
-	if (hidden ? !service : !hornet_is_own(flows->node, identity))
+	service = caller->hidden ? hornet_service_find(flows, identity) : NULL;
+	if (caller->hidden ? !service : !hornet_is_own(flows->node, identity))
 		return ERR_PTR(-ECONNREFUSED);
-	err = derive_handle(flows, token, identity, hidden, peer.shn_addr);
+	err = derive_handle(flows, caller->token, identity, caller->hidden, peer.shn_addr);
 	if (err)
 		return ERR_PTR(err);
 	flow = hornet_flow_find(flows, NULL, &peer);
 	if (flow)
-		return flow->port == port && flow->packets == packets && !flow->local ?
-		       flow : ERR_PTR(-ECONNREFUSED);
+		return is_called(flow, caller) ? flow : ERR_PTR(-ECONNREFUSED);
 
-	if (packets)
-		sink = flows->ops->device(flows->node, identity, port);
-	else if (port)
-		sink = flows->ops->listener(flows->node, hidden ? identity : NULL, port,
+	if (caller->packets)
+		sink = flows->ops->device(flows->node, identity, caller->port);
+	else if (caller->port)
+		sink = flows->ops->listener(flows->node, service ? identity : NULL, caller->port,
 					    get_unaligned_le32(peer.shn_addr));
+	else
+		sink = service ? &service->echo : &flows->echo;
 	if (!sink)
 		return ERR_PTR(-ECONNREFUSED);
 	flow = flow_alloc(flows, sink, false);
@@ -334,7 +353,8 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *tok
 		return flow;
 	flow->key.peer = peer;
 	flow->service = service;
-	flow->port = port;
+	flow->port = caller->port;
+	flow->sprayed = caller->sprayed;
 	memcpy(flow->identity, identity, HORNET_ADDR_LEN);
 	err = flow_publish(flow);
 	if (err)
@@ -347,10 +367,14 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *tok
 
 static int join_twin(struct hornet_flow *flow)
 {
-	struct hornet_flow *twin;
+	struct hornet_caller caller = {
+		.token = flow->token,
+		.identity = flow->identity,
+		.port = flow->port,
+		.packets = flow->packets,
+	};
+	struct hornet_flow *twin = hornet_flow_accept(flow->flows, &caller);
 
-	twin = hornet_flow_accept(flow->flows, flow->token, flow->identity, false, flow->packets,
-				  flow->port);
 	if (IS_ERR(twin))
 		return PTR_ERR(twin);
 	twin->local = true;
@@ -389,6 +413,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 	get_random_bytes(flow->token, sizeof(flow->token));
 	flow->wishes = *wishes;
 	flow->local = hornet_is_own(flows->node, flow->identity);
+	flow->sprayed = !flow->local && wishes->paths != HORNET_PATHS_SINGLE;
 	err = flow_publish(flow);
 	if (err)
 		return ERR_PTR(err);
@@ -489,7 +514,7 @@ void hornet_flows_destroy(struct hornet_node *node)
 	struct hornet_flows *flows = node->flows;
 
 	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes) ||
-		atomic_read(&flows->partial_bytes));
+		atomic_read(&flows->partial_bytes) || atomic_read(&flows->order_bytes));
 	hornet_tunnels_destroy(&flows->tunnels);
 	hornet_replies_destroy(&flows->replies);
 	rhashtable_destroy(&flows->by_key);

@@ -4,9 +4,12 @@
 #define HORNET_FLOW_H
 
 #include "link/link.h"
+#include "order.h"
+#include "spray.h"
 #include "wire/rendezvous.h"
 
-#define HORNET_MAX_SESSIONS		4	/* of one flow */
+#define HORNET_MAX_SESSIONS		4	/* of one flow, unless it is sprayed */
+#define HORNET_RENEW_SECONDS		45	/* before a session's expiry */
 
 /* Unanswered path bodies after which a session counts as dead. */
 #define HORNET_MAX_UNANSWERED		4
@@ -55,11 +58,19 @@ struct hornet_wishes {
 	struct hornet_relays path;
 };
 
+/* What names an incoming flow, and must be the same whenever it is named. */
+struct hornet_caller {
+	const u8 *token, *identity;
+	u16 port;
+	bool hidden, packets, sprayed;
+};
+
 /* What only the maker of a path has: a source, or either end of a hidden session. */
 struct hornet_source {
 	struct hornet_ahdr backward_ahdr;	/* if hidden, the other end's inner AHDR */
 	struct hornet_layers forward, backward;
 	struct hornet_relays forward_path, backward_path;
+	u8 point[HORNET_ADDR_LEN];		/* at a hidden session's source */
 };
 
 /* Constant, but for what says otherwise. Freed by RCU. */
@@ -68,7 +79,7 @@ struct hornet_session {
 	unsigned int payload_len;
 	time64_t ends;		/* an uptime, in case the clock steps back */
 	struct hornet_flow *flow;
-	struct list_head list;	/* hornet_flows.lock */
+	struct list_head list;	/* as the flow's sessions */
 	u8 tx_key[HORNET_KEY_LEN], rx_key[HORNET_KEY_LEN];
 	struct hornet_ahdr ahdr;	/* a destination's is set when it is confirmed */
 
@@ -86,6 +97,7 @@ struct hornet_session {
 	unsigned long asked_at;
 	u32 damaged, far_damaged;
 	u64 rx_cells, tx_cells;
+	struct hornet_spray spray;
 
 	struct rcu_head rcu;
 	struct hornet_source source[];	/* one, at a source or if hidden */
@@ -138,6 +150,7 @@ struct hornet_flow {
 	struct hornet_flow_key key;
 	u32 id;
 	bool source, stream, packets;
+	bool sprayed;		/* its cells take many paths, and are put back in order */
 	bool local;		/* it never leaves this node, and has a twin instead of sessions */
 	kuid_t uid, payer;
 	u16 port;
@@ -153,13 +166,14 @@ struct hornet_flow {
 	void __rcu *owner;		/* for the sink's own use */
 	enum hornet_reason failure;
 	struct list_head of_sink, of_widows;
-	struct list_head sessions;	/* oldest first */
+	struct list_head sessions;	/* oldest first; changes need the flow's lock too */
 	unsigned int session_count;
 	bool pinned;			/* its socket is connected, so it is never idle */
 	bool stalled;
 	bool hidden;			/* its sessions are */
 	bool opening;			/* a stream's circuit is on its way */
 	struct hornet_relays tried;	/* by the last such */
+	bool growing;			/* its pool's next session has been asked for */
 	unsigned long stalled_at, daemon_seen, ask_after, used_seen;
 	time64_t needed;		/* the uptime at which it was last in use */
 
@@ -176,6 +190,7 @@ struct hornet_flow {
 	unsigned int partial_count;
 	u64 rx_next;
 	u64 rx_ring[128];
+	struct hornet_order order;
 	u8 (*notes)[HORNET_NOTE_LEN];	/* the latest that a hidden service has sent */
 	unsigned int note_turn;		/* how many have been sent, or received */
 
@@ -230,6 +245,7 @@ struct hornet_flows {
 	atomic64_t last_sink_id;
 	atomic_t loose_bytes;	/* queued, and charged to no socket */
 	atomic_t partial_bytes;	/* in messages that are not yet whole */
+	atomic_t order_bytes;	/* in cells that wait for those before them */
 	struct delayed_work squeeze;
 	struct hornet_budget requests;
 	struct hornet_share request_shares[32];	/* by a hash of the payer */
@@ -237,12 +253,25 @@ struct hornet_flows {
 	struct hornet_tunnels tunnels;
 };
 
-/* With the flow's lock held. The session that messages can go on now, or NULL. */
+/* With the flow's lock held. */
+static inline bool hornet_session_answers(const struct hornet_session *session)
+{
+	return session->unanswered <= HORNET_MAX_UNANSWERED;
+}
+
+static inline bool hornet_session_is_due(const struct hornet_session *session, u32 now)
+{
+	return session->expiry - now <= HORNET_RENEW_SECONDS;
+}
+
+/* With the flow's lock held. A session that messages can go on now, or NULL. */
 static inline struct hornet_session *hornet_flow_usable(const struct hornet_flow *flow)
 {
 	struct hornet_session *session = flow->active;
 
-	return session && session->unanswered <= HORNET_MAX_UNANSWERED ? session : NULL;
+	if (flow->sprayed)
+		return hornet_spray_any(flow);
+	return session && hornet_session_answers(session) ? session : NULL;
 }
 
 /* Add @skb to a count of bytes, unless that would pass @limit. */
@@ -271,9 +300,11 @@ struct hornet_flow *hornet_flow_find(struct hornet_flows *flows, const struct ho
 struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_sink *sink,
 				     const struct sockaddr_hornet *peer,
 				     const struct hornet_wishes *wishes);
-/* The incoming flow that @token names, which is made if need be. */
-struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows, const u8 *token,
-				       const u8 *identity, bool hidden, bool packets, u16 port);
+/* The incoming flow that @caller names, which is made if need be. */
+struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
+				       const struct hornet_caller *caller);
+/* Tell the sink that an outgoing flow can send. */
+void hornet_flow_ready(struct hornet_flow *flow);
 /* Take a flow from its sink. It ends once its queue has been sent. */
 void hornet_flow_detach(struct hornet_flow *flow);
 void hornet_flow_end(struct hornet_flow *flow);
@@ -290,10 +321,14 @@ void hornet_session_remove(struct hornet_session *session);
 /* upkeep.c */
 void hornet_flows_tick(struct hornet_node *node);
 void hornet_flows_work(struct work_struct *work);
+/* Jiffies from one path body to the next. */
+unsigned long hornet_path_interval(unsigned int unanswered, bool busy);
 /* With the flow's lock held. */
 void hornet_flow_defer(struct hornet_flow *flow);
 /* With hornet_flows.lock held: do now what was deferred. This may end @flow. */
 void hornet_flow_settle(struct hornet_flow *flow);
+/* With hornet_flows.lock held: ask for a pool's next session, if it needs one. */
+void hornet_flow_grow(struct hornet_flow *flow);
 /* With hornet_flows.lock held: hornetd has no session for @flow. */
 void hornet_flow_refuse(struct hornet_flow *flow, enum hornet_reason reason);
 
@@ -314,6 +349,15 @@ void hornet_flow_loosen(struct hornet_flow *flow);
 /* receive.c. With softirqs off and under RCU. */
 void hornet_session_deliver(struct hornet_node *node, u32 id, struct sk_buff *skb);
 void hornet_flow_deliver(struct hornet_flow *flow, struct sk_buff *skb);
+/* The rest need the flow's lock. Act on a data or close body, and unlock. It takes the cell. */
+void hornet_flow_consume(struct hornet_flow *flow, struct sk_buff *skb, unsigned int payload_len)
+	__releases(&flow->lock);
+/* Whether @seq is new. */
+bool hornet_flow_window(struct hornet_flow *flow, u64 seq);
+/* The other end counts from @first, and what it sent before is void. */
+void hornet_flow_restart(struct hornet_flow *flow, u64 first);
+/* The destination has closed the flow. */
+void hornet_flow_closed(struct hornet_flow *flow, bool lost_data);
 
 /* reassembly.c */
 /* With the flow's lock held. It takes the cell, and moves those of a complete message to @cells. */

@@ -11,6 +11,7 @@ struct hornet_session *hornet_session_alloc(bool source, bool hidden)
 		return NULL;
 	session->hidden = hidden;
 	session->payload_len = hidden ? HORNET_INNER_DATA_LEN : HORNET_BODY_DATA_LEN;
+	hornet_spray_init(&session->spray);
 	return session;
 }
 
@@ -35,11 +36,11 @@ void hornet_session_remove(struct hornet_session *session)
 		hornet_tunnel_remove(flow->flows, session->tunnel_id);
 	else if (session->hidden)
 		hornet_handle_remove(flow->flows, session);
-	list_del(&session->list);
 	flow->session_count--;
 	flow->flows->session_count--;
 
 	spin_lock_bh(&flow->lock);
+	list_del(&session->list);
 	session->removed = true;
 	if (flow->active == session) {
 		flow->active = NULL;
@@ -69,9 +70,7 @@ static void start_afresh(struct hornet_flow *flow)
 		hornet_session_remove(session);
 
 	spin_lock_bh(&flow->lock);
-	hornet_reassembly_expire(flow, 0);
-	flow->rx_next = 0;
-	memset(flow->rx_ring, 0, sizeof(flow->rx_ring));
+	hornet_flow_restart(flow, 0);
 	spin_unlock_bh(&flow->lock);
 }
 
@@ -96,7 +95,6 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 {
 	struct hornet_flows *flows = flow->flows;
 	struct hornet_node *node = flows->node;
-	struct hornet_sink *sink;
 	int err;
 
 	session->flow = flow;
@@ -118,12 +116,14 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 	if (flow->source && (!known || flow->hidden != session->hidden))
 		start_afresh(flow);
 	flow->hidden = session->hidden;
-	if (flow->session_count == HORNET_MAX_SESSIONS)
+	if (flow->session_count == (flow->sprayed ? HORNET_POOL_SESSIONS : HORNET_MAX_SESSIONS))
 		remove_oldest(flow);
-	list_add_tail(&session->list, &flow->sessions);
 	flow->session_count++;
 	flows->session_count++;
 	xa_store(&flows->sessions, session->id, session, GFP_KERNEL);
+	spin_lock_bh(&flow->lock);
+	list_add_tail(&session->list, &flow->sessions);
+	spin_unlock_bh(&flow->lock);
 
 	if (flow->source) {
 		hornet_session_send_path(session);
@@ -131,10 +131,10 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 		flow->active = session;
 		spin_unlock_bh(&flow->lock);
 		flow->stalled = false;
+		flow->growing = false;
 		hornet_flow_flush(flow);
-		sink = rcu_dereference_protected(flow->sink, lockdep_is_held(&flows->lock));
-		if (sink && sink->ops->ready)
-			sink->ops->ready(sink, flow);
+		hornet_flow_ready(flow);
+		hornet_flow_grow(flow);
 	}
 	flows->ops->session(node, session);
 	return 0;

@@ -17,18 +17,20 @@ static int copy_path(struct hornet_relays *path, sockptr_t value, unsigned int l
 	return 0;
 }
 
-/* Either @length or @path. A flow that has begun cannot honour a new wish, so it is refused. */
-static int wish(struct hornet_sock *hsk, int length, const struct hornet_relays *path)
+/* Either @number or @path. A flow that has begun cannot honour a new wish, so it is refused. */
+static int wish(struct hornet_sock *hsk, int name, int number, const struct hornet_relays *path)
 {
 	int err = 0;
 
 	mutex_lock(&hsk->node->flows->lock);
 	if (hsk->sink.outgoing || (hsk->sink.ops->stream && hsk->connected))
 		err = -EISCONN;
-	else if (path)
+	else if (name == HORNET_PATH)
 		hsk->wishes.path = *path;
+	else if (name == HORNET_PATHS)
+		hsk->wishes.paths = number;
 	else
-		hsk->wishes.length = length;
+		hsk->wishes.length = number;
 	mutex_unlock(&hsk->node->flows->lock);
 	return err;
 }
@@ -48,18 +50,22 @@ int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 		return -ENOPROTOOPT;
 
 	if (name == HORNET_PATH)
-		return copy_path(&path, value, len) ?: wish(hsk, 0, &path);
-	if (name == HORNET_PING && sock->type != SOCK_DGRAM)
+		return copy_path(&path, value, len) ?: wish(hsk, name, 0, &path);
+	if ((name == HORNET_PING || name == HORNET_PATHS) && sock->type != SOCK_DGRAM)
 		return -ENOPROTOOPT;
-	if (name != HORNET_PATH_LENGTH && name != HORNET_PING && name != HORNET_REUSEPORT)
+	if (name != HORNET_PATH_LENGTH && name != HORNET_PING && name != HORNET_REUSEPORT &&
+	    name != HORNET_PATHS)
 		return -ENOPROTOOPT;
 	if (len < sizeof(number))
 		return -EINVAL;
 	if (copy_from_sockptr(&number, value, sizeof(number)))
 		return -EFAULT;
 
-	if (name == HORNET_PATH_LENGTH)
-		return number < 0 || number > HORNET_MAX_RELAYS ? -EINVAL : wish(hsk, number, NULL);
+	if (name == HORNET_PATH_LENGTH || name == HORNET_PATHS) {
+		int most = name == HORNET_PATHS ? HORNET_PATHS_PACKET : HORNET_MAX_RELAYS;
+
+		return number < 0 || number > most ? -EINVAL : wish(hsk, name, number, NULL);
+	}
 	lock_sock(sock->sk);
 	if (name == HORNET_PING)
 		WRITE_ONCE(hsk->ping, !!number);
@@ -98,6 +104,9 @@ int hornet_getsockopt(struct socket *sock, int level, int name, char __user *val
 		/* Part of a path would pass for a shorter one. */
 		if (room < size)
 			return -ERANGE;
+		break;
+	case HORNET_PATHS:
+		number = wishes.paths;
 		break;
 	case HORNET_REASON:
 		number = READ_ONCE(hsk->reason);

@@ -23,16 +23,6 @@ static void wrap_cell(const struct hornet_crypto *crypto, const struct hornet_se
 		hornet_body_unlayer(crypto, &session->source->forward, &cell->body);
 }
 
-/* With the flow's lock held. Returns the first of @count sequence numbers. */
-static u64 reserve_seqs(struct hornet_session *session, unsigned int count)
-{
-	struct hornet_flow *flow = session->flow;
-
-	session->tx_cells += count;
-	flow->tx_next += count;
-	return flow->tx_next - count;
-}
-
 void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,
 			 const void *data, unsigned int len)
 {
@@ -46,7 +36,10 @@ void hornet_session_send(struct hornet_session *session, enum hornet_body_type t
 		return;
 	}
 	spin_lock_bh(&session->flow->lock);
-	head.seq = cpu_to_be64(reserve_seqs(session, 1));
+	head.seq = cpu_to_be64(session->flow->tx_next++);
+	session->tx_cells++;
+	if (type == HORNET_BODY_PADDING && session->flow->sprayed)
+		head.flags = hornet_spray_flags(session, be64_to_cpu(head.seq));
 	spin_unlock_bh(&session->flow->lock);
 
 	memcpy(hornet_cell(skb)->data.body.data, data, len);
@@ -73,45 +66,65 @@ static unsigned int cell_count(const struct hornet_session *session, const struc
 	return max(DIV_ROUND_UP(message->len, session->payload_len), 1U);
 }
 
+/* Choose the session for one cell of a sprayed flow. If none is left, @fallback will do. */
+static struct hornet_session *pick_session(struct hornet_session *fallback,
+					   struct hornet_head *head)
+{
+	struct hornet_flow *flow = fallback->flow;
+	struct hornet_session *session;
+
+	spin_lock(&flow->lock);
+	session = hornet_spray_pick(flow) ?: fallback;
+	session->tx_cells++;
+	session->sent_data = true;
+	head->flags = hornet_spray_flags(session, be64_to_cpu(head->seq));
+	spin_unlock(&flow->lock);
+	return session;
+}
+
 /* Send up to a batch of @message's cells, from *@index on. A failure sets @fault. */
 static bool send_batch(struct hornet_session *session, struct sk_buff *message, u64 seq,
 		       unsigned int *index, enum hornet_stat *fault)
 {
 	struct hornet_links *links = session->flow->flows->node->links;
-	struct hornet_link *link = hornet_link_by_id(links, session->link_id);
 	unsigned int count = cell_count(session, message);
+	struct hornet_session *sessions[HORNET_BATCH];
 	struct hornet_head heads[HORNET_BATCH];
 	const struct hornet_crypto *crypto;
 	struct hornet_batch batch;
 
-	for (batch.count = 0; link && batch.count < HORNET_BATCH && *index < count; ++*index) {
-		unsigned int offset = *index * session->payload_len;
+	for (batch.count = 0; batch.count < HORNET_BATCH && *index < count; ++*index) {
+		unsigned int offset = *index * session->payload_len, at = batch.count;
 		unsigned int len = min(message->len - offset, session->payload_len);
-		struct sk_buff *skb = hornet_cell_alloc(GFP_ATOMIC);
+		struct hornet_link *link;
+		struct sk_buff *skb;
 
-		if (!skb)
-			break;
-		skb_copy_bits(message, offset, hornet_cell(skb)->data.body.data, len);
-		/* As with UDP, a full device queue holds the sender back. */
-		if (message->sk)
-			skb_set_owner_w(skb, message->sk);
-		heads[batch.count] = (struct hornet_head) {
+		heads[at] = (struct hornet_head) {
 			.seq = cpu_to_be64(seq + *index),
 			.type = HORNET_BODY_DATA,
 			.len = cpu_to_be16(len),
 			.frag_index = cpu_to_be16(*index),
 			.frag_count = cpu_to_be16(count),
 		};
+		sessions[at] = session->flow->sprayed ? pick_session(session, &heads[at]) : session;
+		link = hornet_link_by_id(links, sessions[at]->link_id);
+		skb = link ? hornet_cell_alloc(GFP_ATOMIC) : NULL;
+		if (!skb) {
+			*fault = link ? HORNET_STAT_drop_no_memory : HORNET_STAT_drop_no_link;
+			break;
+		}
+		skb_copy_bits(message, offset, hornet_cell(skb)->data.body.data, len);
+		/* As with UDP, a full device queue holds the sender back. */
+		if (message->sk)
+			skb_set_owner_w(skb, message->sk);
 		hornet_batch_add(&batch, skb, link);
 	}
-	if (!batch.count) {
-		*fault = link ? HORNET_STAT_drop_no_memory : HORNET_STAT_drop_no_link;
+	if (!batch.count)
 		return false;
-	}
 
 	crypto = hornet_crypto_begin();
 	for (unsigned int i = 0; i < batch.count; i++)
-		wrap_cell(crypto, session, &heads[i], &hornet_cell(batch.skb[i])->data);
+		wrap_cell(crypto, sessions[i], &heads[i], &hornet_cell(batch.skb[i])->data);
 	hornet_crypto_end(crypto);
 	hornet_link_send(links, &batch);
 	return true;
@@ -122,13 +135,17 @@ static void transmit_message(struct hornet_session *session, struct sk_buff *mes
 	__releases(&session->flow->lock)
 {
 	unsigned int index = 0, count = cell_count(session, message);
+	enum hornet_stat fault = HORNET_STAT_drop_no_memory;
 	struct hornet_flow *flow = session->flow;
-	u64 seq = reserve_seqs(session, count);
-	enum hornet_stat fault;
+	u64 seq = flow->tx_next;
 	bool ok = true;
 
+	flow->tx_next += count;
 	flow->tx_data_next = flow->tx_next;
-	session->sent_data = true;
+	if (!flow->sprayed) {
+		session->tx_cells += count;
+		session->sent_data = true;
+	}
 	spin_unlock_bh(&flow->lock);
 
 	while (ok && index < count) {

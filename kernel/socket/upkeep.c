@@ -2,7 +2,6 @@
 /* Keeping flows alive: expiry, renewal, the check on a path, and giving up. */
 #include "flow.h"
 
-#define RENEW_SECONDS		45	/* before a session's expiry */
 #define IDLE_SECONDS		300	/* that an unconnected socket's flow outlives its use */
 #define DEVICE_IDLE_SECONDS	3600	/* a device's, whose end would break idle connections */
 #define LINGER_SECONDS		60	/* that an incoming flow outlives its sessions */
@@ -29,6 +28,37 @@ void hornet_flow_defer(struct hornet_flow *flow)
 	queue_work(hornet_wq, &flows->work);
 }
 
+static bool has_usable(struct hornet_flow *flow)
+{
+	bool usable;
+
+	spin_lock_bh(&flow->lock);
+	usable = hornet_flow_usable(flow);
+	spin_unlock_bh(&flow->lock);
+	return usable;
+}
+
+/* One at a time, so that hornetd can keep each away from the relays of the others. */
+void hornet_flow_grow(struct hornet_flow *flow)
+{
+	struct hornet_node *node = flow->flows->node;
+
+	if (!flow->sprayed || flow->growing || time_before(jiffies, flow->ask_after) ||
+	    !hornet_spray_is_short(flow, hornet_time(&node->clock)))
+		return;
+	flow->growing = true;
+	flow->flows->ops->request(node, flow, HORNET_CAUSE_RENEW);
+}
+
+static void resume(struct hornet_flow *flow)
+{
+	hornet_flow_flush(flow);
+	if (!flow->source || !has_usable(flow))
+		return;
+	hornet_flow_ready(flow);
+	hornet_flow_grow(flow);
+}
+
 void hornet_flow_settle(struct hornet_flow *flow)
 {
 	bool closed, lost;
@@ -39,7 +69,7 @@ void hornet_flow_settle(struct hornet_flow *flow)
 	spin_unlock_bh(&flow->lock);
 
 	if (!closed)
-		hornet_flow_flush(flow);
+		resume(flow);
 	else if (lost)
 		hornet_flow_fail(flow, HORNET_REASON_REFUSED);
 	else
@@ -65,16 +95,6 @@ void hornet_flows_work(struct work_struct *work)
 	} while (flow);
 }
 
-static bool has_usable(struct hornet_flow *flow)
-{
-	bool usable;
-
-	spin_lock_bh(&flow->lock);
-	usable = hornet_flow_usable(flow);
-	spin_unlock_bh(&flow->lock);
-	return usable;
-}
-
 void hornet_flow_refuse(struct hornet_flow *flow, enum hornet_reason reason)
 {
 	if (has_usable(flow) && reason != HORNET_REASON_REFUSED)
@@ -92,44 +112,68 @@ static bool stalled_for(struct hornet_flow *flow, bool stalled, unsigned long li
 	return stalled && time_after(jiffies, flow->stalled_at + limit);
 }
 
-static bool path_due(struct hornet_flow *flow, const struct hornet_session *session)
+unsigned long hornet_path_interval(unsigned int unanswered, bool busy)
 {
-	unsigned long due;
+	return unanswered ? PATH_RETRY : busy ? PATH_BUSY : PATH_IDLE;
+}
+
+/* With @spare, the flow can do without it. */
+static bool path_due(struct hornet_flow *flow, const struct hornet_session *session, bool spare)
+{
+	unsigned long interval;
+	bool due;
 
 	spin_lock_bh(&flow->lock);
-	due = session->asked_at +
-	      (session->unanswered ? PATH_RETRY : session->sent_data ? PATH_BUSY : PATH_IDLE);
+	interval = hornet_path_interval(session->unanswered, session->sent_data);
+	/* Each body that is lost holds up those behind it. */
+	if (spare && !hornet_session_answers(session))
+		interval = PATH_IDLE;
+	due = time_after_eq(jiffies, session->asked_at + interval) &&
+	      !(spare && session->spray.old);
 	spin_unlock_bh(&flow->lock);
-	return time_after_eq(jiffies, due);
+	return due;
+}
+
+static bool is_short(struct hornet_flow *flow, u32 now)
+{
+	return flow->sprayed ? hornet_spray_is_short(flow, now) :
+			       hornet_session_is_due(flow->active, now);
+}
+
+static void check_paths(struct hornet_flow *flow, u32 now)
+{
+	bool spare = flow->sprayed && !is_short(flow, now);
+	struct hornet_session *session;
+
+	list_for_each_entry(session, &flow->sessions, list)
+		if ((flow->sprayed || session == flow->active) && path_due(flow, session, spare))
+			hornet_session_send_path(session);
 }
 
 static void source_tick(struct hornet_flow *flow, u32 now)
 {
-	struct hornet_session *session = flow->active;
+	bool has_session = flow->active || (flow->sprayed && flow->session_count);
 	struct hornet_flows *flows = flow->flows;
 	enum hornet_cause cause;
 	bool usable;
 
-	if (session && path_due(flow, session))
-		hornet_session_send_path(session);
-
+	check_paths(flow, now);
 	usable = has_usable(flow);
 	if (stalled_for(flow, !usable, SETUP_TIME)) {
 		hornet_flow_fail(flow, HORNET_REASON_NO_ANSWER);
 		return;
 	}
-	if (session || flow->opening)
+	if (has_session || flow->opening)
 		flow->daemon_seen = jiffies;
 	if (flow->opening)
 		return;
-	if (usable && (session->expiry - now > RENEW_SECONDS ||
-		       time_before(jiffies, flow->ask_after)))
+	if (usable && (!is_short(flow, now) || time_before(jiffies, flow->ask_after)))
 		return;
 
 	if (usable)
 		cause = HORNET_CAUSE_RENEW;
 	else
-		cause = session || flow->tried.count ? HORNET_CAUSE_SILENT : HORNET_CAUSE_NEW;
+		cause = has_session || flow->tried.count ? HORNET_CAUSE_SILENT : HORNET_CAUSE_NEW;
 	if (flows->ops->request(flows->node, flow, cause))
 		flow->daemon_seen = jiffies;
 	else if (time_after(jiffies, flow->daemon_seen + DAEMON_TIME))
@@ -166,13 +210,17 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 		if (session->expiry <= now || session->expiry - now > HORNET_EXPIRY_MAX ||
 		    uptime >= session->ends)
 			hornet_session_remove(session);
+	if (flow->sprayed)
+		hornet_spray_tick(flow, now);
 
 	spin_lock_bh(&flow->lock);
+	hornet_order_tick(flow);
 	hornet_reassembly_expire(flow, REASSEMBLY_TIME);
 	waiting = !skb_queue_empty(&flow->queue);
 	spin_unlock_bh(&flow->lock);
 
-	if (!waiting && (!rcu_access_pointer(flow->sink) || uptime - flow->needed >= idle_limit(flow)))
+	if (!waiting &&
+	    (!rcu_access_pointer(flow->sink) || uptime - flow->needed >= idle_limit(flow)))
 		hornet_flow_end(flow);
 	else if (flow->source && !flow->local)
 		source_tick(flow, now);

@@ -61,7 +61,12 @@ enum hornet_body_type {
 	HORNET_BODY_PING,
 	HORNET_BODY_PONG,
 	HORNET_BODY_BUSY,
+	/* In sprayed flows only */
+	HORNET_BODY_REPORT,
 };
+
+/* In a head of a sprayed flow: the receiver is to send a report. */
+#define HORNET_FLAG_ASK		0x01
 
 /* In an action: the FS is for an opening, and not for data cells. */
 #define HORNET_FLAG_CIRCUIT	0x01

@@ -9,7 +9,9 @@
 #define WEIGHTED_TRIES	16
 
 /* Being related outweighs any number of failures, which an attacker can cause. */
-#define COST_RELATED	(1U << 16)
+#define COST_RELATED	(1U << 24)
+/* And a failure outweighs any number of uses, or a pool would seek out the relays that are dead. */
+#define COST_FAILURE	(1U << 8)
 
 static bool contains(const struct relay_list *path, unsigned int count, const u8 *identity)
 {
@@ -53,6 +55,13 @@ void suspects_add(struct suspects *suspects, const struct relay_list *forward,
 			suspect(suspects, backward->identities[i]);
 }
 
+unsigned int suspects_count(const struct suspects *suspects, const u8 *identity)
+{
+	unsigned int i = find_suspect(suspects, identity);
+
+	return i < suspects->count ? suspects->relays[i].failures : 0;
+}
+
 static bool same_network(const struct descriptor *a, const struct descriptor *b)
 {
 	for (unsigned int i = 0; i < a->endpoint_count; i++)
@@ -90,7 +99,7 @@ size_t path_candidates(const struct path_rules *rules)
 static unsigned int cost_of(const struct path_rules *rules, const struct descriptor *relay,
 			    const struct descriptor *const *chosen, unsigned int count)
 {
-	unsigned int cost = 0, at;
+	unsigned int cost = 0;
 
 	if (!is_candidate(rules, relay) || !descriptor_onion_key(relay, rules->now) ||
 	    (count == 1 && rules->seconds &&
@@ -102,8 +111,9 @@ static unsigned int cost_of(const struct path_rules *rules, const struct descrip
 		cost += COST_RELATED * (same_network(relay, chosen[i]) +
 					same_family(relay, chosen[i]));
 	}
-	at = find_suspect(rules->suspects, descriptor_identity(relay));
-	return at < rules->suspects->count ? cost + rules->suspects->relays[at].failures : cost;
+	if (rules->used)
+		cost += suspects_count(rules->used, descriptor_identity(relay));
+	return cost + COST_FAILURE * suspects_count(rules->suspects, descriptor_identity(relay));
 }
 
 /* Set chosen[count] to one of the cheapest relays, as likely as its weight. Returns its cost. */

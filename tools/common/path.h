@@ -28,11 +28,15 @@ struct path_rules {
 	s64 now;
 	bool circuit;		/* only relays that take circuits will do */
 	struct guards *seconds;	/* if set, the second relay is one of these */
+	const struct suspects *used;	/* if set, relays that a pool has, and how often */
 };
 
 /* Count one failure against each relay of a session. */
 void suspects_add(struct suspects *suspects, const struct relay_list *forward,
 		  const struct relay_list *backward);
+
+/* How many times @identity has been counted. */
+unsigned int suspects_count(const struct suspects *suspects, const u8 *identity);
 
 /* How many relays a path may be drawn from. */
 size_t path_candidates(const struct path_rules *rules);

@@ -21,7 +21,19 @@ type Dialer struct {
 
 	// Path names the relays to use, in order. It replaces the node's guard.
 	Path []Identity
+
+	// Paths says how many paths datagrams take. A stream has one, and refuses any other value.
+	Paths Paths
 }
+
+// Paths is a value of the socket option HORNET_PATHS.
+type Paths int
+
+const (
+	PathsSingle Paths = iota // one path at a time
+	PathsPool                // several at once
+	PathsPacket              // a new one for each packet
+)
 
 // Dial connects to address, whose host may be a registered name. For a stream it waits until the
 // destination has accepted, and returns a [*Conn]. For datagrams it only starts the setup, and
@@ -71,6 +83,11 @@ func (d *Dialer) dial(ctx context.Context, network string, remote *Addr) (net.Co
 		}
 		if err := setPath(fd, d.Path); err != nil {
 			return explain(fd, "setsockopt HORNET_PATH", err)
+		}
+		if d.Paths != PathsSingle {
+			if err := setInt(fd, solHornet, optPaths, int(d.Paths)); err != nil {
+				return explain(fd, "setsockopt HORNET_PATHS", err)
+			}
 		}
 		if err := setName(unix.SYS_CONNECT, fd, remote.sockaddr(family)); err != unix.EINPROGRESS {
 			return explain(fd, "connect", err)

@@ -65,6 +65,11 @@ func (c *PacketConn) SetPathLength(relays int) error {
 	return c.setInt(solHornet, optPathLength, relays)
 }
 
+// SetPaths is [Dialer.Paths] for a socket that has not sent yet.
+func (c *PacketConn) SetPaths(paths Paths) error {
+	return c.setInt(solHornet, optPaths, int(paths))
+}
+
 // SetPath is [Dialer.Path] for a socket that has not sent yet.
 func (c *PacketConn) SetPath(relays []Identity) error {
 	return c.set(func(fd int) error { return setPath(fd, relays) })

@@ -17,6 +17,7 @@ const (
 	optPath       = 2
 	optReason     = 3
 	optReusePort  = 5
+	optPaths      = 6
 )
 
 const sockaddrSize = unsafe.Sizeof(sockaddr{})

@@ -118,12 +118,15 @@ void print_path(const struct nl_message *message, int type, const char *key, con
 struct socket_options {
 	bool stream;
 	int path_length;
+	int paths;		/* HORNET_PATHS_* */
 	struct relay_list path;
 };
 
 /* @name is an identity, a registered name or a nickname. */
 void node_identity(const char *name, u8 identity[IDENTITY_LEN]);
 bool take_path_option(char ***args, struct socket_options *options);
+/* Those, and the one that only datagrams have. */
+bool take_datagram_option(char ***args, struct socket_options *options);
 /* Seconds, perhaps with a fraction, as milliseconds. */
 s64 seconds_arg(const char *name, const char *text);
 /* Cut "NODE:PORT" in two, and return the port's text, or NULL if there is none. */

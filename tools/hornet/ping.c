@@ -52,7 +52,7 @@ static bool take_option(char ***args, struct ping *ping)
 	value = take(args, "timeout") ?: take(args, "-W");
 	if (value)
 		ping->timeout_ms = seconds_arg("timeout", value);
-	return value || take_path_option(args, &ping->options);
+	return value || take_datagram_option(args, &ping->options);
 }
 
 static void receive(struct ping *ping)
@@ -157,10 +157,11 @@ const struct object ping_object = {
 		 "\n"
 		 "  count N, -c N            stop after N; the default is to go on until ^C\n"
 		 "  interval SECONDS, -i     between messages (1)\n"
-		 "  size BYTES, -s           16 to 992 (56)\n"
+		 "  size BYTES, -s           16 to 992, or to 500 with Core (56)\n"
 		 "  timeout SECONDS, -W      how long to wait for the last answer (5)\n"
 		 "  path-length N            relays in each direction\n"
 		 "  path RELAY[,RELAY]...    use exactly these, and no guard\n"
+		 "  paths MODE, --paths      single (the default), pool, or packet for Core\n"
 		 "\n"
 		 "NODE and RELAY are .anon names, or nicknames. It fails if nothing comes back.\n",
 	.commands = { { NULL, run } },

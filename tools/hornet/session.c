@@ -21,6 +21,7 @@ void print_path(const struct nl_message *message, int type, const char *key, con
 void print_session(const struct nl_message *session)
 {
 	const u8 *identity = nl_bytes(session, HORNET_A_SESSION_IDENTITY, IDENTITY_LEN);
+	const u8 *point = nl_bytes(session, HORNET_A_SESSION_POINT_IDENTITY, IDENTITY_LEN);
 	s64 damaged = (s64)nl_number(session, HORNET_A_SESSION_DAMAGED);
 	bool source = nl_has(session, HORNET_A_SESSION_SOURCE);
 
@@ -36,10 +37,17 @@ void print_session(const struct nl_message *session)
 	out_number("uid", " uid %s", (s64)nl_number(session, HORNET_A_SESSION_UID));
 	out_flag("current", " current", nl_has(session, HORNET_A_SESSION_CURRENT));
 	out_flag("confirmed", " confirmed", nl_has(session, HORNET_A_SESSION_CONFIRMED));
+	if (nl_has(session, HORNET_A_SESSION_WEIGHT))
+		out_number("weight", " weight %s",
+			   (s64)nl_number(session, HORNET_A_SESSION_WEIGHT));
 	out_number("damaged", damaged ? " damaged %s" : NULL, damaged);
 	out_date("expires", " expires %s\n", (s64)nl_number(session, HORNET_A_SESSION_EXPIRY));
 	print_path(session, HORNET_A_SESSION_FORWARD_PATH, "forward_path", "forward");
 	print_path(session, HORNET_A_SESSION_BACKWARD_PATH, "backward_path", "backward");
+	if (point) {
+		out_string("point", NULL, identity_text(point).s);
+		out_text("    point %s\n", node_name(point).s);
+	}
 	out_number("rx_cells", cli.stats ? "    cells in %s" : NULL,
 		   (s64)nl_number(session, HORNET_A_SESSION_RX_CELLS));
 	out_number("tx_cells", cli.stats ? " out %s\n" : NULL,

@@ -70,6 +70,23 @@ bool take_path_option(char ***args, struct socket_options *options)
 	return value;
 }
 
+bool take_datagram_option(char ***args, struct socket_options *options)
+{
+	static const char *const names[] = {
+		[HORNET_PATHS_SINGLE] = "single",
+		[HORNET_PATHS_POOL] = "pool",
+		[HORNET_PATHS_PACKET] = "packet",
+	};
+	const char *value = take(args, "paths") ?: take(args, "--paths");
+
+	if (!value)
+		return take_path_option(args, options);
+	for (options->paths = 0; options->paths < (int)ARRAY_SIZE(names); options->paths++)
+		if (!strcmp(value, names[options->paths]))
+			return true;
+	die_usage("paths must be single, pool or packet");
+}
+
 s64 seconds_arg(const char *name, const char *text)
 {
 	char *end;
@@ -136,6 +153,9 @@ int socket_try_open(const struct socket_options *options, int family, int flags)
 		 setsockopt(fd, SOL_HORNET, HORNET_PATH, options->path.identities,
 			    options->path.count * IDENTITY_LEN))
 		ret = error_errno(&cli.err, "path");
+	else if (options->paths &&
+		 setsockopt(fd, SOL_HORNET, HORNET_PATHS, &options->paths, sizeof(options->paths)))
+		ret = error_errno(&cli.err, "paths");
 	if (ret)
 		close(fd);
 	return ret ?: fd;

@@ -141,6 +141,7 @@ static enum hornet_reason send_setup(struct setup *setup, const struct path_rule
 
 	/* Only the reply comes back that way. */
 	back.circuit = false;
+	back.used = order->usage ? &order->usage->backward : NULL;
 	explicit_bzero(attempt, sizeof(*attempt));
 	if (!daemon->config.roles && !order->explicit_path.count && clock_is_wrong(daemon))
 		return HORNET_REASON_CLOCK;
@@ -168,6 +169,7 @@ static enum hornet_reason advance(struct setup *setup)
 	struct path_rules rules = {
 		.directory = &daemon->directory,
 		.suspects = &setup->order->suspects,
+		.used = setup->order->usage ? &setup->order->usage->forward : NULL,
 		.self = daemon->identity,
 		.now = node_time(daemon),
 		.circuit = setup->circuit,

@@ -7,6 +7,11 @@
 #include "daemon.h"
 #include "wire/wire.h"
 
+/* What the other sessions of a pool use, and how often. */
+struct usage {
+	struct suspects forward, backward, points;
+};
+
 /* The caller keeps it for as long as a setup uses it. Several may, and share what they learn. */
 struct order {
 	u8 destination[IDENTITY_LEN];
@@ -16,6 +21,7 @@ struct order {
 	unsigned int path_length;
 	struct relay_list explicit_path;
 	struct suspects suspects;
+	const struct usage *usage;	/* only for a pool */
 	bool doubt;			/* the first relay's link may be dead, though it looks up */
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Flows' requests for sessions, from the search for the destination to each one's turn. */
+#include <linux/genetlink.h>
 #include <unistd.h>
 
 #include "setup.h"
@@ -23,6 +24,7 @@ struct request {
 	u32 flow, uid;
 	u8 destination[IDENTITY_LEN];
 	struct order order;
+	struct usage *usage;
 	bool renewal;
 	struct note notes[HORNET_MAX_NOTES];
 
@@ -80,6 +82,7 @@ static void request_end(struct request *request, enum hornet_reason reason)
 	setup_cancel(request->setup);
 	visit_cancel(request->visit);
 	event_free(request->timer);
+	free(request->usage);
 	explicit_bzero(request, sizeof(*request));
 	free(request);
 }
@@ -146,6 +149,42 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 					     request);
 	if (!request->visit && !request->setup)
 		request_end(request, HORNET_REASON_LIMIT);
+}
+
+static void read_member(struct request *request, const struct nlattr *nest)
+{
+	struct relay_list forward, backward, point;
+	struct usage *usage = request->usage;
+	struct nl_message member;
+
+	nl_parse_nested(nest, &member);
+	nl_relays(&member, HORNET_A_MEMBER_FORWARD_PATH, &forward);
+	nl_relays(&member, HORNET_A_MEMBER_BACKWARD_PATH, &backward);
+	nl_relays(&member, HORNET_A_MEMBER_POINT_IDENTITY, &point);
+	suspects_add(&usage->points, &point, &point);
+	if (nl_has(&member, HORNET_A_MEMBER_FAILING)) {
+		suspects_add(&request->order.suspects, &forward, &backward);
+	} else {
+		suspects_add(&usage->forward, &forward, &forward);
+		suspects_add(&usage->backward, &backward, &backward);
+	}
+}
+
+/* False for lack of memory. */
+static bool read_pool(struct request *request, const struct nl_message *event)
+{
+	const struct nlattr *attr;
+
+	if (!nl_has(event, HORNET_A_SESSION_MEMBER))
+		return true;
+	request->usage = calloc(1, sizeof(*request->usage));
+	if (!request->usage)
+		return false;
+	request->order.usage = request->usage;
+	mnl_attr_for_each(attr, event->header, GENL_HDRLEN)
+		if (mnl_attr_get_type(attr) == HORNET_A_SESSION_MEMBER)
+			read_member(request, attr);
+	return true;
 }
 
 static void read_request(struct request *request, const struct nl_message *event)
@@ -260,7 +299,10 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	request->uid = uid;
 	read_request(request, event);
 	LIST_INSERT_HEAD(&daemon->flow_requests, request, entry);
-	begin(request);
+	if (read_pool(request, event))
+		begin(request);
+	else
+		request_end(request, HORNET_REASON_LIMIT);
 }
 
 void source_forget(struct daemon *daemon, u32 flow)

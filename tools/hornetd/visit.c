@@ -85,11 +85,16 @@ static void finish(struct visit *visit, enum hornet_reason reason)
 	ops->done(data, reason, NULL);
 }
 
-/* Higher is better, and zero is of no use. A point that has been tried comes after any other. */
+/*
+ * Higher is better, and zero is of no use. A point that has been tried comes after any other.
+ * Each point has its own half of the path behind it, so a pool takes them in turn.
+ */
 static u64 merit(const struct visit *visit, const struct note *note)
 {
 	const struct daemon *daemon = visit->daemon;
 	s64 now = node_time(daemon), life = be32toh(note->expiry) - now;
+	const struct usage *usage = visit->order->usage;
+	unsigned int uses = usage ? MIN(suspects_count(&usage->points, note->point), UINT8_MAX) : 0;
 	unsigned int tries = 0;
 
 	if (life < (visit->renewal ? RENEWAL_LIFE_MIN : NOTE_LIFE_MIN) ||
@@ -98,7 +103,8 @@ static u64 merit(const struct visit *visit, const struct note *note)
 		return 0;
 	for (unsigned int i = 0; i < MIN(visit->tries, TRIED_MAX); i++)
 		tries += same_key(visit->tried[i], note->point);
-	return (u64)(TRIED_MAX + 1 - tries) << 48 | (u64)life << 32 | randombytes_random();
+	return (u64)(TRIED_MAX + 1 - tries) << 56 | (u64)(UINT8_MAX - uses) << 48 |
+	       (u64)life << 32 | randombytes_random();
 }
 
 static bool choose_note(struct visit *visit)
@@ -145,6 +151,7 @@ static void install(struct visit *visit)
 		mnl_attr_put(request, HORNET_A_SESSION_COOKIE, HORNET_COOKIE_LEN, cookie);
 	else
 		mnl_attr_put(request, HORNET_A_SESSION_HANDLES, sizeof(keys.handles), keys.handles);
+	mnl_attr_put(request, HORNET_A_SESSION_POINT_IDENTITY, IDENTITY_LEN, visit->try.note.point);
 	nl_put_flag(request, HORNET_A_SESSION_KNOWN, visit->try.known);
 	explicit_bzero(&keys, sizeof(keys));
 

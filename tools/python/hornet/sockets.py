@@ -21,6 +21,7 @@ from .constants import (
     HORNET_MAX_RELAYS,
     HORNET_PATH,
     HORNET_PATH_LENGTH,
+    HORNET_PATHS,
     HORNET_PROTO_ONION,
     HORNET_REASON,
     HORNET_REUSEPORT,
@@ -252,6 +253,13 @@ class socket(stdlib.socket):
 
     def get_path_length(self) -> int:
         return super().getsockopt(SOL_HORNET, HORNET_PATH_LENGTH)
+
+    def set_paths(self, mode: int) -> None:
+        """For datagrams: HORNET_PATHS_SINGLE, HORNET_PATHS_POOL or HORNET_PATHS_PACKET."""
+        super().setsockopt(SOL_HORNET, HORNET_PATHS, mode)
+
+    def get_paths(self) -> int:
+        return super().getsockopt(SOL_HORNET, HORNET_PATHS)
 
     def set_path(self, relays: Iterable[str]) -> None:
         """Use these relays, by their .anon names, and the same in reverse for the way back. [] undoes it."""
