@@ -22,7 +22,7 @@ $(TEMPLATES): $(O)/share/hornet/%: $(TOP)/%
 	install -Dm 644 $< $@
 
 $(O)/bin/hornet: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
-$(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c))
+$(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c $(TOP)/tools/forwarder/*.c))
 $(O)/bin/hornet-dir: $(call objects,$(wildcard $(TOP)/tools/hornet-dir/*.c))
 $(PROGRAMS): $(ARCHIVE)
 	@mkdir -p $(@D)

@@ -3,13 +3,14 @@
 
 TOP := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/..)
 VERSION := $(shell sed -n 's/^.define HORNET_VERSION\s*"\(.*\)"/\1/p' $(TOP)/kernel/version.h)
-PACKAGES := inih jansson libcrypto libevent_core libevent_extra libmnl libseccomp libsodium \
-	sqlite3
+PACKAGES := inih jansson libcrypto libevent_core libevent_extra libmnl libnftables libseccomp \
+	libsodium sqlite3
 
 ifneq ($(shell pkg-config --exists $(PACKAGES) && echo found),found)
 ifeq ($(filter clean,$(MAKECMDGOALS)),)
 $(error Libraries are missing. On Debian: apt install pkgconf libevent-dev libinih-dev \
-	libjansson-dev libmnl-dev libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev)
+	libjansson-dev libmnl-dev libnftables-dev libseccomp-dev libsodium-dev libsqlite3-dev \
+	libssl-dev)
 endif
 endif
 
@@ -18,7 +19,7 @@ HORNET_CFLAGS := -std=gnu11 -Wall -Wextra $(if $(WERROR),-Werror) -fPIC -fstack-
 	-D_GNU_SOURCE -iquote $(TOP) -I$(TOP)/uapi -I$(TOP)/kernel -I$(TOP)/tools -I$(TOP)/tools/lib \
 	$(shell pkg-config --cflags $(PACKAGES))
 LDFLAGS += -Wl,--as-needed,-z,relro,-z,now
-LDLIBS += $(shell pkg-config --libs $(PACKAGES))
+LDLIBS += $(shell pkg-config --libs $(PACKAGES)) -lm -lresolv
 
 objects = $(patsubst $(TOP)/%.c,$(O)/obj/%.o,$(1))
 
@@ -37,7 +38,7 @@ $(ARCHIVE): $(call objects,$(CRYPTO_SOURCES) $(wildcard $(addprefix $(TOP)/,ipse
 
 # An archive, so that a test or a fuzzer takes only the parts of hornetd that it calls.
 DAEMON := $(O)/libhornetd.a
-$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c)))
+$(DAEMON): $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornetd/*.c $(TOP)/tools/forwarder/*.c)))
 	rm -f $@
 	$(AR) qcs $@ $^
 

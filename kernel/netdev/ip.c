@@ -193,17 +193,12 @@ const u8 *hornet_ip_quoted_source(const struct hornet_ip *ip)
 
 u32 hornet_pool_host(const struct hornet_pool *pool, u8 version, const u8 *address)
 {
-	u8 expected[16];
-	u32 host;
+	u32 host = get_unaligned_be32(address + address_len(version) - 4) - pool->base;
+	u8 twin[16];
 
-	if (version == 4) {
-		host = get_unaligned_be32(address) - pool->base;
-	} else {
-		host = get_unaligned_be32(address + 12);
-		hornet_pool_address6(expected, host);
-		if (memcmp(expected, address, sizeof(expected)))
-			return 0;
-	}
+	hornet_pool_address6(twin, pool->base + host);
+	if (version == 6 && memcmp(twin, address, sizeof(twin)))
+		return 0;
 	return host < hornet_pool_size(pool) ? host : 0;
 }
 
@@ -213,7 +208,7 @@ void hornet_pool_address(const struct hornet_pool *pool, u8 version, u32 host,
 	if (version == 4)
 		address->s6_addr32[0] = htonl(pool->base + host);
 	else
-		hornet_pool_address6(address->s6_addr, host);
+		hornet_pool_address6(address->s6_addr, pool->base + host);
 }
 
 bool hornet_is_virtual(const struct hornet_pool *pool, u8 version, const u8 *address)

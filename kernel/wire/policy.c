@@ -109,10 +109,10 @@ bool hornet_policy_allows(const struct hornet_policy *policy, const struct horne
 	return false;
 }
 
-void hornet_pool_address6(u8 address[16], u32 host)
+void hornet_pool_address6(u8 address[16], u32 address4)
 {
 	static const u8 prefix[12] = { HORNET_PREFIX6, HORNET_PREFIX6_POOL };
-	__be32 tail = cpu_to_be32(host);
+	__be32 tail = cpu_to_be32(address4);
 
 	memcpy(address, prefix, sizeof(prefix));
 	memcpy(address + sizeof(prefix), &tail, sizeof(tail));

@@ -21,7 +21,7 @@
 #define HORNET_POOL_LEN_MIN	8
 #define HORNET_POOL_LEN_MAX	22
 
-/* One /47: identities are in its first half, and a pool's host parts in its second. */
+/* One /47: identities are in its first half, and pools in its second. */
 #define HORNET_PREFIX6		0xfd, 0x68, 0x6f, 0x72, 0x6e
 #define HORNET_PREFIX6_IDENTITY	0x74
 #define HORNET_PREFIX6_POOL	0x75
@@ -69,7 +69,8 @@ struct hornet_destination hornet_destination(u8 version, const void *address, u8
 bool hornet_destination_routable(const struct hornet_destination *to, bool private);
 bool hornet_policy_allows(const struct hornet_policy *policy, const struct hornet_destination *to);
 
-void hornet_pool_address6(u8 address[16], u32 host);
+/* The IPv6 twin of an IPv4 address in a pool. */
+void hornet_pool_address6(u8 address[16], u32 address4);
 int hornet_identity_address6(u8 address[16], const u8 identity[32]);
 
 #endif

@@ -9,8 +9,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	static struct daemon daemon = { .rescan_ms = INT64_MAX, .config.path_length = 3 };
-	char awaited[HORNET_NAME_MAX + 1];
-	json_t *reply = server_answer(&daemon, 1000, (const char *)data, size, awaited);
+	struct plea plea = { .uid = 1000, .passed = -1 };
+	json_t *reply = server_answer(&daemon, &plea, (const char *)data, size);
 	json_t *result = json_object_get(reply, "result");
 
 	if (!json_is_string(json_object_get(reply, "error")) && !json_object_get(result, "warnings") &&

@@ -38,18 +38,23 @@ static int set_number(struct config *config, const struct setting *setting, cons
 	return 0;
 }
 
-static int set_switch(struct config *config, const struct setting *setting, const char *value,
-		      struct error *err)
+static int switch_value(const char *value)
 {
 	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (!strcasecmp(value, words[i])) {
-			*(bool *)field(config, setting) = i % 2;
-			return 0;
-		}
-	}
-	return error_set(err, -EINVAL, "\"%s\" is neither yes nor no", value);
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (!strcasecmp(value, words[i]))
+			return (int)(i % 2);
+	return -EINVAL;
+}
+
+static int set_switch(struct config *config, const struct setting *setting, const char *value,
+		      struct error *err)
+{
+	if (switch_value(value) < 0)
+		return error_set(err, -EINVAL, "\"%s\" is neither yes nor no", value);
+	*(bool *)field(config, setting) = switch_value(value);
+	return 0;
 }
 
 static int set_name(struct config *config, const struct setting *setting, const char *value,
@@ -180,6 +185,53 @@ static int add_group(struct config *config, const struct setting *setting, const
 	return add_id(field(config, setting), id, err);
 }
 
+static int set_pool(struct config *config, const struct setting *setting, const char *value,
+		    struct error *err)
+{
+	return pool_parse(field(config, setting), value, err);
+}
+
+static int set_paths(struct config *config, const struct setting *setting, const char *value,
+		     struct error *err)
+{
+	int mode = paths_mode_parse(value, err);
+
+	*(u32 *)field(config, setting) = mode;
+	return MIN(mode, 0);
+}
+
+static int set_socks(struct config *config, const struct setting *setting, const char *value,
+		     struct error *err)
+{
+	union endpoint *socks = field(config, setting);
+	s64 port = SOCKS_DEFAULT_PORT;
+	int word = switch_value(value);
+
+	if (word == false) {
+		memset(socks, 0, sizeof(*socks));
+		return 0;
+	}
+	if (word == true || parse_number(value, 1, UINT16_MAX, &port))
+		value = "127.0.0.1";
+	if (!endpoint_parse(value, socks) || !endpoint_is_loopback(socks))
+		return error_set(err, -EINVAL, "\"%s\" is neither \"no\" nor a loopback ADDRESS:PORT",
+				 value);
+	if (!endpoint_port(socks))
+		endpoint_set_port(socks, port);
+	return 0;
+}
+
+static int add_rule(struct config *config, const struct setting *setting, const char *value,
+		    struct error *err)
+{
+	struct hornet_policy *policy = &config->exit_policy;
+
+	if (policy->count == EXIT_RULES_MAX)
+		return error_set(err, -EINVAL, "the limit is %d rules", EXIT_RULES_MAX);
+	return rule_parse(&policy->rules[policy->count++], !strcmp(setting->key, "allow"), value,
+			  err);
+}
+
 #define AT(member)	offsetof(struct config, member)
 
 static const struct setting settings[] = {
@@ -206,8 +258,17 @@ static const struct setting settings[] = {
 	{ "node", "circuit-port", set_number, false, AT(circuit_port), CIRCUIT_PORT_MIN,
 	  UINT16_MAX },
 	{ "node", "charon-socket", set_path, false, AT(charon_socket), 0, CONFIG_SOCKET_MAX },
+	{ "node", "gateway", set_switch, false, AT(gateway), 0, 0 },
 	{ "client", "path-length", set_number, false, AT(path_length), 1, HORNET_MAX_RELAYS },
 	{ "client", "guards", add_guard, true, 0, 0, CONFIG_MAX_GUARDS },
+	{ "client", "paths", set_paths, false, AT(paths), 0, 0 },
+	{ "client", "pool", set_pool, false, AT(pool), 0, 0 },
+	{ "client", "socks", set_socks, false, AT(socks), 0, 0 },
+	{ "exit", "enable", set_switch, false, AT(exit), 0, 0 },
+	{ "exit", "private", set_switch, false, AT(exit_private), 0, 0 },
+	{ "exit", "bandwidth", set_number, false, AT(exit_bandwidth), 10, 100000000 },
+	{ "exit", "allow", add_rule, false, 0, 0, 0 },
+	{ "exit", "deny", add_rule, false, 0, 0, 0 },
 	{ "server", "users", add_user, true, AT(users), 0, 0 },
 	{ "server", "groups", add_group, true, AT(groups), 0, 0 },
 	{ "authority", "user", set_string, false, AT(authority_user), 0, LOGIN_NAME_MAX },
@@ -330,7 +391,8 @@ static int handle(void *data, const char *section, const char *key,
 
 	snprintf(name.s, sizeof(name.s), "%s", section);
 	setting = find_setting(trim(name.s), key, parser->err);
-	if (setting && !setting->list && parser->set_at[setting - settings]) {
+	if (setting && !setting->list && setting->parse != add_rule &&
+	    parser->set_at[setting - settings]) {
 		error_format(parser->err, "\"%s\" was already set in line %d", key,
 			     parser->set_at[setting - settings]);
 	} else if (setting &&
@@ -364,6 +426,24 @@ static int check_ipsec(struct parser *parser)
 		return error_set(parser->err, line_of(parser, "node", "circuit-port") ?: line,
 				 "\"circuit-port\" is %u, which the node's links use; set another",
 				 config->circuit_port);
+	return 0;
+}
+
+static int complete_exit(struct parser *parser)
+{
+	struct config *config = parser->config;
+	int line = line_of(parser, "exit", "enable");
+
+	config->gateway_given = line_of(parser, "node", "gateway");
+	if (!config->exit)
+		return 0;
+	if (!(config->roles & ROLE_RELAY) || (config->gateway_given && !config->gateway))
+		return error_set(parser->err, line,
+				 "enable: only a relay whose \"gateway\" is on can be an exit");
+	config->roles |= ROLE_SERVER;
+	config->exit_policy.flags = config->exit_private ? HORNET_POLICY_PRIVATE : 0;
+	config->exit_policy.bandwidth = htobe32(config->exit_bandwidth);
+	policy_complete(&config->exit_policy, config->addresses, config->address_count);
 	return 0;
 }
 
@@ -416,6 +496,8 @@ int config_parse(struct config *config, const char *name, const char *text, size
 		.neighbour_memory = 50,
 		.circuit_port = 4677,
 		.path_length = 3,
+		.pool = { HORNET_DEFAULT_POOL, HORNET_DEFAULT_POOL_LEN },
+		.socks = endpoint_of("\177\0\0\1", sizeof(struct in_addr), SOCKS_DEFAULT_PORT),
 		.authority_user = "hornet-dir",
 		.relays_per_block = 4,
 	};
@@ -432,7 +514,7 @@ int config_parse(struct config *config, const char *name, const char *text, size
 	line = ini_parse_stream(read_line, &parser, handle, &parser);
 	free(copy);
 	if (!line)
-		line = complete(&parser) ?: check_ipsec(&parser);
+		line = complete(&parser) ?: check_ipsec(&parser) ?: complete_exit(&parser);
 	else if (line != parser.failed_line)
 		error_format(err, "expected \"[section]\" or \"setting = value\"");
 	if (!line)

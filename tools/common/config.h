@@ -41,7 +41,11 @@ struct config {
 	u32 circuit_port;
 	char charon_socket[CONFIG_SOCKET_MAX];
 
-	u32 path_length;
+	bool gateway, gateway_given;
+
+	u32 path_length, paths;
+	struct pool pool;
+	union endpoint socks;	/* without a family, it is off */
 	unsigned int guard_count;
 	char guards[CONFIG_MAX_GUARDS][HORNET_IDENTITY_STRLEN + 1];
 
@@ -50,6 +54,11 @@ struct config {
 	char authority_user[LOGIN_NAME_MAX];
 	u32 authority_port;	/* 0 for the one in the charter */
 	u32 relays_per_block;
+
+	bool exit, exit_private;
+	u32 exit_bandwidth;
+	/* hornetd adds the IP versions while the exit works, which has it published. */
+	struct hornet_policy exit_policy;
 
 	bool log_peers;
 };

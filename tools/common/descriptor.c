@@ -27,6 +27,7 @@ enum field_type {
 	FIELD_NICKNAME,
 	FIELD_FAMILY,
 	FIELD_IPSEC,
+	FIELD_EXIT,
 	FIELD_TYPES
 };
 
@@ -65,6 +66,7 @@ static const struct field_rule {
 	[FIELD_NICKNAME]  = { "nickname", 0, 0, 1 },
 	[FIELD_FAMILY]	  = { "family", 0, 0, 1 },
 	[FIELD_IPSEC]	  = { "IPsec", sizeof(struct ipsec_field), 0, 1 },
+	[FIELD_EXIT]	  = { "exit", 0, 0, 1 },
 };
 
 void node_id_of(u8 node_id[HORNET_NODE_ID_LEN], const u8 link_key[HORNET_X25519_LEN])
@@ -155,6 +157,8 @@ void descriptor_sign(const struct descriptor *descriptor, const u8 *signing_secr
 		memcpy(field.key, circuits->ike_key, sizeof(field.key));
 		put_field(blob, FIELD_IPSEC, &field, sizeof(field));
 	}
+	if (policy_is_offered(&descriptor->exit))
+		put_field(blob, FIELD_EXIT, &descriptor->exit, hornet_policy_len(&descriptor->exit));
 
 	signature_make(blob->bytes + blob->len, DESCRIPTOR_LABEL, blob->bytes, blob->len,
 		       signing_secret);
@@ -213,6 +217,8 @@ static bool get_field(struct descriptor *descriptor, enum field_type type, const
 		descriptor->circuits.port = be16toh(ipsec->port);
 		memcpy(descriptor->circuits.ike_key, ipsec->key, sizeof(ipsec->key));
 		return descriptor->circuits.port;
+	case FIELD_EXIT:
+		return hornet_policy_parse(&descriptor->exit, value, len);
 	default:
 		return false;
 	}

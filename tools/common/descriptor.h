@@ -3,7 +3,7 @@
 #ifndef HORNET_COMMON_DESCRIPTOR_H
 #define HORNET_COMMON_DESCRIPTOR_H
 
-#include "endpoint.h"
+#include "gateway.h"
 #include "signature.h"
 #include "store.h"
 
@@ -54,6 +54,7 @@ struct descriptor {
 	char nickname[DESCRIPTOR_NAME_MAX + 1];
 	char family[DESCRIPTOR_NAME_MAX + 1];
 	struct circuit_offer circuits;
+	struct hornet_policy exit;	/* if it is offered */
 
 	/* Set by descriptor_parse(). */
 	u8 node_id[HORNET_NODE_ID_LEN];

@@ -109,3 +109,14 @@ bool endpoint_same_network(const union endpoint *a, const union endpoint *b)
 		return !memcmp(&a->v4.sin_addr, &b->v4.sin_addr, 2);
 	return !memcmp(&a->v6.sin6_addr, &b->v6.sin6_addr, 4);
 }
+
+union endpoint endpoint_of(const void *address, size_t len, u16 port)
+{
+	bool v4 = len == sizeof(struct in_addr);
+	union endpoint endpoint = {
+		.v6 = { .sin6_family = v4 ? AF_INET : AF_INET6, .sin6_port = htons(port) },
+	};
+
+	memcpy(v4 ? (void *)&endpoint.v4.sin_addr : &endpoint.v6.sin6_addr, address, len);
+	return endpoint;
+}

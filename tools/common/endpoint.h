@@ -18,6 +18,8 @@ union endpoint {
 
 /* "ADDRESS", "ADDRESS:PORT" or "[ADDRESS]:PORT". Without a port, it is left 0. */
 bool endpoint_parse(const char *text, union endpoint *endpoint);
+/* An address of 4 bytes or of 16. */
+union endpoint endpoint_of(const void *address, size_t len, u16 port);
 /* Leaves out a port of 0. */
 struct text endpoint_text(const union endpoint *endpoint);
 

@@ -85,6 +85,20 @@ static bool retire(struct guards *guards, const struct tenure *tenure,
 	return changed;
 }
 
+/* A guard is never chosen as the exit, so one that is drawn would be lost as that. */
+static bool is_kept_for_exit(const struct directory *directory, const struct descriptor *node,
+			     const u8 *self, s64 now)
+{
+	for (size_t i = 0; policy_is_offered(&node->exit) && i < directory->count; i++) {
+		const struct descriptor *other = &directory->nodes[i];
+
+		if (!policy_is_offered(&other->exit) && descriptor_is_relay(other, now) &&
+		    !descriptor_is(other, self))
+			return true;
+	}
+	return false;
+}
+
 static bool recruit(struct guards *guards, const struct tenure *tenure,
 		    const struct directory *directory, const u8 *self, s64 now)
 {
@@ -96,7 +110,8 @@ static bool recruit(struct guards *guards, const struct tenure *tenure,
 		const struct descriptor *node = &directory->nodes[i];
 
 		if (!descriptor_is_relay(node, now) || descriptor_is(node, self) ||
-		    guards_find(guards, descriptor_identity(node)))
+		    guards_find(guards, descriptor_identity(node)) ||
+		    is_kept_for_exit(directory, node, self, now))
 			continue;
 		total += directory_weight(directory, node);
 		if (random_below(total) < directory_weight(directory, node))

@@ -285,6 +285,7 @@ void keys_describe(const struct keys *keys, const struct signer *signer,
 		.roles = config->roles,
 		.endpoint_count = config->address_count,
 		.circuits = *circuits,
+		.exit = config->exit_policy,
 	};
 
 	memcpy(descriptor.link_key, keys->link.public, sizeof(descriptor.link_key));

@@ -96,16 +96,23 @@ static int exchange(struct nl *nl, nl_handler *handler, void *data)
 	}
 }
 
-struct nlmsghdr *nl_begin(struct nl *nl, u8 command)
+struct nlmsghdr *nl_begin_route(struct nl *nl, u16 type, u16 flags)
 {
 	struct nlmsghdr *request = mnl_nlmsg_put_header(nl->request);
-	struct genlmsghdr *generic = mnl_nlmsg_put_extra_header(request, sizeof(*generic));
 
 	/* Events have the number 0. */
 	nl->seq = nl->seq % UINT32_MAX + 1;
-	request->nlmsg_type = nl->family;
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
+	request->nlmsg_type = type;
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
 	request->nlmsg_seq = nl->seq;
+	return request;
+}
+
+struct nlmsghdr *nl_begin(struct nl *nl, u8 command)
+{
+	struct nlmsghdr *request = nl_begin_route(nl, nl->family, 0);
+	struct genlmsghdr *generic = mnl_nlmsg_put_extra_header(request, sizeof(*generic));
+
 	generic->cmd = command;
 	generic->version = HORNET_FAMILY_VERSION;
 	return request;
@@ -134,11 +141,11 @@ int nl_dump(struct nl *nl, u8 command, nl_handler *handler, void *data)
 	return exchange(nl, handler, data);
 }
 
-int nl_open(struct nl *nl)
+static int open_bus(struct nl *nl, int bus)
 {
 	int on = 1, ret;
 
-	nl->socket = mnl_socket_open2(NETLINK_GENERIC, SOCK_CLOEXEC);
+	nl->socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
 	/* With NETLINK_CAP_ACK, a refusal does not echo the request and the keys in it. */
 	if (!nl->socket || mnl_socket_bind(nl->socket, 0, MNL_SOCKET_AUTOPID) ||
 	    mnl_socket_setsockopt(nl->socket, NETLINK_CAP_ACK, &on, sizeof(on)) ||
@@ -147,7 +154,20 @@ int nl_open(struct nl *nl)
 		nl_close(nl);
 		return ret;
 	}
+	return 0;
+}
 
+int nl_open_route(struct nl *nl)
+{
+	return open_bus(nl, NETLINK_ROUTE);
+}
+
+int nl_open(struct nl *nl)
+{
+	int ret = open_bus(nl, NETLINK_GENERIC);
+
+	if (ret)
+		return ret;
 	nl->family = GENL_ID_CTRL;
 	mnl_attr_put_strz(nl_begin(nl, CTRL_CMD_GETFAMILY), CTRL_ATTR_FAMILY_NAME,
 			  HORNET_FAMILY_NAME);

@@ -35,6 +35,9 @@ typedef void nl_handler(const struct nl_message *message, void *data);
 /* -ENOENT if the module is not loaded. */
 int nl_open(struct nl *nl);
 void nl_close(struct nl *nl);
+/* For rtnetlink instead. Of a reply, only the header is then of use. */
+int nl_open_route(struct nl *nl);
+struct nlmsghdr *nl_begin_route(struct nl *nl, u16 type, u16 flags);
 
 /* Start a request, to be filled by mnl_attr_put() and sent by nl_call(), which wipes it. */
 struct nlmsghdr *nl_begin(struct nl *nl, u8 command);

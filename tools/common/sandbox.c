@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/nsfs.h>
 #include <pwd.h>
 #include <seccomp.h>
 #include <sys/mman.h>
@@ -14,7 +15,7 @@
 
 /* Names that an architecture lacks are skipped. Nothing here makes a socket or a process. */
 static const char *const allowed[] = {
-	"close", "recv", "recvfrom", "send", "sendto",
+	"close", "recv", "recvfrom", "recvmsg", "send", "sendmsg", "sendto",
 	"brk", "madvise", "mremap", "munmap", "futex", "futex_time64",
 	"clock_gettime", "clock_gettime64", "clock_nanosleep", "clock_nanosleep_time64",
 	"gettimeofday", "time", "geteuid", "geteuid32", "getpid", "gettid", "getrandom",
@@ -24,7 +25,7 @@ static const char *const allowed[] = {
 };
 
 static const char *const for_loops[] = {
-	"accept4", "getsockopt", "recvmsg", "fcntl", "fcntl64", "read", "write", "writev",
+	"accept4", "getsockopt", "fcntl", "fcntl64", "read", "write", "writev",
 	"epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait", NULL
 };
 
@@ -48,6 +49,11 @@ static const char *const for_databases[] = {
 
 static const char *const for_parents[] = {
 	"poll", "ppoll", "ppoll_time64", "kill", "wait4", "waitpid", NULL
+};
+
+static const char *const for_devices[] = {
+	"bind", "fcntl", "fcntl64", "getsockname", "getsockopt", "getuid", "getuid32",
+	"pselect6", "pselect6_time64", "select", "_newselect", NULL
 };
 
 static const char *const allowed_without_exec[] = { "mmap", "mmap2", "mprotect" };
@@ -108,6 +114,18 @@ static int allow_family(scmp_filter_ctx filter, bool wanted, int family)
 	return wanted ? allow(filter, "socket", &SCMP_A0(SCMP_CMP_EQ, family, 0)) : 0;
 }
 
+static int allow_devices(scmp_filter_ctx filter)
+{
+	static const unsigned int questions[] = {
+		NS_GET_NSTYPE, NS_GET_OWNER_UID, NS_GET_PARENT, NS_GET_USERNS,
+	};
+	int ret = allow_all(filter, true, for_devices) ?: allow_family(filter, true, AF_NETLINK);
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(questions); i++)
+		ret = allow(filter, "ioctl", &SCMP_A1(SCMP_CMP_EQ, questions[i], 0));
+	return ret;
+}
+
 static int filter_calls(unsigned int rights, struct error *err)
 {
 	/* Other calls fail and do not kill: on a reload, name services try sockets before files. */
@@ -123,6 +141,7 @@ static int filter_calls(unsigned int rights, struct error *err)
 	      allow_all(filter, rights & SANDBOX_SERVER, for_servers) ?:
 	      allow_all(filter, rights & SANDBOX_DATABASE, for_databases) ?:
 	      allow_all(filter, rights & SANDBOX_PARENT, for_parents) ?:
+	      (rights & SANDBOX_DEVICES ? allow_devices(filter) : 0) ?:
 	      allow_family(filter, rights & SANDBOX_LOCAL, AF_UNIX) ?:
 	      allow_family(filter, rights & SANDBOX_NETWORK, AF_INET) ?:
 	      allow_family(filter, rights & SANDBOX_NETWORK, AF_INET6) ?:
@@ -144,8 +163,9 @@ int sandbox_enter(const char *user, unsigned int rights, struct error *err)
 }
 
 /* It signals a child of another user, and charon's socket may belong to a third. */
-int sandbox_enter_parent(struct error *err)
+int sandbox_enter_parent(bool devices, struct error *err)
 {
-	return keep_capabilities(1U << CAP_KILL | 1U << CAP_DAC_OVERRIDE, err) ?:
-	       filter_calls(SANDBOX_PARENT | SANDBOX_LOCAL, err);
+	return keep_capabilities(1U << CAP_KILL | 1U << CAP_DAC_OVERRIDE |
+				 (devices ? 1U << CAP_NET_ADMIN : 0), err) ?:
+	       filter_calls(SANDBOX_PARENT | SANDBOX_LOCAL | (devices ? SANDBOX_DEVICES : 0), err);
 }

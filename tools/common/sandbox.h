@@ -12,11 +12,12 @@ enum sandbox_right {
 	SANDBOX_SERVER		= 0x08,	/* what libevent's HTTP server and a splice need */
 	SANDBOX_DATABASE	= 0x10,
 	SANDBOX_PARENT		= 0x20,
+	SANDBOX_DEVICES		= 0x40,	/* rtnetlink and nftables */
 };
 
 /* Become @user for good. It can always run an event loop on the sockets that it has. */
 int sandbox_enter(const char *user, unsigned int rights, struct error *err);
 /* Stay root. It can make Unix sockets, but open no file. */
-int sandbox_enter_parent(struct error *err);
+int sandbox_enter_parent(bool devices, struct error *err);
 
 #endif

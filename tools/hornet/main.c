@@ -10,6 +10,7 @@ struct cli cli;
 
 static const struct object *const objects[] = {
 	&network_object, &directory_object, &service_object, &name_object, &revoke_object,
+	&exec_object, &device_object, &exit_object,
 	&init_object, &identity_object, &status_object, &key_object, &descriptor_object,
 	&guard_object, &link_object, &session_object, &stats_object, &monitor_object,
 	&clock_object, &reload_object, &stop_object, &ping_object, &cat_object,
@@ -105,14 +106,15 @@ int main(int argc, char **argv)
 	if (is_help(args[0]) && !args[1])
 		exit_with_help(stdout, 0);
 	cli.object = find_object(args[is_help(args[0])]);
-	if (is_help(args[0]) || is_help(args[1]) || (args[1] && is_help(args[2]) && !args[3])) {
+	if (is_help(args[0]) || is_help(args[1]) ||
+	    (cli.object != &exec_object && args[1] && is_help(args[2]) && !args[3])) {
 		fputs(cli.object->usage, stdout);
 		return 0;
 	}
 	args++;
 	command = find_command(&args);
 
-	umask(022);
+	cli.umask = umask(022);
 	check(libraries_init(&cli.err));
 	check(layout_init(&cli.layout, netns, &cli.err));
 	command->run(args);

@@ -14,6 +14,7 @@
 #include "common/netlink.h"
 #include "common/seen.h"
 #include "common/timer.h"
+#include "gateway.h"
 #include "ipsec/keeper.h"
 
 /* The node's clock. Only short timers run on any other. */
@@ -127,7 +128,8 @@ struct daemon {
 	LIST_HEAD(, resolution) resolutions;
 	struct renewals renewals;
 	LIST_HEAD(, service) services;
-	int forwarder;			/* the channel to it, in a network */
+	int forwarder;			/* the channel to it, if there is one */
+	struct gateway gateway;
 	struct error service_trouble, forwarder_trouble;
 	uid_t authority_uid;		/* hornet-dir's, or root's */
 
@@ -170,8 +172,8 @@ static inline struct event *setup_timer_new(struct daemon *daemon, event_callbac
 /* Does nothing unless the configuration allows peers in the log. */
 __printf(2, 3) void log_peer(const struct daemon *daemon, const char *format, ...);
 
-/* parent.c. Only the child returns, with its end of the channel. */
-int parent_fork(const struct config *config, bool background, struct error *err);
+/* parent.c. Only the child returns, with its channels for @ipsec and for the gateway. */
+int parent_fork(struct daemon *daemon, bool ipsec, bool background, struct error *err);
 
 /* ipsec.c */
 int ipsec_watch(struct daemon *daemon, struct error *err);
@@ -196,6 +198,7 @@ bool clock_is_suspect(const struct daemon *daemon);
 bool clock_is_corrected(const struct daemon *daemon);
 
 /* node.c */
+bool node_wants_gateway(const struct daemon *daemon, const struct config *config);
 int node_start(struct daemon *daemon, struct error *err);
 int node_reload(struct daemon *daemon, struct error *err);
 /* Read the node's state, and do the upkeep that is due. Ends the event loop if it has stopped. */
@@ -314,9 +317,19 @@ void health_log(struct daemon *daemon);
 /* server.c */
 int server_open(struct daemon *daemon, struct error *err);
 void server_accept(evutil_socket_t fd, short what, void *data);
-/* NULL if it must wait for the name that it leaves in @awaited. */
-json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len,
-		      char awaited[HORNET_NAME_MAX + 1]);
+
+/* Who asks, and what the answer waits for, if for anything. */
+struct plea {
+	uid_t uid;
+	int passed;		/* a descriptor that came with it, or -1 */
+	char name[HORNET_NAME_MAX + 1];
+	u32 ticket;
+};
+
+/* NULL if it must wait. */
+json_t *server_answer(struct daemon *daemon, struct plea *plea, const char *text, size_t len);
+/* Answer the caller who waits for the parent. */
+void server_finish(struct daemon *daemon, u32 ticket, const struct error *trouble);
 /* Answer this user's callers who wait for @name. */
 void server_wake(struct daemon *daemon, uid_t uid, const char *name, int result,
 		 const u8 *identity);

@@ -183,6 +183,20 @@ static bool check_names(const struct daemon *daemon, s64 now __always_unused, st
 		       daemon->renewals.trouble.text);
 }
 
+static bool check_gateway(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	const struct gateway *gateway = &daemon->gateway;
+
+	*text = *gateway->inside_trouble.text ? gateway->inside_trouble : gateway->forwarder_trouble;
+	return *text->text;
+}
+
+static bool check_exit(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	return *daemon->gateway.exit_trouble.text &&
+	       trouble(text, "this node is no exit: %s", daemon->gateway.exit_trouble.text);
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -203,6 +217,8 @@ static const struct {
 	{ "revoked", check_revoked },
 	{ "services", check_services },
 	{ "names", check_names },
+	{ "gateway", check_gateway },
+	{ "exit", check_exit },
 };
 
 json_t *health_warnings(struct daemon *daemon)

@@ -31,6 +31,10 @@ static void dispatch(const struct nl_message *event, void *data)
 		break;
 	case HORNET_CMD_FLOW_FAIL_NTF:
 		source_forget(daemon, nl_number(event, HORNET_A_SESSION_FLOW));
+		errand_handle_failure(daemon, event);
+		break;
+	case HORNET_CMD_EXIT_REQUEST_NTF:
+		errand_handle_exit_request(daemon, event);
 		break;
 	case HORNET_CMD_REPLY_NTF:
 		setup_handle_reply(daemon, event);
@@ -119,13 +123,17 @@ static int open_netlink(struct nl *nl, struct error *err)
 static int make_parent(struct daemon *daemon, bool background, struct error *err)
 {
 	struct nl *nl = &daemon->commands;
+	bool ipsec = daemon->config.ipsec ||
+		     (!nl_get_node(nl) && nl_number(&nl->reply, HORNET_A_NODE_CIRCUIT_PORT));
 
 	daemon->ipsec.channel = -1;
-	if (!daemon->config.ipsec &&
-	    (nl_get_node(nl) || !nl_number(&nl->reply, HORNET_A_NODE_CIRCUIT_PORT)))
-		return 0;
-	daemon->ipsec.channel = parent_fork(&daemon->config, background, err);
-	return MIN(daemon->ipsec.channel, 0);
+	daemon->gateway.on = node_wants_gateway(daemon, &daemon->config);
+	return ipsec || daemon->gateway.on ? parent_fork(daemon, ipsec, background, err) : 0;
+}
+
+static bool has_forwarder(const struct daemon *daemon)
+{
+	return daemon->gateway.on || network_joined(&daemon->network);
 }
 
 /* Everything that needs privilege. The kernel checks who opened a netlink socket. */
@@ -142,9 +150,9 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	      control_lock(&daemon->layout, err);
 	if (ret < 0)
 		return ret;
-	ret = make_parent(daemon, background, err) ?:
-	      network_load(&daemon->network, &daemon->state, err);
-	if (!ret && network_joined(&daemon->network))
+	ret = network_load(&daemon->network, &daemon->state, err) ?:
+	      make_parent(daemon, background, err);
+	if (!ret && has_forwarder(daemon))
 		ret = forwarder_fork(daemon, err);
 	if (ret)
 		return ret;
@@ -162,7 +170,8 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 		return error_errno(err, "cannot start the event loop");
 	update_prepare(daemon);
 	return (daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err)) ?:
-	       (network_joined(&daemon->network) ? forwarder_watch(daemon, err) : 0);
+	       (daemon->gateway.on ? gateway_watch(daemon, err) : 0) ?:
+	       (has_forwarder(daemon) ? forwarder_watch(daemon, err) : 0);
 }
 
 /* Only a node that has authorities to talk to may make sockets. */

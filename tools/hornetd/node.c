@@ -1,18 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel's node: its settings, and the upkeep that runs each second. */
+#include <unistd.h>
+
 #include "daemon.h"
 
 #define RESCAN_INTERVAL		5
 /* Looking at the folder takes at most one part in this many of the daemon's time. */
 #define RESCAN_THRIFT		20
 
+bool node_wants_gateway(const struct daemon *daemon, const struct config *config)
+{
+	return config->gateway_given ? config->gateway :
+				       config->exit || network_joined(&daemon->network);
+}
+
 static struct nlmsghdr *begin_settings(struct daemon *daemon, const struct config *config,
 				       bool running)
 {
 	struct nl *nl = &daemon->commands;
+	struct id_list users = config->users;
 	u8 node_id[HORNET_NODE_ID_LEN];
 	struct nlmsghdr *request;
 
+	/* The forwarder serves an exit's port. */
+	if (config->exit && users.count < CONFIG_MAX_IDS)
+		users.ids[users.count++] = geteuid();
 	node_id_of(node_id, daemon->own.keys.link.public);
 
 	request = nl_begin(nl, HORNET_CMD_NODE_SET);
@@ -26,8 +38,7 @@ static struct nlmsghdr *begin_settings(struct daemon *daemon, const struct confi
 	if (config->roles)
 		mnl_attr_put(request, HORNET_A_NODE_NODE_ID, sizeof(node_id), node_id);
 	mnl_attr_put(request, HORNET_A_NODE_IDENTITY, IDENTITY_LEN, daemon->identity);
-	mnl_attr_put(request, HORNET_A_NODE_SERVE_UIDS, config->users.count * sizeof(u32),
-		     config->users.ids);
+	mnl_attr_put(request, HORNET_A_NODE_SERVE_UIDS, users.count * sizeof(u32), users.ids);
 	mnl_attr_put(request, HORNET_A_NODE_SERVE_GIDS, config->groups.count * sizeof(u32),
 		     config->groups.ids);
 	mnl_attr_put_u32(request, HORNET_A_NODE_CELL_RATE, config->cell_rate);
@@ -131,6 +142,7 @@ int node_start(struct daemon *daemon, struct error *err)
 	if (ret)
 		return ret;
 	streams_configure(daemon);
+	exit_configure(daemon);
 	own_upkeep(daemon);
 	if (*daemon->own.key_trouble.text)
 		return error_set(err, -EIO, "%s", daemon->own.key_trouble.text);
@@ -156,6 +168,8 @@ static int reload(struct daemon *daemon, struct error *err)
 		ret = error_set(err, -EINVAL, "the signing key belongs to another identity");
 	if (!ret && strcmp(config.user, daemon->config.user) != 0)
 		ret = error_set(err, -EINVAL, "a change of \"user\" needs a restart");
+	if (!ret && node_wants_gateway(daemon, &config) != daemon->gateway.on)
+		ret = error_set(err, -EINVAL, "turning the gateway on or off needs a restart");
 	if (!ret && config.ipsec && daemon->ipsec.channel < 0)
 		ret = error_set(err, -EINVAL, "turning \"ipsec\" on needs a restart");
 	if (!ret && config.ipsec && strcmp(config.charon_socket, daemon->config.charon_socket) != 0)
@@ -187,6 +201,7 @@ int node_reload(struct daemon *daemon, struct error *err)
 		log_line(LOG_ERR, "%s; keeping the old settings", err->text);
 	else
 		streams_configure(daemon);
+	exit_configure(daemon);
 	own_upkeep(daemon);
 	scan(daemon, true);
 	services_reload(daemon);
@@ -212,6 +227,8 @@ void node_tick(struct daemon *daemon)
 	if (jumped || monotonic_ms() >= daemon->own.due_ms) {
 		if (*daemon->own.stream_trouble.text)
 			streams_configure(daemon);
+		if (*daemon->gateway.exit_trouble.text)
+			exit_configure(daemon);
 		own_upkeep(daemon);
 		ipsec_update(daemon);
 	}

@@ -63,10 +63,13 @@ static enum verdict judge(struct inquiry *inquiry, const struct seat *seat __alw
 static void ended(struct inquiry *inquiry, bool enough __always_unused)
 {
 	struct resolution *resolution = inquiry->data;
+	const u8 *identity = resolution->result ? NULL : resolution->answers[resolution->count - 1];
 
 	resolution->ends = node_uptime(resolution->daemon) + MEMORY;
 	server_wake(resolution->daemon, resolution->uid, resolution->name, resolution->result,
-		    resolution->result ? NULL : resolution->answers[resolution->count - 1]);
+		    identity);
+	errands_wake(resolution->daemon, resolution->uid, resolution->name, resolution->result,
+		     identity);
 	if (resolution->result)
 		forget(resolution);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/control.h"
+#include "common/pass.h"
 #include "daemon.h"
 
 /* Connections in a second, or waiting to speak. Root is not counted. */
@@ -16,8 +17,7 @@ struct caller {
 	LIST_ENTRY(caller) entry;
 	struct daemon *daemon;
 	struct event *event;
-	uid_t uid;
-	char awaited[HORNET_NAME_MAX + 1];	/* the name that it waits for, if any */
+	struct plea plea;
 };
 
 static json_t *run_status(struct daemon *daemon, json_t *argument __always_unused,
@@ -149,7 +149,7 @@ static json_t *describe_name(int result, const u8 *identity, struct error *err)
 	return json_pack("{ss?}", "identity", result ? NULL : identity_text(identity).s);
 }
 
-static json_t *run_resolve(struct daemon *daemon, uid_t uid, json_t *argument, char *awaited,
+static json_t *run_resolve(struct daemon *daemon, struct plea *plea, json_t *argument,
 			   struct error *err)
 {
 	char name[HORNET_NAME_MAX + 1];
@@ -158,14 +158,13 @@ static json_t *run_resolve(struct daemon *daemon, uid_t uid, json_t *argument, c
 
 	if (hornet_name_parse(json_string_value(argument) ?: "", name))
 		return NULL;
-	ret = resolve_name(daemon, uid, name, identity);
+	ret = resolve_name(daemon, plea->uid, name, identity);
 	if (ret == -EINPROGRESS)
-		memcpy(awaited, name, sizeof(name));
+		memcpy(plea->name, name, sizeof(name));
 	return describe_name(ret, identity, err);
 }
 
-static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, char *awaited,
-		   struct error *err)
+static json_t *run(struct daemon *daemon, struct plea *plea, json_t *request, struct error *err)
 {
 	json_t *argument = json_object_get(request, "argument");
 	const char *name;
@@ -179,11 +178,17 @@ static json_t *run(struct daemon *daemon, uid_t uid, json_t *request, char *awai
 		return NULL;
 	}
 	if (!strcmp(name, "resolve"))
-		return run_resolve(daemon, uid, argument, awaited, err);
+		return run_resolve(daemon, plea, argument, err);
+	if (!strcmp(name, "device")) {
+		const char *paths = json_string_value(json_object_get(argument, "paths"));
+
+		plea->ticket = gateway_make_device(daemon, plea->uid, plea->passed, paths, err);
+		return NULL;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (strcmp(name, commands[i].name) != 0)
 			continue;
-		if (rank_of(daemon, uid) >= commands[i].rank)
+		if (rank_of(daemon, plea->uid) >= commands[i].rank)
 			return commands[i].run(daemon, argument, err);
 		error_format(err, "this needs root; try sudo");
 	}
@@ -199,16 +204,19 @@ static json_t *wrap(json_t *result, const struct error *err)
 			 json_string(err->text) ?: json_string("it failed; see hornetd's log"));
 }
 
-json_t *server_answer(struct daemon *daemon, uid_t uid, const char *text, size_t len,
-		      char awaited[HORNET_NAME_MAX + 1])
+static bool waits(const struct plea *plea)
+{
+	return *plea->name || plea->ticket;
+}
+
+json_t *server_answer(struct daemon *daemon, struct plea *plea, const char *text, size_t len)
 {
 	json_t *request = json_loadb(text, len, 0, NULL), *result;
 	struct error err;
 
-	*awaited = '\0';
-	result = run(daemon, uid, request, awaited, &err);
+	result = run(daemon, plea, request, &err);
 	json_decref(request);
-	return *awaited ? NULL : wrap(result, &err);
+	return waits(plea) ? NULL : wrap(result, &err);
 }
 
 static void forget_caller(evutil_socket_t fd __always_unused, short what __always_unused,
@@ -233,11 +241,11 @@ static void dismiss(struct caller *caller, json_t *reply)
 	json_decref(reply);
 	event_del(caller->event);
 	close(fd);
-	*caller->awaited = '\0';
+	caller->plea = (struct plea) { .uid = caller->plea.uid };
 
 	/* Its place stays taken for a while, which makes the limit one of rate too. */
 	evtimer_assign(caller->event, caller->daemon->base, forget_caller, caller);
-	timer_start(caller->event, caller->uid ? CALLER_MEMORY_MS : 0);
+	timer_start(caller->event, caller->plea.uid ? CALLER_MEMORY_MS : 0);
 }
 
 /* For one that waits, any event means that it has hung up. */
@@ -245,13 +253,16 @@ static void serve_caller(evutil_socket_t fd, short what, void *data)
 {
 	struct caller *caller = data;
 	char request[CONTROL_REQUEST_MAX];
-	bool asks = what & EV_READ && !*caller->awaited;
-	ssize_t len = asks ? recv(fd, request, sizeof(request), 0) : 0;
+	struct plea *plea = &caller->plea;
+	bool asks = what & EV_READ && !waits(plea);
+	ssize_t len = asks ? pass_receive(fd, request, sizeof(request), &plea->passed, 0) : 0;
 	json_t *reply = NULL;
 
 	if (len > 0)
-		reply = server_answer(caller->daemon, caller->uid, request, len, caller->awaited);
-	if (len > 0 && *caller->awaited)
+		reply = server_answer(caller->daemon, plea, request, len);
+	if (asks && plea->passed >= 0)
+		close(plea->passed);
+	if (len > 0 && waits(plea))
 		event_add(caller->event, NULL);
 	else
 		dismiss(caller, reply);
@@ -263,8 +274,17 @@ void server_wake(struct daemon *daemon, uid_t uid, const char *name, int result,
 	struct error err;
 
 	LIST_FOREACH(caller, &daemon->callers, entry)
-		if (caller->uid == uid && !strcmp(caller->awaited, name))
+		if (caller->plea.uid == uid && !strcmp(caller->plea.name, name))
 			dismiss(caller, wrap(describe_name(result, identity, &err), &err));
+}
+
+void server_finish(struct daemon *daemon, u32 ticket, const struct error *trouble)
+{
+	struct caller *caller;
+
+	LIST_FOREACH(caller, &daemon->callers, entry)
+		if (caller->plea.ticket == ticket)
+			dismiss(caller, wrap(*trouble->text ? NULL : json_object(), trouble));
 }
 
 static bool has_room(const struct daemon *daemon, uid_t uid)
@@ -274,7 +294,7 @@ static bool has_room(const struct daemon *daemon, uid_t uid)
 
 	LIST_FOREACH(caller, &daemon->callers, entry) {
 		total++;
-		same_user += caller->uid == uid;
+		same_user += caller->plea.uid == uid;
 	}
 	return !uid || (total < CALLERS_MAX && same_user < CALLERS_PER_USER);
 }
@@ -299,7 +319,7 @@ void server_accept(evutil_socket_t listener, short what __always_unused, void *d
 		return;
 	}
 	caller->daemon = daemon;
-	caller->uid = peer.uid;
+	caller->plea.uid = peer.uid;
 	LIST_INSERT_HEAD(&daemon->callers, caller, entry);
 	event_add(caller->event, &(struct timeval) { .tv_sec = CONTROL_TIMEOUT });
 }

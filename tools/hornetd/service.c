@@ -68,6 +68,7 @@ static void shut_out(struct service *service)
 static void service_free(struct service *service)
 {
 	shut_out(service);
+	gateway_unserve(service->daemon, service->settings.identity.public);
 	for (size_t i = 0; i < ARRAY_SIZE(service->publications); i++)
 		inquiry_stop(&service->publications[i]);
 	LIST_REMOVE(service, entry);
@@ -160,18 +161,23 @@ static void note_identity(const struct nl_message *message, void *data)
 
 static void tell_forwarder(struct daemon *daemon)
 {
-	struct forwarding table[FORWARDINGS_MAX] = {};
+	struct forwarder_table table = { .kind = MESSAGE_TABLE };
 	const struct service *service;
-	unsigned int count = 0;
 
 	LIST_FOREACH(service, &daemon->services, entry) {
-		for (unsigned int i = 0; i < service->settings.port_count; i++) {
-			memcpy(table[count].identity, service->settings.identity.public,
-			       IDENTITY_LEN);
-			table[count++].port = service->settings.ports[i];
+		const struct service_settings *settings = &service->settings;
+		u8 host = gateway_serve(daemon, settings->identity.public);
+
+		for (unsigned int i = 0; i < settings->port_count; i++) {
+			struct forwarding *forwarding = &table.list[table.count++];
+
+			memcpy(forwarding->identity, settings->identity.public, IDENTITY_LEN);
+			forwarding->port = settings->ports[i];
+			forwarding->host = host;
 		}
 	}
-	forwarder_tell(daemon, table, count);
+	if (!forwarder_tell(daemon, &table, sizeof(table)))
+		error_format(&daemon->service_trouble, "the forwarder does not answer; reload");
 }
 
 void services_reload(struct daemon *daemon)
