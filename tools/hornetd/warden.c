@@ -20,15 +20,15 @@
 #define RULES \
 	"table inet hornet {\n" \
 	"  flags owner\n" \
-	"  chain meter {\n    %3$s\n  }\n" \
+	"  chain throttle {\n    %3$s\n  }\n" \
 	"  chain own {\n" \
 	"    oifname \"lo\" meta l4proto 6 reject with tcp reset\n" \
-	"    jump meter\n" \
+	"    jump throttle\n" \
 	"  }\n" \
 	"  chain prerouting {\n" \
 	"    type filter hook prerouting priority filter\n" \
-	"    ct original ip saddr %1$s jump meter\n" \
-	"    ct original ip6 saddr %2$s jump meter\n" \
+	"    ct original ip saddr %1$s jump throttle\n" \
+	"    ct original ip6 saddr %2$s jump throttle\n" \
 	"  }\n" \
 	"  chain input {\n" \
 	"    type filter hook input priority filter\n" \
