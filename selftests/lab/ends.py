@@ -45,8 +45,9 @@ def unread(sock: "hornet.socket") -> list[bytes]:
 class ModelSource:
     """A flow to a bare destination. Cells leave by way of entry, and come back straight to back."""
 
-    def __init__(self, node: Bare, entry: Neighbour, back: Neighbour | None = None, port: int = PORT) -> None:
-        self.node, self.entry, self.back = node, entry, back or entry
+    def __init__(self, node: Bare, entry: Neighbour, back: Neighbour | None = None, port: int = PORT,
+                 socket_type: int = socket.SOCK_DGRAM) -> None:
+        self.node, self.entry, self.back, self.socket_type = node, entry, back or entry, socket_type
         self.flow = Flow(os.urandom(16), port, True, lambda _, cell: self.entry.send(cell))
         self._sv = os.urandom(32)
 
@@ -58,7 +59,7 @@ class ModelSource:
         session = Session(b"", expiry, os.urandom(16), os.urandom(16), forward.ahdr, backward.ahdr, forward.layers,
                           backward.layers)
         self.node.nl.do("session-accept", id=number, token=self.flow.token, identity=self.node.identity,
-                        port=self.flow.port, protocol=0, socket_type=socket.SOCK_DGRAM, expiry=expiry,
+                        port=self.flow.port, protocol=0, socket_type=self.socket_type, expiry=expiry,
                         first_hop=self.back.node_id, tx_key=session.rx_key, rx_key=session.tx_key)
         self.flow.sessions.append(session)
         return session
