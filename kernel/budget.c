@@ -26,7 +26,7 @@ void hornet_budget_set_rate(struct hornet_budget *budget, u32 rate)
 	spin_lock_bh(&budget->lock);
 	if (budget->rate != rate)
 		budget->level = (u64)rate * HZ;
-	budget->rate = rate;
+	WRITE_ONCE(budget->rate, rate);
 	spin_unlock_bh(&budget->lock);
 }
 

@@ -7,6 +7,7 @@
 #include "netdev/netdev.h"
 #include "netlink/netlink.h"
 #include "relay/relay.h"
+#include "socket/core.h"
 #include "socket/socket.h"
 
 struct workqueue_struct *hornet_wq __ro_after_init;
@@ -16,6 +17,7 @@ static const struct hornet_settings default_settings = {
 	.lanes = 1,
 	.cell_rate = 25000,
 	.setup_rate = 500,
+	.core_rate = 1000,
 	.max_links = 8192,
 	.max_circuits = 16384,
 	.neighbour_circuits = 4096,
@@ -33,9 +35,11 @@ static const struct hornet_link_ops link_ops = {
 
 static const struct hornet_relay_ops relay_ops = {
 	.deliver = hornet_session_deliver,
+	.core_reply = hornet_core_claim,
 	.reply = hornet_reply_claim,
 	.session_id = hornet_session_id,
 	.setup = hornet_notify_setup,
+	.core = hornet_core_arrive,
 };
 
 static const struct hornet_flow_ops flow_ops = {
@@ -244,7 +248,10 @@ static int node_change(struct hornet_node *node, struct hornet_settings *setting
 		return err;
 	}
 
-	hornet_budget_set_rate(&node->relay->setups, settings->setup_rate);
+	hornet_budget_set_rate(&node->relay->sphinx[HORNET_SPHINX_SETUP].budget,
+			       settings->setup_rate);
+	hornet_budget_set_rate(&node->relay->sphinx[HORNET_SPHINX_CORE].budget,
+			       settings->core_rate);
 	rcu_assign_pointer(node->settings, settings);
 	kfree_rcu(old, rcu);
 	hornet_notify_node(node);

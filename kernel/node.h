@@ -8,7 +8,7 @@
  *   devices_lock	  see netdev/netdev.h; RTNL comes before all of these
  *   hornet_flows.lock	  the existence of flows, sessions and bound sockets
  *   hornet_circuits.lock  see circuit/circuit.h
- *   hornet_keys.lock	  SVs and onion keys; held for each setup
+ *   hornet_keys.lock	  SVs and onion keys; held for each setup and Core cell
  *   hornet_links.lock	  the existence of links and their keys
  *   spinlocks		  of a flow, a link, a lane and so on; not held while sending
  *
@@ -52,7 +52,7 @@ struct hornet_settings {
 	bool relay, server, streams, has_node_id, has_identity;
 	u8 lanes;
 	u16 circuit_port;	/* zero for none */
-	u32 cell_rate, setup_rate, max_links;
+	u32 cell_rate, setup_rate, core_rate, max_links;
 	u32 max_circuits, neighbour_circuits, dedicated_circuits;
 	u32 circuit_memory;	/* MiB */
 	u32 neighbour_memory;	/* percent of that */

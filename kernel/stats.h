@@ -20,6 +20,12 @@
 	X(rx_introductions)	/* passed to hornetd */				\
 	X(messages_sent)							\
 	X(messages_received)							\
+	X(core_sent)		/* by a source or a destination */		\
+	X(core_relayed)								\
+	X(core_delivered)	/* to a flow, at its destination */		\
+	X(core_replies)		/* to a flow, at its source */			\
+	X(core_refusals)	/* replies that say that there is no flow */	\
+	X(core_unused)		/* headers and reply blocks that were given up */ \
 	X(order_gaps)		/* times that held cells went on without those before */ \
 	X(order_late)		/* bodies that came after they were given up */	\
 	X(drop_length)		/* not 1400 bytes */				\
@@ -43,11 +49,14 @@
 	X(drop_replay)								\
 	X(drop_rate)		/* over the cell rate, or the link's share */	\
 	X(drop_onion_key)	/* no onion key has this id */			\
-	X(drop_setup_alpha)	/* X25519 gave zero */				\
-	X(drop_setup_mac)							\
+	X(drop_setup_alpha)	/* X25519 gave zero, in a setup or a Core cell */ \
+	X(drop_setup_mac)	/* wrong gamma in either */			\
 	X(drop_setup_replay)							\
 	X(drop_setup_rate)	/* over the setup rate, or a queue's limit */	\
 	X(drop_setup_payload)	/* damaged, as the destination finds */		\
+	X(drop_core_rate)	/* over the Core rate, or a queue's limit */	\
+	X(drop_core_replay)							\
+	X(drop_core_refused)	/* no flow could be had for it */		\
 	X(drop_introduction_work) /* too little proof of work */		\
 	X(drop_introduction_rate)						\
 	X(drop_no_link)		/* the next hop is unknown or does not answer */ \

@@ -237,6 +237,8 @@ def test_refusals_are_explained(net):
         (bad_value, "node-set", {"cell_rate": 99}),
         (bad_value, "node-set", {"cell_rate": 2_000_001}),
         (bad_value, "node-set", {"setup_rate": 9}),
+        (bad_value, "node-set", {"core_rate": 9}),
+        (bad_value, "node-set", {"core_rate": 20001}),
         (bad_value, "node-set", {"max_links": 15}),
         (bad_value, "node-set", {"lanes": 9}),
         (bad_value, "node-set", {"relay": 2}),

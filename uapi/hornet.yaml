@@ -126,6 +126,7 @@ attribute-sets:
       - {name: circuits, type: u32, doc: How many there are.}
       - {name: circuit-bytes, type: u64, doc: The memory of what they have queued.}
       - {name: circuit-peak, type: u64, doc: The most that circuit-bytes has been.}
+      - {name: core-rate, type: u32, doc: "Core cells admitted per second, 10 to 20000. Default 1000."}
   - name: counter
     attributes:
       - {name: pad, type: pad}
@@ -218,6 +219,11 @@ attribute-sets:
       - {name: weight, type: u32, doc: "In a pool, its share of what this end sends, beside the others' weights."}
       - {name: point-identity, type: binary, checks: {exact-len: 32}, doc: "A hidden session's, at its source."}
       - {name: member, type: nest, nested-attributes: member, multi-attr: true}
+      - {name: headers, type: u32, doc: How many more a Core flow would take.}
+      - {name: blocks, type: u32, doc: "Likewise, of reply blocks."}
+      - {name: prefix, type: binary, checks: {exact-len: 392}, doc: The CHDR and header of a Core cell.}
+      - {name: reply-block, type: binary, checks: {exact-len: 424}}
+      - {name: payload-keys, type: binary, doc: "Those of 1 to 7 hops, first hop first."}
   - name: member
     doc: A session that a pool has already.
     attributes:
@@ -292,7 +298,7 @@ operations:
                        identity, cell-rate, setup-rate, max-links, lanes, time, uptime, time-offset,
                        uptime-offset, correction, links, flows, sessions, filter-bytes, streams,
                        circuit-port, max-circuits, neighbour-circuits, dedicated-circuits, circuit-memory,
-                       neighbour-memory, circuits, circuit-bytes, circuit-peak]
+                       neighbour-memory, circuits, circuit-bytes, circuit-peak, core-rate]
     - name: node-set
       doc: Start the node, or change it. What is absent stays as it is; a refusal changes nothing.
       attribute-set: node
@@ -300,7 +306,7 @@ operations:
         request:
           attributes: [port, listen4, listen6, relay, server, node-id, identity, serve-uids, serve-gids,
                        cell-rate, setup-rate, max-links, lanes, streams, circuit-port, max-circuits,
-                       neighbour-circuits, dedicated-circuits, circuit-memory, neighbour-memory]
+                       neighbour-circuits, dedicated-circuits, circuit-memory, neighbour-memory, core-rate]
     - name: node-del
       doc: Stop the node and erase its keys. Its sockets fail with ENETDOWN.
       attribute-set: node
@@ -408,11 +414,13 @@ operations:
         is accepted; if a circuit fails to open, it asks again with the cause
         silent and that circuit's forward path. A pool asks for one session at a
         time, with the cause renew while it has one that works, and gives its
-        members instead of paths and damage.
+        members instead of paths and damage. A flow that wants a path for each
+        packet says how many headers and blocks it would take, and asks whenever
+        it is short of them; only to a hidden service does it take sessions.
       attribute-set: session
       event:
         attributes: [flow, token, identity, port, protocol, socket-type, uid, path-length, path, cause,
-                     damaged, forward-path, backward-path, notes, paths, member]
+                     damaged, forward-path, backward-path, notes, paths, member, headers, blocks]
     - name: flow-fail
       doc: |
         Say that a request cannot be met. The flow ends and its socket gets the
@@ -645,3 +653,23 @@ operations:
       do:
         request:
           attributes: [id, destination, identity, policy]
+
+    - name: header-add
+      doc: |
+        Give a Core flow the way there for one cell. It is used only while its
+        expiry is over 90 s ahead. If the flow wants none, its oldest gives way.
+        ENOENT if the flow has ended, EINVAL if it takes sessions.
+      attribute-set: session
+      do:
+        request:
+          attributes: [flow, expiry, first-hop, prefix, payload-keys]
+        reply: &wanted
+          attributes: [headers, blocks]
+
+    - name: block-add
+      doc: Likewise, the way back for one reply.
+      attribute-set: session
+      do:
+        request:
+          attributes: [flow, expiry, reply-block, expected, payload-keys]
+        reply: *wanted

@@ -22,6 +22,9 @@
 /* A path may name one node twice in a row: as its last relay and its destination. */
 #define HORNET_LINK_SELF	0x80000000
 
+/* The cells that cost public-key work. Each kind has a budget of its own. */
+enum hornet_sphinx_kind { HORNET_SPHINX_SETUP, HORNET_SPHINX_CORE, HORNET_SPHINX_KINDS };
+
 struct hornet_lane {
 	atomic64_t tx_counter;
 	spinlock_t rx_lock;	/* protects the window */
@@ -73,11 +76,14 @@ struct hornet_link {
 	unsigned long last_cells;
 
 	/* The relay's limits on what comes in. */
-	struct hornet_share cell_share, setup_share;
-	atomic_t setups_queued;
+	struct hornet_share cell_share;
+	struct {
+		struct hornet_share share;
+		atomic_t queued;
+	} sphinx[HORNET_SPHINX_KINDS];
 
 	struct {
-		atomic_long_t rx, tx;	/* setup and data cells */
+		atomic_long_t rx, tx;	/* all cells but its own */
 	} ____cacheline_aligned_in_smp cells[HORNET_LANES];
 	struct rcu_head rcu;
 };
@@ -93,7 +99,7 @@ struct hornet_batch {
 };
 
 struct hornet_link_ops {
-	/* Setup and data cells have arrived. */
+	/* Setup, data and Core cells have arrived. */
 	void (*cells)(struct hornet_node *node, struct hornet_batch *batch);
 	bool (*handshake)(struct hornet_node *node, const struct hornet_endpoint *endpoint,
 			  const u8 *handshake);

@@ -188,6 +188,7 @@ static void sort_cell(struct hornet_links *links, struct hornet_link *link, stru
 	switch (hornet_chdr_valid(&packet->cell.chdr) ? packet->cell.chdr.type : 0) {
 	case HORNET_CELL_DATA:
 	case HORNET_CELL_SETUP:
+	case HORNET_CELL_CORE:
 		atomic_long_inc(&link->cells[packet->header.lane].rx);
 		hornet_batch_add(batch, skb, link);
 		break;

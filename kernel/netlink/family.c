@@ -13,6 +13,7 @@
 #define DEVICE(name)	BIT_ULL(HORNET_A_DEVICE_##name)
 #define SESSION_KEYS	(SESSION(ID) | SESSION(EXPIRY) | SESSION(FIRST_HOP) | SESSION(TX_KEY) | \
 			 SESSION(RX_KEY))
+#define SESSION_ITEM	(SESSION(FLOW) | SESSION(EXPIRY) | SESSION(PAYLOAD_KEYS))
 
 static_assert(HORNET_A_NODE_MAX < 64 && HORNET_A_SESSION_MAX < 64);
 
@@ -34,7 +35,7 @@ static const struct command commands[] = {
 			    NODE(MAX_LINKS) | NODE(LANES) | NODE(STREAMS) | NODE(CIRCUIT_PORT) |
 			    NODE(MAX_CIRCUITS) | NODE(NEIGHBOUR_CIRCUITS) |
 			    NODE(DEDICATED_CIRCUITS) | NODE(CIRCUIT_MEMORY) |
-			    NODE(NEIGHBOUR_MEMORY),
+			    NODE(NEIGHBOUR_MEMORY) | NODE(CORE_RATE),
 	},
 	[HORNET_CMD_NODE_DEL] = { hornet_nl_node_del },
 	[HORNET_CMD_CLOCK_SET] = {
@@ -144,6 +145,16 @@ static const struct command commands[] = {
 	[HORNET_CMD_EXIT_SET] = {
 		hornet_nl_exit_set, NULL, HORNET_A_DEVICE_MAX, DEVICE(ID) | DEVICE(DESTINATION),
 		DEVICE(IDENTITY) | DEVICE(POLICY),
+	},
+	[HORNET_CMD_HEADER_ADD] = {
+		hornet_nl_header_add, NULL, HORNET_A_SESSION_MAX,
+		SESSION_ITEM | SESSION(FIRST_HOP) | SESSION(PREFIX),
+		.secret = SESSION(PAYLOAD_KEYS),
+	},
+	[HORNET_CMD_BLOCK_ADD] = {
+		hornet_nl_block_add, NULL, HORNET_A_SESSION_MAX,
+		SESSION_ITEM | SESSION(REPLY_BLOCK) | SESSION(EXPECTED),
+		.secret = SESSION(PAYLOAD_KEYS) | SESSION(REPLY_BLOCK),
 	},
 };
 
@@ -346,6 +357,8 @@ static const struct genl_ops operations[] = {
 	{ DO(DEVICE_SERVE), TAKES(device) },
 	{ DO(DEVICE_MAP), TAKES(device) },
 	{ DO(EXIT_SET), TAKES(device) },
+	{ DO(HEADER_ADD), TAKES(session) },
+	{ DO(BLOCK_ADD), TAKES(session) },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {

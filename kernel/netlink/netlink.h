@@ -95,9 +95,16 @@ extern const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1];
 hornet_command_t hornet_nl_flow_fail, hornet_nl_reply_expect, hornet_nl_setup_send;
 hornet_command_t hornet_nl_session_new, hornet_nl_session_accept, hornet_nl_session_join;
 hornet_command_t hornet_nl_cell_send;
+/* With hornet_flows.lock held. */
+struct hornet_flow *hornet_nl_requesting_flow(struct hornet_node *node, struct genl_info *info);
 int hornet_nl_check_expiry(struct hornet_node *node, struct genl_info *info);
 int hornet_nl_read_layers(struct genl_info *info, const struct nlattr *attr,
 			  struct hornet_layers *layers);
+
+/* core.c */
+hornet_command_t hornet_nl_header_add, hornet_nl_block_add;
+/* With the flow's lock held. */
+int hornet_nl_put_wanted(struct sk_buff *skb, const struct hornet_flow *flow);
 
 /* service.c */
 hornet_command_t hornet_nl_tunnel_set, hornet_nl_tunnel_del;

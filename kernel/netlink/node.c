@@ -34,6 +34,7 @@ const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1] = {
 	[HORNET_A_NODE_DEDICATED_CIRCUITS] = { .type = NLA_U32 },
 	[HORNET_A_NODE_CIRCUIT_MEMORY] = { .type = NLA_U32 },
 	[HORNET_A_NODE_NEIGHBOUR_MEMORY] = { .type = NLA_U32 },
+	[HORNET_A_NODE_CORE_RATE] = { .type = NLA_U32 },
 };
 
 struct node_view {
@@ -49,6 +50,7 @@ static int put_settings(struct sk_buff *skb, const struct hornet_settings *s, bo
 	       nla_put_u8(skb, HORNET_A_NODE_SERVER, s->server) ||
 	       nla_put_u32(skb, HORNET_A_NODE_CELL_RATE, s->cell_rate) ||
 	       nla_put_u32(skb, HORNET_A_NODE_SETUP_RATE, s->setup_rate) ||
+	       nla_put_u32(skb, HORNET_A_NODE_CORE_RATE, s->core_rate) ||
 	       nla_put_u32(skb, HORNET_A_NODE_MAX_LINKS, s->max_links) ||
 	       nla_put_u8(skb, HORNET_A_NODE_LANES, s->lanes) ||
 	       nla_put_u8(skb, HORNET_A_NODE_STREAMS, s->streams) ||
@@ -207,6 +209,8 @@ static int read_settings(struct genl_info *info, struct hornet_settings *s)
 		return hornet_nl_refuse(info, -ERANGE, "cell-rate must be 100 to 2000000");
 	if (!read_range(attrs[HORNET_A_NODE_SETUP_RATE], 10, 20000, &s->setup_rate))
 		return hornet_nl_refuse(info, -ERANGE, "setup-rate must be 10 to 20000");
+	if (!read_range(attrs[HORNET_A_NODE_CORE_RATE], 10, 20000, &s->core_rate))
+		return hornet_nl_refuse(info, -ERANGE, "core-rate must be 10 to 20000");
 	if (!read_range(attrs[HORNET_A_NODE_MAX_LINKS], 16, 1000000, &s->max_links))
 		return hornet_nl_refuse(info, -ERANGE, "max-links must be 16 to 1000000");
 	return read_circuit_settings(info, s);

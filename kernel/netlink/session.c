@@ -4,8 +4,8 @@
 #include "netlink.h"
 
 #define PATH_POLICY	{ .type = NLA_BINARY, .len = HORNET_MAX_RELAYS * HORNET_ADDR_LEN }
-#define LAYERS_POLICY	NLA_POLICY_RANGE(NLA_BINARY, 2 * HORNET_KEY_LEN, \
-					 HORNET_MAX_HOPS * HORNET_KEY_LEN)
+#define LAYERS_POLICY(least) \
+	NLA_POLICY_RANGE(NLA_BINARY, (least) * HORNET_KEY_LEN, HORNET_MAX_HOPS * HORNET_KEY_LEN)
 
 const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
 	[HORNET_A_SESSION_ID] = { .type = NLA_U32 },
@@ -24,8 +24,8 @@ const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
 	[HORNET_A_SESSION_RX_KEY] = NLA_POLICY_EXACT_LEN(HORNET_KEY_LEN),
 	[HORNET_A_SESSION_FORWARD_AHDR] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_ahdr)),
 	[HORNET_A_SESSION_BACKWARD_AHDR] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_ahdr)),
-	[HORNET_A_SESSION_FORWARD_LAYERS] = LAYERS_POLICY,
-	[HORNET_A_SESSION_BACKWARD_LAYERS] = LAYERS_POLICY,
+	[HORNET_A_SESSION_FORWARD_LAYERS] = LAYERS_POLICY(2),
+	[HORNET_A_SESSION_BACKWARD_LAYERS] = LAYERS_POLICY(2),
 	[HORNET_A_SESSION_KNOWN] = { .type = NLA_FLAG },
 	[HORNET_A_SESSION_CELL] = NLA_POLICY_EXACT_LEN(HORNET_CELL_LEN),
 	[HORNET_A_SESSION_EXPECTED] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_setup_prefix)),
@@ -39,12 +39,14 @@ const struct nla_policy hornet_session_policy[HORNET_A_SESSION_MAX + 1] = {
 	[HORNET_A_SESSION_WORK_BITS] = NLA_POLICY_MAX(NLA_U8, HORNET_WORK_BITS_MAX),
 	[HORNET_A_SESSION_NOTES] = { .type = NLA_BINARY, .len = HORNET_NOTES_LEN },
 	[HORNET_A_SESSION_POINT_IDENTITY] = NLA_POLICY_EXACT_LEN(HORNET_ADDR_LEN),
+	[HORNET_A_SESSION_PREFIX] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_setup_prefix)),
+	[HORNET_A_SESSION_REPLY_BLOCK] = NLA_POLICY_EXACT_LEN(sizeof(struct hornet_reply_block)),
+	[HORNET_A_SESSION_PAYLOAD_KEYS] = LAYERS_POLICY(1),
 };
 
 #define ATTR(name)	(info->attrs[HORNET_A_SESSION_##name])
 
-/* With hornet_flows.lock held. */
-static struct hornet_flow *requesting_flow(struct hornet_node *node, struct genl_info *info)
+struct hornet_flow *hornet_nl_requesting_flow(struct hornet_node *node, struct genl_info *info)
 {
 	struct hornet_flow *flow = xa_load(&node->flows->by_id, nla_get_u32(ATTR(FLOW)));
 
@@ -63,7 +65,7 @@ int hornet_nl_flow_fail(struct hornet_node *node, struct genl_info *info)
 		return hornet_nl_refuse(info, -EINVAL, "there is no such reason");
 
 	mutex_lock(&node->flows->lock);
-	flow = requesting_flow(node, info);
+	flow = hornet_nl_requesting_flow(node, info);
 	if (!IS_ERR(flow))
 		hornet_flow_refuse(flow, reason);
 	mutex_unlock(&node->flows->lock);
@@ -247,10 +249,13 @@ int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
 		return PTR_ERR(session);
 
 	mutex_lock(&node->flows->lock);
-	flow = requesting_flow(node, info);
+	flow = hornet_nl_requesting_flow(node, info);
 	stream = !IS_ERR(flow) && flow->stream;
 	if (!IS_ERR(flow) && (stream ? ATTR(HANDLES) : ATTR(COOKIE)))
 		err = hornet_nl_refuse(info, -EINVAL, "this is for the other type of socket");
+	else if (!IS_ERR(flow) && flow->wishes.paths == HORNET_PATHS_PACKET &&
+		 (flow->core || !session->hidden))
+		err = hornet_nl_refuse(info, -EINVAL, "this flow takes a path for each packet");
 	else if (stream)
 		err = hornet_stream_dial(flow, session, nla_data(ATTR(FIRST_HOP)), cookie_of(info));
 	else

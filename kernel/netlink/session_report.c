@@ -148,6 +148,7 @@ static int fill_request(struct sk_buff *skb, void *object)
 	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL,
 			  flow->sprayed ? HORNET_PROTO_CORE : HORNET_PROTO_ONION) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_PATHS, flow->wishes.paths) ||
+	       (flow->wishes.paths == HORNET_PATHS_PACKET && hornet_nl_put_wanted(skb, flow)) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_SOCKET_TYPE,
 			  flow->stream ? SOCK_STREAM : flow->packets ? SOCK_RAW : SOCK_DGRAM) ||
 	       (length && nla_put_u8(skb, HORNET_A_SESSION_PATH_LENGTH, length)) ||

@@ -40,6 +40,15 @@ static void unnest(struct hornet_node *node, struct sk_buff *skb, struct hornet_
 	}
 }
 
+/* A cell with a Sphinx header. A Core reply costs its source no X25519, and so needs no budget. */
+static void set_aside(struct hornet_relay *relay, struct hornet_link *from, struct sk_buff *skb)
+{
+	if (hornet_cell(skb)->chdr.type == HORNET_CELL_SETUP)
+		hornet_sphinx_enqueue(&relay->sphinx[HORNET_SPHINX_SETUP], from, skb);
+	else if (!relay->ops->core_reply(relay->node, skb))
+		hornet_sphinx_enqueue(&relay->sphinx[HORNET_SPHINX_CORE], from, skb);
+}
+
 static void step(struct hornet_node *node, struct hornet_batch *batch, struct hornet_batch *nested)
 {
 	const struct hornet_svs *svs = rcu_dereference(node->keys->svs);
@@ -53,8 +62,8 @@ static void step(struct hornet_node *node, struct hornet_batch *batch, struct ho
 	for (unsigned int i = 0; i < batch->count; i++) {
 		union hornet_cell *cell = hornet_cell(batch->skb[i]);
 
-		if (unlikely(cell->chdr.type == HORNET_CELL_SETUP)) {
-			hornet_setup_enqueue(relay, batch->link[i], batch->skb[i]);
+		if (unlikely(cell->chdr.type != HORNET_CELL_DATA)) {
+			set_aside(relay, batch->link[i], batch->skb[i]);
 			continue;
 		}
 		hashes[count] = hornet_filter_hash(filter, &cell->data);

@@ -33,7 +33,8 @@ void hornet_relay_tick(struct hornet_node *node)
 
 	mutex_lock(&node->keys->lock);
 	hornet_filter_age(filter_locked(node), node->keys, uptime);
-	hornet_seen_age(&node->relay->seen, node->keys, uptime);
+	for (int kind = 0; kind < HORNET_SPHINX_KINDS; kind++)
+		hornet_seen_age(&node->relay->sphinx[kind].seen, node->keys, uptime);
 	mutex_unlock(&node->keys->lock);
 }
 
@@ -66,33 +67,43 @@ int hornet_relay_create(struct hornet_node *node, const struct hornet_relay_ops 
 	if (!relay)
 		return -ENOMEM;
 	filter = hornet_filter_create(&node->clock, rate);
-	err = filter ? hornet_seen_init(&relay->seen, hornet_onion_raise_floor) : -ENOMEM;
-	if (err) {
-		hornet_filter_destroy(filter);
-		kfree(relay);
-		return err;
-	}
+	err = -ENOMEM;
+	if (!filter)
+		goto free;
+	err = hornet_sphinx_init(relay, HORNET_SPHINX_SETUP, hornet_setting(node, setup_rate));
+	if (err)
+		goto free;
+	err = hornet_sphinx_init(relay, HORNET_SPHINX_CORE, hornet_setting(node, core_rate));
+	if (err)
+		goto free_setups;
 
 	relay->node = node;
 	relay->ops = ops;
 	RCU_INIT_POINTER(relay->filter, filter);
 	hornet_budget_init(&relay->cells, rate);
-	hornet_budget_init(&relay->setups, hornet_setting(node, setup_rate));
-	skb_queue_head_init(&relay->setup_queue);
-	INIT_WORK(&relay->setup_work, hornet_setup_work);
 	node->relay = relay;
 	return 0;
+
+free_setups:
+	hornet_seen_destroy(&relay->sphinx[HORNET_SPHINX_SETUP].seen);
+free:
+	hornet_filter_destroy(filter);
+	kfree(relay);
+	return err;
 }
 
 void hornet_relay_stop(struct hornet_node *node)
 {
-	cancel_work_sync(&node->relay->setup_work);
-	skb_queue_purge(&node->relay->setup_queue);
+	for (int kind = 0; kind < HORNET_SPHINX_KINDS; kind++) {
+		cancel_work_sync(&node->relay->sphinx[kind].work);
+		skb_queue_purge(&node->relay->sphinx[kind].cells);
+	}
 }
 
 void hornet_relay_destroy(struct hornet_node *node)
 {
-	hornet_seen_destroy(&node->relay->seen);
+	for (int kind = 0; kind < HORNET_SPHINX_KINDS; kind++)
+		hornet_seen_destroy(&node->relay->sphinx[kind].seen);
 	hornet_filter_destroy(rcu_dereference_protected(node->relay->filter, true));
 	kfree(node->relay);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A hop's steps on setup and data cells. Sources and destinations take them too. */
+/* A hop's steps on setup, data and Core cells. Sources and destinations take them too. */
 #ifndef HORNET_RELAY_H
 #define HORNET_RELAY_H
 
@@ -8,16 +8,21 @@
 #include "bloom.h"
 #include "keys.h"
 #include "link/link.h"
+#include "wire/core.h"
 
 struct hornet_relay_ops {
 	/* A data cell for session @id. With softirqs off and under RCU; it takes the skb. */
 	void (*deliver)(struct hornet_node *node, u32 id, struct sk_buff *skb);
+	/* Likewise, but it takes a Core cell only if that is a reply that this node awaits. */
+	bool (*core_reply)(struct hornet_node *node, struct sk_buff *skb);
 	/* The others may sleep. Whether @cell is a reply that this node expected. */
 	bool (*reply)(struct hornet_node *node, const struct hornet_setup_cell *cell);
 	u32 (*session_id)(struct hornet_node *node);
 	/* A setup that ends here. False if there is nobody to answer it. */
 	bool (*setup)(struct hornet_node *node, u32 id, const struct hornet_setup_step *step,
 		      const struct hornet_setup_cell *cell);
+	/* An intact Core cell that ends here. It takes the skb. */
+	void (*core)(struct hornet_node *node, struct sk_buff *skb, u32 expiry);
 };
 
 #define HORNET_FILTER_LOCKS	64
@@ -37,7 +42,7 @@ struct hornet_filter {
 /* Have key @id refuse every expiry up to this one, if it still exists. */
 typedef void hornet_raise_floor_t(struct hornet_keys *keys, u32 id, u32 expiry);
 
-/* Which setups, or which openings, were seen. Protected by hornet_keys.lock. */
+/* Which setups, Core cells or openings were seen. Protected by hornet_keys.lock. */
 struct hornet_seen {
 	hornet_raise_floor_t *raise_floor;
 	struct rhashtable tags;
@@ -45,14 +50,22 @@ struct hornet_seen {
 	unsigned int count;
 };
 
+/* Setups or Core cells, from their arrival until they are remembered. */
+struct hornet_sphinx_queue {
+	struct hornet_relay *relay;
+	enum hornet_sphinx_kind kind;
+	struct hornet_budget budget;
+	struct sk_buff_head cells;
+	struct work_struct work;
+	struct hornet_seen seen;
+};
+
 struct hornet_relay {
 	struct hornet_node *node;
 	const struct hornet_relay_ops *ops;
 	struct hornet_filter __rcu *filter;	/* hornet_keys.lock */
-	struct hornet_budget cells, setups;
-	struct hornet_seen seen;
-	struct sk_buff_head setup_queue;
-	struct work_struct setup_work;
+	struct hornet_budget cells;
+	struct hornet_sphinx_queue sphinx[HORNET_SPHINX_KINDS];
 };
 
 /* relay.c */
@@ -67,10 +80,17 @@ enum hornet_stat hornet_verdict_stat(enum hornet_verdict verdict, bool setup);
 /* data.c */
 void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch);
 
-/* setup.c */
-void hornet_setup_enqueue(struct hornet_relay *relay, struct hornet_link *link,
-			  struct sk_buff *skb);
-void hornet_setup_work(struct work_struct *work);
+/* sphinx.c */
+int hornet_sphinx_init(struct hornet_relay *relay, enum hornet_sphinx_kind kind, u32 rate);
+void hornet_sphinx_enqueue(struct hornet_sphinx_queue *queue, struct hornet_link *link,
+			   struct sk_buff *skb);
+/* With hornet_keys.lock held. Read this hop's slot and remember the cell, or set @fault. */
+bool hornet_sphinx_admit(struct hornet_sphinx_queue *queue, union hornet_cell *cell,
+			 struct hornet_setup_step *step, enum hornet_stat *fault);
+
+/* setup.c and core.c. They may sleep, and take the skb. */
+void hornet_setup_process(struct hornet_relay *relay, struct sk_buff *skb);
+void hornet_core_process(struct hornet_relay *relay, struct sk_buff *skb);
 
 /* filter.c */
 struct hornet_filter *hornet_filter_create(const struct hornet_clock *clock, u32 rate);

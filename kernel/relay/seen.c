@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An exact set of the setups or openings seen. A replayed one would reuse a key stream. */
+/* An exact set of the setups, Core cells or openings seen. */
 #include <linux/rhashtable.h>
 
 #include "relay.h"

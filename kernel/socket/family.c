@@ -267,6 +267,7 @@ int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 
 static int hornet_create(struct net *net, struct socket *sock, int protocol, int kern)
 {
+	bool core = protocol == HORNET_PROTO_CORE && sock->type == SOCK_DGRAM;
 	const struct hornet_socket_type *type = NULL;
 	struct hornet_node *node;
 	int err;
@@ -276,12 +277,16 @@ static int hornet_create(struct net *net, struct socket *sock, int protocol, int
 			type = socket_types[i];
 	if (!type)
 		return -ESOCKTNOSUPPORT;
-	if (protocol != HORNET_PROTO_ONION && protocol != type->ip_protocol)
+	if (protocol != HORNET_PROTO_ONION && protocol != type->ip_protocol && !core)
 		return -EPROTONOSUPPORT;
 	node = hornet_node_get(net);
 	if (!node)
 		return -ENETDOWN;
 	err = hornet_sock_create(node, sock, type, kern);
+	if (!err && core) {
+		sock->sk->sk_protocol = HORNET_PROTO_CORE;
+		hornet_sk(sock->sk)->wishes.paths = HORNET_PATHS_PACKET;
+	}
 	hornet_node_put(node);
 	return err;
 }

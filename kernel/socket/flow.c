@@ -4,7 +4,7 @@
 #include <linux/rhashtable.h>
 #include <linux/user_namespace.h>
 
-#include "flow.h"
+#include "core.h"
 
 #define MAX_FLOWS		16384
 #define MAX_INCOMING		12288	/* of those, so that strangers leave room for users */
@@ -95,6 +95,7 @@ static void flow_free_rcu(struct rcu_head *head)
 	struct hornet_flow *flow = container_of(head, struct hornet_flow, rcu);
 
 	kfree_sensitive(flow->notes);
+	kfree(flow->core);
 	kfree_sensitive(flow);
 }
 
@@ -134,12 +135,16 @@ void hornet_flow_end(struct hornet_flow *flow)
 	struct hornet_session *session, *next;
 	struct hornet_flow *twin;
 
-	if (!flow->source)
+	if (!flow->source && flow->core)
+		hornet_core_close(flow);
+	else if (!flow->source)
 		send_close(flow);
 
 	spin_lock_bh(&flow->lock);
 	flow->ended = true;
 	hornet_flow_restart(flow, 0);
+	if (flow->core)
+		hornet_core_purge(flow);
 	spin_lock(&flows->pending_lock);
 	list_del_init(&flow->pending);
 	spin_unlock(&flows->pending_lock);
@@ -196,8 +201,12 @@ void hornet_flow_detach(struct hornet_flow *flow)
 		return;
 	}
 
-	/* Its key is free for a new flow of the same sink. Removing it again does no harm. */
-	rhashtable_remove_fast(&flow->flows->by_key, &flow->by_key, key_params);
+	/*
+	 * Its key is free for a new flow of the same sink, unless the blocks that its queue
+	 * waits for must find it. Removing it again does no harm.
+	 */
+	if (flow->source || !flow->core)
+		rhashtable_remove_fast(&flow->flows->by_key, &flow->by_key, key_params);
 	leave_sink(flow);
 	hornet_flow_loosen(flow);
 }
@@ -303,9 +312,9 @@ bool hornet_is_own(struct hornet_node *node, const u8 *identity)
  * token meet one flow under two identities, which would show that they share a node.
  */
 static int derive_handle(struct hornet_flows *flows, const u8 *token, const u8 *identity,
-			 bool hidden, u8 handle[HORNET_ADDR_LEN])
+			 u8 kind, u8 handle[HORNET_ADDR_LEN])
 {
-	u8 name[HORNET_TOKEN_LEN + HORNET_ADDR_LEN + 1] = { hidden };
+	u8 name[HORNET_TOKEN_LEN + HORNET_ADDR_LEN + 1] = { kind };
 
 	memcpy(name + 1, token, HORNET_TOKEN_LEN);
 	memcpy(name + 1 + HORNET_TOKEN_LEN, identity, HORNET_ADDR_LEN);
@@ -332,7 +341,8 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
 	service = caller->hidden ? hornet_service_find(flows, identity) : NULL;
 	if (caller->hidden ? !service : !hornet_is_own(flows->node, identity))
 		return ERR_PTR(-ECONNREFUSED);
-	err = derive_handle(flows, caller->token, identity, caller->hidden, peer.shn_addr);
+	err = derive_handle(flows, caller->token, identity, caller->hidden | caller->core << 1,
+			    peer.shn_addr);
 	if (err)
 		return ERR_PTR(err);
 	flow = hornet_flow_find(flows, NULL, &peer);
@@ -476,9 +486,14 @@ int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *
 	err = hornet_tunnels_init(&flows->tunnels);
 	if (err)
 		goto free_replies;
+	err = hornet_core_init(flows);
+	if (err)
+		goto free_tunnels;
 	node->flows = flows;
 	return 0;
 
+free_tunnels:
+	hornet_tunnels_destroy(&flows->tunnels);
 free_replies:
 	hornet_replies_destroy(&flows->replies);
 free_keys:
@@ -515,6 +530,7 @@ void hornet_flows_destroy(struct hornet_node *node)
 
 	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes) ||
 		atomic_read(&flows->partial_bytes) || atomic_read(&flows->order_bytes));
+	hornet_core_destroy(flows);
 	hornet_tunnels_destroy(&flows->tunnels);
 	hornet_replies_destroy(&flows->replies);
 	rhashtable_destroy(&flows->by_key);

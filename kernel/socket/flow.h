@@ -62,7 +62,7 @@ struct hornet_wishes {
 struct hornet_caller {
 	const u8 *token, *identity;
 	u16 port;
-	bool hidden, packets, sprayed;
+	bool hidden, packets, sprayed, core;
 };
 
 /* What only the maker of a path has: a source, or either end of a hidden session. */
@@ -175,11 +175,12 @@ struct hornet_flow {
 	struct hornet_relays tried;	/* by the last such */
 	bool growing;			/* its pool's next session has been asked for */
 	unsigned long stalled_at, daemon_seen, ask_after, used_seen;
-	time64_t needed;		/* the uptime at which it was last in use */
+	time64_t needed;		/* the uptime until which it was, or will be, in use */
 
 	struct list_head pending;	/* hornet_flows.pending_lock */
 
 	spinlock_t lock;		/* protects the rest */
+	struct hornet_core *core;	/* instead of sessions; set once, under both locks */
 	struct hornet_session *active;	/* a source's changes only under both locks */
 	struct sk_buff_head queue;	/* messages that wait for a session */
 	bool ended, flushing;
@@ -251,6 +252,9 @@ struct hornet_flows {
 	struct hornet_share request_shares[32];	/* by a hash of the payer */
 	struct hornet_replies replies;
 	struct hornet_tunnels tunnels;
+
+	struct rhashtable awaited;	/* Core replies; each changes under its flow's lock */
+	atomic_t source_items, destination_items;
 };
 
 /* With the flow's lock held. */
@@ -340,6 +344,12 @@ unsigned int hornet_flow_room(struct hornet_flow *flow);
 /* Likewise. A body that is no data. */
 void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,
 			 const void *data, unsigned int len);
+/* With the flow's lock held. Take the next cell's worth of the first queued message. */
+void hornet_flow_cut(struct hornet_flow *flow, struct hornet_head *head, u8 *data,
+		     unsigned int payload_len);
+/* Likewise. How many times that could be done, counted up to @limit. */
+unsigned int hornet_flow_backlog(struct hornet_flow *flow, unsigned int payload_len,
+				 unsigned int limit);
 /* With hornet_flows.lock held. */
 void hornet_session_send_path(struct hornet_session *session);
 void hornet_flow_flush(struct hornet_flow *flow);

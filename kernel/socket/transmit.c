@@ -2,10 +2,22 @@
 /* From messages to cells, and the queue where messages wait for a session. */
 #include <net/sock.h>
 
-#include "flow.h"
+#include "core.h"
 
 #define MAX_LOOSE_BYTES		(32 << 20)
 #define MAX_WAITING_REPLIES	64
+#define MAX_WAITING_CORE	256	/* whose replies wait for blocks as a matter of course */
+
+/* How far a queued message has got, if it leaves a cell at a time. */
+struct progress {
+	u64 first_seq;
+	unsigned int index;
+};
+
+static struct progress *progress_of(struct sk_buff *message)
+{
+	return (struct progress *)message->cb;
+}
 
 /* Finish a cell whose body has its data in place. */
 static void wrap_cell(const struct hornet_crypto *crypto, const struct hornet_session *session,
@@ -61,9 +73,29 @@ void hornet_session_send_path(struct hornet_session *session)
 			    session->hidden ? 0 : sizeof(session->source->backward_ahdr));
 }
 
-static unsigned int cell_count(const struct hornet_session *session, const struct sk_buff *message)
+static unsigned int cell_count(const struct sk_buff *message, unsigned int payload_len)
 {
-	return max(DIV_ROUND_UP(message->len, session->payload_len), 1U);
+	return max(DIV_ROUND_UP(message->len, payload_len), 1U);
+}
+
+static struct hornet_head data_head(const struct sk_buff *message, unsigned int payload_len,
+				    u64 first_seq, unsigned int index)
+{
+	return (struct hornet_head) {
+		.seq = cpu_to_be64(first_seq + index),
+		.type = HORNET_BODY_DATA,
+		.len = cpu_to_be16(min(message->len - index * payload_len, payload_len)),
+		.frag_index = cpu_to_be16(index),
+		.frag_count = cpu_to_be16(cell_count(message, payload_len)),
+	};
+}
+
+/* With the flow's lock held. Returns the first of the seqs for a message of @count cells. */
+static u64 reserve_seqs(struct hornet_flow *flow, unsigned int count)
+{
+	flow->tx_next += count;
+	flow->tx_data_next = flow->tx_next;
+	return flow->tx_next - count;
 }
 
 /* Choose the session for one cell of a sprayed flow. If none is left, @fallback will do. */
@@ -87,7 +119,7 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 		       unsigned int *index, enum hornet_stat *fault)
 {
 	struct hornet_links *links = session->flow->flows->node->links;
-	unsigned int count = cell_count(session, message);
+	unsigned int count = cell_count(message, session->payload_len);
 	struct hornet_session *sessions[HORNET_BATCH];
 	struct hornet_head heads[HORNET_BATCH];
 	const struct hornet_crypto *crypto;
@@ -95,17 +127,10 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 
 	for (batch.count = 0; batch.count < HORNET_BATCH && *index < count; ++*index) {
 		unsigned int offset = *index * session->payload_len, at = batch.count;
-		unsigned int len = min(message->len - offset, session->payload_len);
 		struct hornet_link *link;
 		struct sk_buff *skb;
 
-		heads[at] = (struct hornet_head) {
-			.seq = cpu_to_be64(seq + *index),
-			.type = HORNET_BODY_DATA,
-			.len = cpu_to_be16(len),
-			.frag_index = cpu_to_be16(*index),
-			.frag_count = cpu_to_be16(count),
-		};
+		heads[at] = data_head(message, session->payload_len, seq, *index);
 		sessions[at] = session->flow->sprayed ? pick_session(session, &heads[at]) : session;
 		link = hornet_link_by_id(links, sessions[at]->link_id);
 		skb = link ? hornet_cell_alloc(GFP_ATOMIC) : NULL;
@@ -113,7 +138,8 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 			*fault = link ? HORNET_STAT_drop_no_memory : HORNET_STAT_drop_no_link;
 			break;
 		}
-		skb_copy_bits(message, offset, hornet_cell(skb)->data.body.data, len);
+		skb_copy_bits(message, offset, hornet_cell(skb)->data.body.data,
+			      be16_to_cpu(heads[at].len));
 		/* As with UDP, a full device queue holds the sender back. */
 		if (message->sk)
 			skb_set_owner_w(skb, message->sk);
@@ -134,14 +160,12 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 static void transmit_message(struct hornet_session *session, struct sk_buff *message)
 	__releases(&session->flow->lock)
 {
-	unsigned int index = 0, count = cell_count(session, message);
+	unsigned int index = 0, count = cell_count(message, session->payload_len);
 	enum hornet_stat fault = HORNET_STAT_drop_no_memory;
 	struct hornet_flow *flow = session->flow;
-	u64 seq = flow->tx_next;
+	u64 seq = reserve_seqs(flow, count);
 	bool ok = true;
 
-	flow->tx_next += count;
-	flow->tx_data_next = flow->tx_next;
 	if (!flow->sprayed) {
 		session->tx_cells += count;
 		session->sent_data = true;
@@ -179,6 +203,35 @@ static struct sk_buff *dequeue(struct hornet_flow *flow)
 	return skb;
 }
 
+void hornet_flow_cut(struct hornet_flow *flow, struct hornet_head *head, u8 *data,
+		     unsigned int payload_len)
+{
+	struct sk_buff *message = skb_peek(&flow->queue);
+	struct progress *progress = progress_of(message);
+	unsigned int count = cell_count(message, payload_len);
+
+	if (!progress->index)
+		progress->first_seq = reserve_seqs(flow, count);
+	*head = data_head(message, payload_len, progress->first_seq, progress->index);
+	skb_copy_bits(message, progress->index * payload_len, data, be16_to_cpu(head->len));
+	if (++progress->index == count)
+		consume_skb(dequeue(flow));
+}
+
+unsigned int hornet_flow_backlog(struct hornet_flow *flow, unsigned int payload_len,
+				 unsigned int limit)
+{
+	unsigned int cells = 0;
+	struct sk_buff *message;
+
+	skb_queue_walk(&flow->queue, message) {
+		cells += cell_count(message, payload_len) - progress_of(message)->index;
+		if (cells >= limit)
+			return limit;
+	}
+	return cells;
+}
+
 static bool send_local(struct hornet_flow *flow, struct sk_buff *skb)
 {
 	struct hornet_flow *twin;
@@ -206,6 +259,10 @@ unsigned int hornet_flow_room(struct hornet_flow *flow)
 	session = hornet_flow_usable(flow);
 	if (session)
 		room = session->payload_len;
+	else if (flow->core && !flow->source)
+		room = HORNET_CORE_BACK_LEN;
+	else if (flow->core && hornet_core_can_send(flow))
+		room = HORNET_CORE_OUT_LEN;
 	spin_unlock_bh(&flow->lock);
 	return room;
 }
@@ -213,6 +270,7 @@ unsigned int hornet_flow_room(struct hornet_flow *flow)
 bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 {
 	struct hornet_session *session;
+	bool core;
 
 	WRITE_ONCE(flow->used, jiffies);
 	if (flow->local)
@@ -229,14 +287,18 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 		return true;
 	}
 
+	core = flow->core;
+	progress_of(skb)->index = 0;
 	/* A peer that withholds its way back must not block a server's socket for the rest. */
 	if (skb->sk && (flow->source || session))
 		__skb_queue_tail(&flow->queue, skb);
-	else if (skb_queue_len(&flow->queue) < MAX_WAITING_REPLIES)
+	else if (skb_queue_len(&flow->queue) < (core ? MAX_WAITING_CORE : MAX_WAITING_REPLIES))
 		enqueue_loose(flow, skb);
 	else
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
 	spin_unlock_bh(&flow->lock);
+	if (core)
+		hornet_core_flush(flow);
 	return true;
 }
 
@@ -244,6 +306,10 @@ void hornet_flow_flush(struct hornet_flow *flow)
 {
 	struct hornet_session *session;
 
+	if (flow->core) {
+		hornet_core_flush(flow);
+		return;
+	}
 	/*
 	 * While flushing is set, new messages join the queue and so keep their order.
 	 * They wait for another turn, or a sender could keep the caller's locks held.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Keeping flows alive: expiry, renewal, the check on a path, and giving up. */
-#include "flow.h"
+#include "core.h"
 
 #define IDLE_SECONDS		300	/* that an unconnected socket's flow outlives its use */
 #define DEVICE_IDLE_SECONDS	3600	/* a device's, whose end would break idle connections */
@@ -33,7 +33,7 @@ static bool has_usable(struct hornet_flow *flow)
 	bool usable;
 
 	spin_lock_bh(&flow->lock);
-	usable = hornet_flow_usable(flow);
+	usable = flow->core ? hornet_core_can_send(flow) : !!hornet_flow_usable(flow);
 	spin_unlock_bh(&flow->lock);
 	return usable;
 }
@@ -50,13 +50,31 @@ void hornet_flow_grow(struct hornet_flow *flow)
 	flow->flows->ops->request(node, flow, HORNET_CAUSE_RENEW);
 }
 
+static bool needs_stock(struct hornet_flow *flow, bool again, enum hornet_cause *cause)
+{
+	bool needs;
+
+	spin_lock_bh(&flow->lock);
+	needs = hornet_core_is_short(flow, again, cause);
+	spin_unlock_bh(&flow->lock);
+	return needs;
+}
+
 static void resume(struct hornet_flow *flow)
 {
+	enum hornet_cause cause;
+
 	hornet_flow_flush(flow);
-	if (!flow->source || !has_usable(flow))
+	if (!flow->source)
+		return;
+	if (flow->core && needs_stock(flow, false, &cause) &&
+	    !time_before(jiffies, flow->ask_after))
+		flow->flows->ops->request(flow->flows->node, flow, cause);
+	if (!has_usable(flow))
 		return;
 	hornet_flow_ready(flow);
-	hornet_flow_grow(flow);
+	if (!flow->core)
+		hornet_flow_grow(flow);
 }
 
 void hornet_flow_settle(struct hornet_flow *flow)
@@ -150,30 +168,46 @@ static void check_paths(struct hornet_flow *flow, u32 now)
 			hornet_session_send_path(session);
 }
 
+static bool has_session(const struct hornet_flow *flow)
+{
+	return flow->active || (flow->sprayed && flow->session_count);
+}
+
+static bool needs_daemon(struct hornet_flow *flow, u32 now, bool usable, enum hornet_cause *cause)
+{
+	if (flow->opening || (usable && time_before(jiffies, flow->ask_after)))
+		return false;
+	if (flow->core)
+		return needs_stock(flow, true, cause);
+	if (usable)
+		*cause = HORNET_CAUSE_RENEW;
+	else if (has_session(flow) || flow->tried.count)
+		*cause = HORNET_CAUSE_SILENT;
+	else
+		*cause = HORNET_CAUSE_NEW;
+	return !usable || is_short(flow, now);
+}
+
 static void source_tick(struct hornet_flow *flow, u32 now)
 {
-	bool has_session = flow->active || (flow->sprayed && flow->session_count);
 	struct hornet_flows *flows = flow->flows;
 	enum hornet_cause cause;
 	bool usable;
 
-	check_paths(flow, now);
+	if (flow->core)
+		hornet_core_source_tick(flow);
+	else
+		check_paths(flow, now);
+
 	usable = has_usable(flow);
 	if (stalled_for(flow, !usable, SETUP_TIME)) {
 		hornet_flow_fail(flow, HORNET_REASON_NO_ANSWER);
 		return;
 	}
-	if (has_session || flow->opening)
+	if (usable || has_session(flow) || flow->opening)
 		flow->daemon_seen = jiffies;
-	if (flow->opening)
+	if (!needs_daemon(flow, now, usable, &cause))
 		return;
-	if (usable && (!is_short(flow, now) || time_before(jiffies, flow->ask_after)))
-		return;
-
-	if (usable)
-		cause = HORNET_CAUSE_RENEW;
-	else
-		cause = has_session || flow->tried.count ? HORNET_CAUSE_SILENT : HORNET_CAUSE_NEW;
 	if (flows->ops->request(flows->node, flow, cause))
 		flow->daemon_seen = jiffies;
 	else if (time_after(jiffies, flow->daemon_seen + DAEMON_TIME))
@@ -212,6 +246,8 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 			hornet_session_remove(session);
 	if (flow->sprayed)
 		hornet_spray_tick(flow, now);
+	if (flow->core && !flow->source)
+		hornet_core_destination_tick(flow);
 
 	spin_lock_bh(&flow->lock);
 	hornet_order_tick(flow);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The two ends of a setup. */
+/* The two ends of a setup, and the headers of Core cells. */
+#include "core.h"
 #include "onion.h"
-#include "wire.h"
 
 /* All that a reply key expands to. */
 struct reply_keys {
@@ -72,9 +72,9 @@ static void fill_slot(struct hornet_slot *slot, const struct hornet_path *path, 
  * Make the header that takes a cell through the first @count hops of @path.
  * @after gets what the last of them sends on, if it is a relay.
  */
-static int create_header(const struct hornet_path *path, unsigned int count, u32 expiry,
-			 struct hornet_hop_keys *keys, struct hornet_setup_prefix *prefix,
-			 struct hornet_setup_prefix *after)
+static int create_header(enum hornet_cell_type type, const struct hornet_path *path,
+			 unsigned int count, u32 expiry, struct hornet_hop_keys *keys,
+			 struct hornet_setup_prefix *prefix, struct hornet_setup_prefix *after)
 {
 	struct hornet_sphinx_header *header = &prefix->header;
 	struct hornet_slot *slot = (void *)header->beta;
@@ -90,7 +90,7 @@ static int create_header(const struct hornet_path *path, unsigned int count, u32
 	crypto = hornet_crypto_begin();
 	hornet_onion_innermost(crypto, keys->header, sizeof(*keys), count, header->beta,
 			       HORNET_ONION_LEN);
-	after->chdr = hornet_chdr(HORNET_CELL_SETUP, be32_to_cpu(slot->next_onion_key_id));
+	after->chdr = hornet_chdr(type, be32_to_cpu(slot->next_onion_key_id));
 	memcpy(after->header.gamma, slot->next_gamma, HORNET_TAG_LEN);
 	memcpy(after->header.beta, header->beta + HORNET_BLOCK_LEN, rest);
 
@@ -103,7 +103,7 @@ static int create_header(const struct hornet_path *path, unsigned int count, u32
 			memcpy(slot->next_gamma, header->gamma, HORNET_TAG_LEN);
 		}
 		fill_slot(slot, path, i, expiry);
-		prefix->chdr = hornet_chdr(HORNET_CELL_SETUP, path->hops[i].onion_key_id);
+		prefix->chdr = hornet_chdr(type, path->hops[i].onion_key_id);
 		crypto->gcm_seal_once(keys[i].header, (u8 *)&prefix->chdr, sizeof(prefix->chdr),
 				      header->beta, HORNET_ONION_LEN, header->gamma, tail,
 				      sizeof(tail));
@@ -129,11 +129,11 @@ int hornet_setup_create(struct hornet_setup *setup, const struct hornet_path *fo
 	if (!path_valid(forward) || !path_valid(backward))
 		return -EINVAL;
 
-	err = create_header(forward, forward->count, expiry, setup->forward, &setup->prefix,
-			    &unused);
+	err = create_header(HORNET_CELL_SETUP, forward, forward->count, expiry, setup->forward,
+			    &setup->prefix, &unused);
 	if (!err)
-		err = create_header(backward, relays, expiry, setup->backward, &setup->reply.prefix,
-				    &setup->expected);
+		err = create_header(HORNET_CELL_SETUP, backward, relays, expiry, setup->backward,
+				    &setup->reply.prefix, &setup->expected);
 	if (err) {
 		memzero_explicit(setup, sizeof(*setup));
 		return err;
@@ -255,5 +255,40 @@ int hornet_setup_finish(struct hornet_setup *setup, const struct hornet_setup_ce
 	memzero_explicit(setup, sizeof(*setup));
 	memzero_explicit(&keys, sizeof(keys));
 	memzero_explicit(&reply, sizeof(reply));
+	return err;
+}
+
+static int create_core(const struct hornet_path *path, unsigned int count, u32 expiry,
+		       struct hornet_layers *layers, struct hornet_setup_prefix *prefix,
+		       struct hornet_setup_prefix *after)
+{
+	struct hornet_hop_keys keys[HORNET_MAX_HOPS];
+	int err;
+
+	if (!path_valid(path) || path->circuit || path->point)
+		return -EINVAL;
+	err = create_header(HORNET_CELL_CORE, path, count, expiry, keys, prefix, after);
+	for (layers->count = 0; !err && layers->count < count; layers->count++)
+		memcpy(layers->keys[layers->count], keys[layers->count].payload, HORNET_KEY_LEN);
+	memzero_explicit(keys, sizeof(keys));
+	return err;
+}
+
+int hornet_core_header_create(struct hornet_core_header *header, const struct hornet_path *path,
+			      u32 expiry)
+{
+	struct hornet_setup_prefix unused;
+
+	return create_core(path, path->count, expiry, &header->layers, &header->prefix, &unused);
+}
+
+int hornet_core_block_create(struct hornet_core_block *block, const struct hornet_path *path,
+			     u32 expiry)
+{
+	int err = create_core(path, path->count - 1, expiry, &block->layers, &block->reply.prefix,
+			      &block->expected);
+
+	get_random_bytes(block->reply.key, sizeof(block->reply.key));
+	memcpy(block->reply.first_hop, path->hops[0].node_id, HORNET_NODE_ID_LEN);
 	return err;
 }

@@ -40,6 +40,7 @@ enum hornet_cell_type {
 	HORNET_CELL_PROBE,
 	HORNET_CELL_PROBE_ACK,
 	HORNET_CELL_OPENING,	/* over TCP only */
+	HORNET_CELL_CORE,
 };
 
 enum hornet_role {
@@ -63,10 +64,18 @@ enum hornet_body_type {
 	HORNET_BODY_BUSY,
 	/* In sprayed flows only */
 	HORNET_BODY_REPORT,
+	/* In Core cells only */
+	HORNET_BODY_BLOCKS,
 };
+
+/* The socket types that a Core cell can name. They are Linux's on most architectures. */
+#define HORNET_SOCKET_DATAGRAMS	2
+#define HORNET_SOCKET_PACKETS	3
 
 /* In a head of a sprayed flow: the receiver is to send a report. */
 #define HORNET_FLAG_ASK		0x01
+/* In a Core cell's path body: the earlier reply blocks may lead nowhere. */
+#define HORNET_FLAG_AFRESH	0x01
 
 /* In an action: the FS is for an opening, and not for data cells. */
 #define HORNET_FLAG_CIRCUIT	0x01
@@ -149,7 +158,7 @@ struct hornet_fs_payload {
 	u8 sealed[HORNET_ONION_LEN - HORNET_TAG_LEN];
 };
 
-/* The first 392 bytes of a setup cell. */
+/* The first 392 bytes of a setup cell or a Core cell. */
 struct hornet_setup_prefix {
 	struct hornet_chdr chdr;
 	struct hornet_sphinx_header header;
@@ -190,6 +199,38 @@ struct hornet_setup_cell {
 	struct hornet_sphinx_payload payload;
 } __packed;
 
+#define HORNET_CORE_OUT_LEN	500
+#define HORNET_CORE_BACK_LEN	944
+
+struct hornet_core_out {
+	u8 zero[16];
+	struct hornet_reply_block reply;
+	u8 token[HORNET_TOKEN_LEN];
+	__be16 port;
+	u8 socket_type;
+	u8 zero2;
+	struct hornet_head head;
+	union {
+		u8 data[HORNET_CORE_OUT_LEN];
+		struct hornet_reply_block more;
+	};
+} __packed;
+
+struct hornet_core_back {
+	u8 zero[16];
+	struct hornet_head head;	/* its flags count the blocks that are wanted */
+	u8 data[HORNET_CORE_BACK_LEN];
+} __packed;
+
+struct hornet_core_cell {
+	struct hornet_setup_prefix prefix;
+	union {
+		u8 payload[sizeof(struct hornet_core_out)];
+		struct hornet_core_out out;
+		struct hornet_core_back back;
+	};
+} __packed;
+
 #define HORNET_CELL_LEN		1368
 
 struct hornet_probe_cell {
@@ -202,6 +243,7 @@ union hornet_cell {
 	struct hornet_chdr chdr;
 	struct hornet_data_cell data;
 	struct hornet_setup_cell setup;
+	struct hornet_core_cell core;
 	struct hornet_probe_cell probe;
 };
 
@@ -233,6 +275,8 @@ static_assert(sizeof(struct hornet_reply_block) == 424);
 static_assert(sizeof(struct hornet_sphinx_payload) == 640);
 static_assert(sizeof(struct hornet_data_cell) == HORNET_CELL_LEN);
 static_assert(sizeof(struct hornet_setup_cell) == HORNET_CELL_LEN);
+static_assert(sizeof(struct hornet_core_out) == sizeof(struct hornet_core_back));
+static_assert(sizeof(struct hornet_core_cell) == HORNET_CELL_LEN);
 static_assert(sizeof(struct hornet_packet) == HORNET_PACKET_LEN);
 
 /* Why a step refused a cell. */
@@ -258,7 +302,8 @@ static inline struct hornet_chdr hornet_chdr(enum hornet_cell_type type, u32 oni
 static inline bool hornet_chdr_valid(const struct hornet_chdr *chdr)
 {
 	return chdr->version == HORNET_WIRE_VERSION && !chdr->zero[0] && !chdr->zero[1] &&
-	       (chdr->type == HORNET_CELL_SETUP || !chdr->onion_key_id);
+	       (chdr->type == HORNET_CELL_SETUP || chdr->type == HORNET_CELL_CORE ||
+		!chdr->onion_key_id);
 }
 
 /* The expiry of a session that is set up at @now. */

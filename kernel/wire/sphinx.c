@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* A hop's step on a setup cell. */
+/* A hop's step on a Sphinx header, and on the rest of a setup cell. */
 #include "wire.h"
 
 int hornet_hop_keys_derive(struct hornet_hop_keys *keys, const u8 *shared, const u8 *alpha,
@@ -28,11 +28,11 @@ static enum hornet_verdict agree(const struct hornet_onion_key *key, const u8 *a
 	return verdict;
 }
 
-enum hornet_verdict hornet_setup_open(const struct hornet_onion_key *key, u32 now,
-				      struct hornet_setup_cell *cell,
-				      struct hornet_setup_step *step)
+enum hornet_verdict hornet_sphinx_open(const struct hornet_onion_key *key, u32 now,
+				       struct hornet_setup_prefix *prefix,
+				       struct hornet_setup_step *step)
 {
-	struct hornet_sphinx_header *header = &cell->prefix.header;
+	struct hornet_sphinx_header *header = &prefix->header;
 	const struct hornet_crypto *crypto;
 	enum hornet_verdict verdict;
 	u8 tail[HORNET_BLOCK_LEN];
@@ -43,9 +43,9 @@ enum hornet_verdict hornet_setup_open(const struct hornet_onion_key *key, u32 no
 		return verdict;
 
 	crypto = hornet_crypto_begin();
-	ok = crypto->gcm_open_once(step->keys.header, (u8 *)&cell->prefix.chdr,
-				   sizeof(cell->prefix.chdr), header->beta, sizeof(header->beta),
-				   header->gamma, tail, sizeof(tail));
+	ok = crypto->gcm_open_once(step->keys.header, (u8 *)&prefix->chdr, sizeof(prefix->chdr),
+				   header->beta, sizeof(header->beta), header->gamma, tail,
+				   sizeof(tail));
 	hornet_crypto_end(crypto);
 	if (!ok)
 		return HORNET_BAD_MAC;
@@ -60,19 +60,11 @@ enum hornet_verdict hornet_setup_open(const struct hornet_onion_key *key, u32 no
 				be32_to_cpu(step->slot.expiry), now);
 }
 
-enum hornet_verdict hornet_setup_advance(const struct hornet_setup_step *step,
-					 const struct hornet_sealed_fs *fs,
-					 struct hornet_setup_cell *cell)
+enum hornet_verdict hornet_sphinx_advance(const struct hornet_setup_step *step,
+					  struct hornet_setup_prefix *prefix)
 {
-	struct hornet_sphinx_header *header = &cell->prefix.header;
-	const struct hornet_crypto *crypto;
+	struct hornet_sphinx_header *header = &prefix->header;
 	u8 alpha[HORNET_X25519_LEN];
-
-	crypto = hornet_crypto_begin();
-	hornet_fs_add(crypto, step->keys.fs_payload, fs, &cell->fs_payload);
-	crypto->hctr2_encrypt_once(step->keys.payload, NULL, 0, (u8 *)&cell->payload,
-				   sizeof(cell->payload));
-	hornet_crypto_end(crypto);
 
 	if (step->slot.action.role != HORNET_ROLE_RELAY)
 		return HORNET_OK;
@@ -81,6 +73,26 @@ enum hornet_verdict hornet_setup_advance(const struct hornet_setup_step *step,
 		return HORNET_BAD_ALPHA;
 	memcpy(header->alpha, alpha, sizeof(alpha));
 	memcpy(header->gamma, step->slot.next_gamma, sizeof(header->gamma));
-	cell->prefix.chdr.onion_key_id = step->slot.next_onion_key_id;
+	prefix->chdr.onion_key_id = step->slot.next_onion_key_id;
 	return HORNET_OK;
+}
+
+enum hornet_verdict hornet_setup_open(const struct hornet_onion_key *key, u32 now,
+				      struct hornet_setup_cell *cell,
+				      struct hornet_setup_step *step)
+{
+	return hornet_sphinx_open(key, now, &cell->prefix, step);
+}
+
+enum hornet_verdict hornet_setup_advance(const struct hornet_setup_step *step,
+					 const struct hornet_sealed_fs *fs,
+					 struct hornet_setup_cell *cell)
+{
+	const struct hornet_crypto *crypto = hornet_crypto_begin();
+
+	hornet_fs_add(crypto, step->keys.fs_payload, fs, &cell->fs_payload);
+	crypto->hctr2_encrypt_once(step->keys.payload, NULL, 0, (u8 *)&cell->payload,
+				   sizeof(cell->payload));
+	hornet_crypto_end(crypto);
+	return hornet_sphinx_advance(step, &cell->prefix);
 }

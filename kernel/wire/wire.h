@@ -109,6 +109,12 @@ struct hornet_setup_step {
 
 int hornet_hop_keys_derive(struct hornet_hop_keys *keys, const u8 *shared, const u8 *alpha,
 			   const u8 *onion_public);
+/* The two halves of a step on a header, which Core cells share. */
+enum hornet_verdict hornet_sphinx_open(const struct hornet_onion_key *key, u32 now,
+				       struct hornet_setup_prefix *prefix,
+				       struct hornet_setup_step *step);
+enum hornet_verdict hornet_sphinx_advance(const struct hornet_setup_step *step,
+					  struct hornet_setup_prefix *prefix);
 /* Check a setup and read this hop's slot. The caller then tests for a replay. */
 enum hornet_verdict hornet_setup_open(const struct hornet_onion_key *key, u32 now,
 				      struct hornet_setup_cell *cell,

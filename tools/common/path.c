@@ -180,6 +180,20 @@ bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
 	return true;
 }
 
+void path_lengthen(const struct path_rules *rules, struct relay_list *path)
+{
+	const struct descriptor *chosen[HORNET_MAX_RELAYS];
+
+	for (unsigned int i = 0; i < path->count; i++)
+		chosen[i] = directory_find(rules->directory, path->identities[i]);
+	while (path->count < HORNET_MAX_RELAYS && random_below(2) &&
+	       extend(rules, chosen, path->count, true) < COST_RELATED) {
+		memcpy(path->identities[path->count], descriptor_identity(chosen[path->count]),
+		       IDENTITY_LEN);
+		path->count++;
+	}
+}
+
 /* Only from the consensus, since clients must know it too. */
 const struct descriptor *path_choose_point(const struct path_rules *rules,
 					   const struct relay_list *taken)

@@ -43,6 +43,8 @@ size_t path_candidates(const struct path_rules *rules);
 /* Choose @length relays, starting with @guard. False if there are too few. */
 bool path_choose(const struct path_rules *rules, const struct descriptor *guard,
 		 unsigned int length, struct relay_list *path);
+/* Add relays to a chosen path, each with a chance of a half, while there are unrelated ones. */
+void path_lengthen(const struct path_rules *rules, struct relay_list *path);
 /* A relay for a hidden service to be met at, as likely as its weight. None of @taken. */
 const struct descriptor *path_choose_point(const struct path_rules *rules,
 					   const struct relay_list *taken);

@@ -10,7 +10,7 @@ int setup_send(struct daemon *daemon, const u8 *first_hop, const struct hornet_s
 	return nl_call(&daemon->commands);
 }
 
-static bool add_hop(struct hornet_path *path, const struct descriptor *node, s64 now)
+bool hops_add(struct hornet_path *path, const struct descriptor *node, s64 now)
 {
 	const struct listed_onion_key *key = node ? descriptor_onion_key(node, now) : NULL;
 	struct hornet_hop *hop = &path->hops[path->count++];
@@ -23,17 +23,17 @@ static bool add_hop(struct hornet_path *path, const struct descriptor *node, s64
 	return true;
 }
 
-static bool add_relays(struct hornet_path *path, const struct directory *directory,
-		       const struct relay_list *relays, s64 now)
+bool hops_add_relays(struct hornet_path *path, const struct directory *directory,
+		     const struct relay_list *relays, s64 now)
 {
 	for (unsigned int i = 0; i < relays->count; i++)
-		if (!add_hop(path, directory_find(directory, relays->identities[i]), now))
+		if (!hops_add(path, directory_find(directory, relays->identities[i]), now))
 			return false;
 	return true;
 }
 
 /* The way back ends at the node id by which its last relay knows this node. */
-static void add_self(struct hornet_path *path, const struct daemon *daemon, const u8 *last_relay)
+void hops_add_self(struct hornet_path *path, const struct daemon *daemon, const u8 *last_relay)
 {
 	struct keypair local;
 
@@ -91,12 +91,12 @@ enum hornet_reason attempt_send(struct daemon *daemon, struct attempt *attempt,
 	 * A point is the first hop of its own way back, whose AHDR is thus an inner one. The
 	 * descriptors have not run out, so a missing key is one whose time has yet to come.
 	 */
-	if (!add_relays(&forward, &daemon->directory, &route->forward, now) ||
-	    !add_hop(&forward, destination, now) ||
-	    (!hello && !circuit && !add_hop(&backward, destination, now)) ||
-	    !add_relays(&backward, &daemon->directory, &route->backward, now))
+	if (!hops_add_relays(&forward, &daemon->directory, &route->forward, now) ||
+	    !hops_add(&forward, destination, now) ||
+	    (!hello && !circuit && !hops_add(&backward, destination, now)) ||
+	    !hops_add_relays(&backward, &daemon->directory, &route->backward, now))
 		return HORNET_REASON_CLOCK;
-	add_self(&backward, daemon, route->backward.identities[route->backward.count - 1]);
+	hops_add_self(&backward, daemon, route->backward.identities[route->backward.count - 1]);
 	memcpy(route->first_hop, forward.hops[0].node_id, sizeof(route->first_hop));
 	route->expiry = hornet_expiry_at(now);
 	attempt->point = !hello;

@@ -20,6 +20,12 @@ enum hornet_reason attempt_send(struct daemon *daemon, struct attempt *attempt,
 /* HORNET_REASON_NO_ANSWER if the reply was damaged. */
 enum hornet_reason attempt_finish(struct attempt *attempt, const struct hornet_setup_cell *reply);
 
+/* These two are false if a node is missing, or has no onion key for @now. */
+bool hops_add(struct hornet_path *path, const struct descriptor *node, s64 now);
+bool hops_add_relays(struct hornet_path *path, const struct directory *directory,
+		     const struct relay_list *relays, s64 now);
+void hops_add_self(struct hornet_path *path, const struct daemon *daemon, const u8 *last_relay);
+
 int setup_send(struct daemon *daemon, const u8 *first_hop, const struct hornet_setup_cell *cell);
 
 #endif

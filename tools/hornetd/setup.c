@@ -129,6 +129,12 @@ static bool needs_handshake(const struct setup *setup, const struct descriptor *
 	return setup->order->doubt || !link_is_up(daemon, relay->node_id);
 }
 
+static bool knows_no_time(const struct setup *setup)
+{
+	return !setup->daemon->config.roles && !setup->order->explicit_path.count &&
+	       clock_is_wrong(setup->daemon);
+}
+
 static enum hornet_reason send_setup(struct setup *setup, const struct path_rules *rules,
 				     const struct descriptor *relay,
 				     const struct descriptor *destination)
@@ -143,7 +149,7 @@ static enum hornet_reason send_setup(struct setup *setup, const struct path_rule
 	back.circuit = false;
 	back.used = order->usage ? &order->usage->backward : NULL;
 	explicit_bzero(attempt, sizeof(*attempt));
-	if (!daemon->config.roles && !order->explicit_path.count && clock_is_wrong(daemon))
+	if (knows_no_time(setup))
 		return HORNET_REASON_CLOCK;
 	if (order->explicit_path.count) {
 		route->forward = order->explicit_path;
@@ -161,6 +167,19 @@ static enum hornet_reason send_setup(struct setup *setup, const struct path_rule
 	timer_start(setup->timer, RETRY_MS);
 	return attempt_send(daemon, attempt, destination, setup->circuit,
 			    order->point ? NULL : &order->hello);
+}
+
+/* On success @setup is gone. */
+static enum hornet_reason yield_first_relay(struct setup *setup, const struct descriptor *relay)
+{
+	struct route route = { .forward.count = 1 };
+
+	if (knows_no_time(setup))
+		return HORNET_REASON_CLOCK;
+	memcpy(route.forward.identities[0], descriptor_identity(relay), IDENTITY_LEN);
+	setup->order->doubt = false;
+	finish(setup, HORNET_REASON_NONE, &route);
+	return HORNET_REASON_NONE;
 }
 
 static enum hornet_reason advance(struct setup *setup)
@@ -187,6 +206,8 @@ static enum hornet_reason advance(struct setup *setup)
 
 	/* The link comes first: its handshake tells the time, and whether the guard is there. */
 	ret = needs_handshake(setup, relay) ? link_dial(daemon, relay) : -EALREADY;
+	if (ret == -EALREADY && setup->order->core)
+		return yield_first_relay(setup, relay);
 	if (ret == -EALREADY)
 		return send_setup(setup, &rules, relay, destination);
 	if (ret)

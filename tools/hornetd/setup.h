@@ -16,6 +16,7 @@ struct usage {
 struct order {
 	u8 destination[IDENTITY_LEN];
 	bool point;			/* that is a relay, at which to meet */
+	bool core;			/* nothing is sent, and the route is only its first relay */
 	bool pinned;			/* the second relay is one of the stored few */
 	struct session_hello hello;	/* unless it is a point */
 	unsigned int path_length;
@@ -59,6 +60,20 @@ struct nlmsghdr *route_begin_tunnel(struct daemon *daemon, const struct route *r
 void route_remove_tunnel(struct daemon *daemon, const struct route *route);
 int route_send_inner(struct daemon *daemon, const struct route *route,
 		     const struct hornet_ahdr *far, const struct hornet_inner *inner);
+
+/* supply.c. What a Core flow sends with. */
+struct wanted {
+	u32 headers, blocks;
+};
+
+/* The supply is already gone. With @more, its time ran out before the flow had enough. */
+typedef void supply_done(void *data, enum hornet_reason reason, bool more);
+
+void wanted_read(struct wanted *wanted, const struct nl_message *message);
+/* It keeps @wanted up to date, and never calls @done before it returns. */
+struct supply *supply_start(struct daemon *daemon, u32 flow, const struct order *order,
+			    const u8 *guard, struct wanted *wanted, supply_done *done, void *data);
+void supply_cancel(struct supply *supply);
 
 /* visit.c. A flow's handshake with a hidden service. */
 /* @notes are those that the flow has been sent. ops->done() gets no route. */

@@ -37,6 +37,10 @@ struct request {
 	bool fresh;
 	struct setup *setup;		/* or, to a hidden service: */
 	struct visit *visit;
+
+	bool per_packet;
+	struct wanted wanted;
+	struct supply *supply;		/* after its setup has found the guard */
 };
 
 static void fail_flow(struct daemon *daemon, u32 flow, enum hornet_reason reason)
@@ -81,10 +85,28 @@ static void request_end(struct request *request, enum hornet_reason reason)
 	admit(request->daemon, request->uid);
 	setup_cancel(request->setup);
 	visit_cancel(request->visit);
+	supply_cancel(request->supply);
 	event_free(request->timer);
 	free(request->usage);
 	explicit_bzero(request, sizeof(*request));
 	free(request);
+}
+
+/* A flow that is never satisfied goes to the back of the line. */
+static void on_supplied(void *data, enum hornet_reason reason, bool more)
+{
+	struct request *request = data;
+
+	request->supply = NULL;
+	if (!more) {
+		request_end(request, reason);
+		return;
+	}
+	request->state = REQUEST_WAITING;
+	request->fresh = false;
+	LIST_REMOVE(request, entry);
+	LIST_INSERT_HEAD(&request->daemon->flow_requests, request, entry);
+	admit(request->daemon, request->uid);
 }
 
 static void on_done(void *data, enum hornet_reason reason, const struct route *route)
@@ -94,7 +116,14 @@ static void on_done(void *data, enum hornet_reason reason, const struct route *r
 
 	request->setup = NULL;
 	request->visit = NULL;
-	if (route) {
+	if (route && request->order.core) {
+		request->supply = supply_start(request->daemon, request->flow, &request->order,
+					       route->forward.identities[0], &request->wanted,
+					       on_supplied, request);
+		if (request->supply)
+			return;
+		reason = HORNET_REASON_LIMIT;
+	} else if (route) {
 		session = route_begin_session(request->daemon, route, request->flow, route->expiry,
 					      &route->routes.backward_ahdr);
 		mnl_attr_put(session, HORNET_A_SESSION_TX_KEY, HORNET_KEY_LEN,
@@ -140,6 +169,7 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 	if (!order->path_length)
 		order->path_length = MIN(daemon->config.path_length,
 					 HORNET_MAX_RELAYS - (u32)hidden);
+	order->core = request->per_packet && !hidden;
 	if (hidden)
 		request->visit = visit_start(daemon, request->flow, order, request->renewal,
 					     request->notes, &ops, request);
@@ -202,6 +232,8 @@ static void read_request(struct request *request, const struct nl_message *event
 	order->path_length = nl_number(event, HORNET_A_SESSION_PATH_LENGTH);
 	nl_relays(event, HORNET_A_SESSION_PATH, &order->explicit_path);
 	nl_copy(event, HORNET_A_SESSION_NOTES, request->notes, sizeof(request->notes));
+	request->per_packet = nl_number(event, HORNET_A_SESSION_PATHS) == HORNET_PATHS_PACKET;
+	wanted_read(&request->wanted, event);
 	order->doubt = cause == HORNET_CAUSE_SILENT;
 	/* Clients can make a service publish, so those paths are pinned like its others. */
 	order->pinned = request->uid == geteuid() && !LIST_EMPTY(&request->daemon->services);
@@ -276,6 +308,10 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	/* The kernel asks again each second, and fails the flow itself in the end. */
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
 		if (request->flow == flow) {
+			/* A Core flow says this only now and then. */
+			if (request->order.core &&
+			    nl_number(event, HORNET_A_SESSION_CAUSE) == HORNET_CAUSE_SILENT)
+				request->order.doubt = true;
 			if (request->state != REQUEST_ADMITTED)
 				keep(request);
 			return;

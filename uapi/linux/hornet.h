@@ -16,7 +16,7 @@
 
 enum {
 	HORNET_PROTO_ONION,
-	HORNET_PROTO_CORE,	/* reserved */
+	HORNET_PROTO_CORE,	/* datagrams that start with HORNET_PATHS_PACKET */
 	HORNET_PROTO_OTA,	/* reserved */
 };
 
