@@ -144,6 +144,8 @@ def test_ping_tcp_and_errors(net):
         quoted = parsed(error).payload.payload
         equal((quoted.src, quoted.dst), (head.src, head.dst))
         assert socket.inet_aton(SELF4) not in error
+        # The quoted checksum would give the sum of both addresses.
+        equal(quoted.payload.chksum, 0)
 
 
 def test_rule_12_a_client_shows_nothing_of_its_host(net):
@@ -157,6 +159,20 @@ def test_rule_12_a_client_shows_nothing_of_its_host(net):
         equal((packet.tos, packet.id) if head.version == 4 else (packet.tc, packet.fl), (1, 0))
         server.send(head / udp(packet[UDP].sport, b"answer", 53))
         equal(sock.recv(100), b"answer")
+
+
+def test_echo_ids_are_masked(net):
+    node, _, device = start(net)
+    events, seen = node.netlink("requests"), set()
+    raw = inet(node.host, kind=socket.SOCK_RAW, protocol=socket.IPPROTO_ICMP)
+    for _ in range(3):
+        address = ipaddress.ip_address(node.nl.do("device-map", id=device, identity=os.urandom(32))["address4"])
+        raw.sendto(bytes(ICMP(id=7)), (str(address), 0))
+        server = Server(node, node.neighbour(), events)
+        seen.add(masked := parsed(server.receive())[ICMP].id)
+        server.send(v4() / ICMP(type=0, id=masked), v4() / ICMP(type=3, code=1) / v4() / ICMP(id=masked))
+        equal((parsed(raw.recv(100))[ICMP].id, parsed(raw.recv(100))[ICMP].payload.payload.id), (7, 7))
+    assert len(seen) > 1
 
 
 def test_an_identity_gives_its_ipv6_address(net):
@@ -368,8 +384,12 @@ def test_exits_are_asked_for_and_kept(net):
     equal((packet.src, packet.dst), (BLANK4, OUT4))
 
     port = sock.getsockname()[1]
-    with dropping(node, "ip_forged", 2):
+    with dropping(node, "ip_forged", 5):
         server.send(v4(src="198.18.0.1") / udp(port), v6(src="fd68:6f72:6e74::1") / udp(port))
+        server.send(v6(src=OUT6) / ICMPv6PacketTooBig(mtu=1300) / v6("fd68:6f72:6e74::1") / ICMPv6EchoRequest())
+        # The resets for these would leave by the real interface.
+        server.send(v4(src="192.0.2.1") / TCP(flags="A"), v6(src="2001:db8:9::1") / TCP(flags="A"))
+    node.nl.do("exit-set", **wanted, identity=identity, policy=policy(rule(True, 17)))
     server.send(v4(src=OUT4) / udp(port, b"answer", 53))
     equal(sock.recvfrom(100), (b"answer", (OUT4, 53)))
 
@@ -387,6 +407,19 @@ def test_exits_are_asked_for_and_kept(net):
     node.nl.do("exit-set", **wanted)
     equal(ktap.wait_for(lambda: stream.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), "an error"), errno.EACCES)
     equal(node.nl.do("device-get", id=device)["exits"], identity)
+
+
+def test_fragments_take_one_exit(net):
+    node, neighbour, device = start(net)
+    events, sock, message = node.netlink("requests"), inet(node.host), os.urandom(3000)
+    node.nl.do("exit-set", id=device, destination=bytes(20), identity=os.urandom(32),
+               policy=policy(rule(False, 17, ports=(53, 53)), rule(True)))
+    sock.sendto(message, (OUT4, 53))
+    wanted = node.event(events, "exit-request-ntf")
+    node.nl.do("exit-set", **wanted, identity=(identity := os.urandom(32)), policy=policy(rule(True)))
+    server = Server(node, neighbour, events)
+    equal(server.request["identity"], identity)
+    equal(b"".join(server.receive()[20:] for _ in range(3))[8:], message)
 
 
 def test_bad_requests(net):

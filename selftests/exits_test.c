@@ -75,7 +75,8 @@ TEST(rules_read_back)
 	};
 	static const char *const bad[] = {
 		"", "any tcp", "sctp", "192.0.2.1/24", "192.0.2.0/33", "port", "port 0", "port 9-8",
-		"port 65536", "icmp port 1", "port 1 tcp", "example.org",
+		"port 65536", "icmp port 1", "port 1 tcp", "example.org", "::/0",
+		"::ffff:192.0.2.1",
 	};
 	struct hornet_rule rule;
 	struct error err;

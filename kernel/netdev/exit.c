@@ -7,19 +7,28 @@
 
 #define ASKS_PER_SECOND	20
 
+static u32 fragment_mark(const struct hornet_ip *ip, const struct hornet_ip_peer *peer)
+{
+	return ip->fragment_id << 16 | (u16)peer->turn;
+}
+
 /* The oldest that allows it, so that a connection keeps its exit when others are added. */
-struct hornet_ip_peer *hornet_exit_for(struct hornet_device *device,
+struct hornet_ip_peer *hornet_exit_for(struct hornet_device *device, const struct hornet_ip *ip,
 				       const struct hornet_destination *to)
 {
+	u32 *taken = &device->fragments[ip->fragment_id % ARRAY_SIZE(device->fragments)];
 	struct hornet_ip_peer *best = NULL;
 
 	for (int i = 0; i < HORNET_MAX_EXITS; i++) {
 		struct hornet_ip_peer *peer = rcu_dereference(device->exits[i]);
 
 		if (peer && (!best || peer->turn < best->turn) &&
+		    (ip->transport || READ_ONCE(*taken) == fragment_mark(ip, peer)) &&
 		    hornet_policy_allows(peer->policy, to))
 			best = peer;
 	}
+	if (best && ip->fragment)
+		WRITE_ONCE(*taken, fragment_mark(ip, best));
 	return best;
 }
 
@@ -57,25 +66,33 @@ static unsigned int choose_place(struct hornet_device *device, const u8 *identit
 	return free < 0 ? place : free;
 }
 
+static int add_exit(struct hornet_device *device, const u8 *identity,
+		    const struct hornet_policy *policy)
+{
+	unsigned int place = choose_place(device, identity);
+	struct hornet_ip_peer *peer, *old = rcu_dereference_protected(device->exits[place], true);
+
+	/* A slow hornetd is asked twice. */
+	if (old && !memcmp(old->identity, identity, HORNET_ADDR_LEN) &&
+	    !memcmp(old->policy, policy, sizeof(*policy)))
+		return 0;
+	peer = hornet_ip_peer_alloc(device, HORNET_PEER_EXIT);
+	if (!peer)
+		return -ENOMEM;
+	memcpy(peer->identity, identity, HORNET_ADDR_LEN);
+	peer->policy[0] = *policy;
+	peer->turn = ++device->exits_added;
+	if (old)
+		hornet_ip_peer_remove(old);
+	rcu_assign_pointer(device->exits[place], peer);
+	return 0;
+}
+
 int hornet_exit_answer(struct hornet_device *device, const struct hornet_destination *to,
 		       const u8 *identity, const struct hornet_policy *policy)
 {
-	struct hornet_ip_peer *peer, *old;
-	unsigned int place;
-
-	if (identity) {
-		peer = hornet_ip_peer_alloc(device, HORNET_PEER_EXIT);
-		if (!peer)
-			return -ENOMEM;
-		memcpy(peer->identity, identity, HORNET_ADDR_LEN);
-		peer->policy[0] = *policy;
-		peer->turn = device->exits_added++;
-		place = choose_place(device, identity);
-		old = rcu_dereference_protected(device->exits[place], true);
-		if (old)
-			hornet_ip_peer_remove(old);
-		rcu_assign_pointer(device->exits[place], peer);
-	}
+	if (identity && add_exit(device, identity, policy))
+		return -ENOMEM;
 	device->asked = *to;
 	device->ask = identity ? HORNET_ASK_NONE : HORNET_ASK_REFUSED;
 	queue_work(hornet_wq, &device->work);

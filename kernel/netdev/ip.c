@@ -36,6 +36,7 @@ static bool parse_ipv4(struct hornet_ip *ip, unsigned int len)
 		return false;
 	ip->protocol = header->protocol;
 	ip->fragment = ip_is_fragment(header);
+	ip->fragment_id = ntohs(header->id);
 	if (!(header->frag_off & htons(IP_OFFSET)))
 		ip->transport = (u8 *)(header + 1);
 	/* It could replace the flags of a TCP header that has been checked. */
@@ -56,7 +57,9 @@ static bool parse_ipv6(struct hornet_ip *ip, unsigned int len)
 		if (len < sizeof(*header) + sizeof(*fragment))
 			return false;
 		ip->fragment = true;
-		ip->transport = fragment->frag_off & htons(IP6_OFFSET) ? NULL : (u8 *)(fragment + 1);
+		ip->fragment_id = ntohl(fragment->identification);
+		ip->transport = fragment->frag_off & htons(IP6_OFFSET) ? NULL :
+				(u8 *)(fragment + 1);
 		next = fragment->nexthdr;
 	}
 	ip->protocol = next == NEXTHDR_ICMP ? IPPROTO_ICMP : next;
@@ -111,7 +114,10 @@ bool hornet_ip_parse(struct hornet_ip *ip, struct sk_buff *skb)
 	if (ip->protocol != IPPROTO_TCP && ip->protocol != IPPROTO_UDP &&
 	    ip->protocol != IPPROTO_ICMP)
 		return false;
-	return !ip->transport || parse_transport(ip, skb_tail_pointer(skb) - ip->transport);
+	if (!ip->transport)
+		return true;
+	ip->len = skb_tail_pointer(skb) - ip->transport;
+	return parse_transport(ip, ip->len);
 }
 
 /* Returns what that adds to a sum over the field. */
@@ -164,11 +170,62 @@ void hornet_ip_translate(const struct hornet_ip *ip, const void *source, const v
 		*check = CSUM_MANGLED_0;
 }
 
+/* A 16-bit field of the transport header that an error quotes, if that is of @protocol. */
+static __be16 *quoted_field(const struct hornet_ip *ip, u8 protocol, unsigned int offset)
+{
+	u8 *quoted = ip->transport + sizeof(struct icmphdr);
+	u8 found = ip->version == 4 ? ((struct iphdr *)quoted)->protocol :
+				      ((struct ipv6hdr *)quoted)->nexthdr;
+
+	offset += header_len(ip->version);
+	if (ip->version == 6 && found == NEXTHDR_ICMP)
+		found = IPPROTO_ICMP;
+	if (found != protocol || sizeof(struct icmphdr) + offset + sizeof(__be16) > ip->len)
+		return NULL;
+	return (__be16 *)(quoted + offset);
+}
+
+static void change_in_icmp(const struct hornet_ip *ip, __be16 *field, __be16 value)
+{
+	__sum16 *check = &((struct icmphdr *)ip->transport)->checksum;
+
+	csum_replace2(check, *field, value);
+	*field = value;
+	/* The only form that is also right for a message of zeros. */
+	*check = *check ?: CSUM_MANGLED_0;
+}
+
+void hornet_ip_mask_echo(const struct hornet_ip *ip, __be16 mask)
+{
+	const unsigned int offset = offsetof(struct icmphdr, un.echo.id);
+	__be16 *id;
+
+	if (ip->protocol != IPPROTO_ICMP || !ip->transport)
+		return;
+	id = ip->role == HORNET_IP_ERROR ? quoted_field(ip, IPPROTO_ICMP, offset) :
+					   (__be16 *)(ip->transport + offset);
+	if (id)
+		change_in_icmp(ip, id, *id ^ mask);
+}
+
+/* It sums the addresses that the packet had on this host. Nobody checks it. */
+static void scrub_quoted_checksum(const struct hornet_ip *ip)
+{
+	__be16 *check = quoted_field(ip, IPPROTO_UDP, offsetof(struct udphdr, check)) ?:
+			quoted_field(ip, IPPROTO_TCP, offsetof(struct tcphdr, check)) ?:
+			quoted_field(ip, IPPROTO_ICMP, offsetof(struct icmphdr, checksum));
+
+	if (check)
+		change_in_icmp(ip, check, 0);
+}
+
 /* A flow label is a hash under a key of the host's, and an IPv4 id may count all its packets. */
 void hornet_ip_scrub(const struct hornet_ip *ip)
 {
 	struct iphdr *header = (struct iphdr *)ip->header;
 
+	if (ip->role == HORNET_IP_ERROR)
+		scrub_quoted_checksum(ip);
 	if (ip->version == 6) {
 		struct ipv6hdr *header6 = (struct ipv6hdr *)ip->header;
 
@@ -186,9 +243,10 @@ bool hornet_ip_is_blank(u8 version, const u8 *address)
 	return !memchr_inv(address, 0, address_len(version));
 }
 
-const u8 *hornet_ip_quoted_source(const struct hornet_ip *ip)
+const u8 *hornet_ip_quoted(const struct hornet_ip *ip, bool destination)
 {
-	return source_in(ip->transport + sizeof(struct icmphdr), ip->version);
+	return source_in(ip->transport + sizeof(struct icmphdr), ip->version) +
+	       (destination ? address_len(ip->version) : 0);
 }
 
 u32 hornet_pool_host(const struct hornet_pool *pool, u8 version, const u8 *address)

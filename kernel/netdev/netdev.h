@@ -38,6 +38,7 @@ struct hornet_ip_peer {
 	u32 local;		/* this end's; zero for a client of the exit */
 	u32 turn;		/* an exit's, in the order of adding */
 	struct in6_addr address6;
+	__be16 echo_mask;
 	u8 identity[HORNET_ADDR_LEN];
 	unsigned long used;	/* jiffies; no lock */
 
@@ -101,6 +102,8 @@ struct hornet_device {
 		u8 identity[HORNET_ADDR_LEN];
 		u8 host;		/* zero if the place is free */
 	} served[HORNET_MAX_SERVED];
+	/* Which exit a datagram's first fragment took: its id, and that one's turn. No lock. */
+	u32 fragments[16];
 	/* The one question to hornetd. */
 	enum { HORNET_ASK_NONE, HORNET_ASK_SENT, HORNET_ASK_REFUSED } ask;
 	struct hornet_destination asked;
@@ -134,6 +137,8 @@ struct hornet_ip {
 	u8 protocol;		/* IPPROTO_ICMP for either version's */
 	u16 source_port, port;
 	bool fragment;
+	u32 fragment_id;
+	unsigned int len;	/* from the transport header on */
 	enum {
 		HORNET_IP_EITHER,	/* way */
 		HORNET_IP_REQUEST,	/* a first SYN or an echo request */
@@ -184,7 +189,7 @@ struct hornet_ip_peer *hornet_ip_peer_at(struct hornet_device *device, u8 versio
 					 const u8 *address);
 
 /* exit.c. Under RCU. */
-struct hornet_ip_peer *hornet_exit_for(struct hornet_device *device,
+struct hornet_ip_peer *hornet_exit_for(struct hornet_device *device, const struct hornet_ip *ip,
 				       const struct hornet_destination *to);
 bool hornet_exit_allows(struct hornet_device *device, const struct hornet_ip *ip);
 /* With hornet_flows.lock held. False if there is known to be none. */
@@ -200,10 +205,12 @@ bool hornet_ip_parse(struct hornet_ip *ip, struct sk_buff *skb);
 void hornet_ip_translate(const struct hornet_ip *ip, const void *source, const void *destination);
 /* Take out what could tell one host from another. */
 void hornet_ip_scrub(const struct hornet_ip *ip);
+/* Echo ids come from one counter for a whole host. Masking twice gives one back. */
+void hornet_ip_mask_echo(const struct hornet_ip *ip, __be16 mask);
 /* Whether @address is that of the @version with all bits zero. */
 bool hornet_ip_is_blank(u8 version, const u8 *address);
-/* The source in the header that an error quotes. */
-const u8 *hornet_ip_quoted_source(const struct hornet_ip *ip);
+/* An address in the header that an error quotes. */
+const u8 *hornet_ip_quoted(const struct hornet_ip *ip, bool destination);
 /* The host part of an address in the pool, or zero. */
 u32 hornet_pool_host(const struct hornet_pool *pool, u8 version, const u8 *address);
 void hornet_pool_address(const struct hornet_pool *pool, u8 version, u32 host,

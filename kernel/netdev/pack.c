@@ -47,7 +47,8 @@ static bool add_pieces(struct hornet_ip_peer *peer, unsigned int room, const str
 		}
 		if (!peer->message)
 			return false;
-		len = min_t(u32, skb->len - offset, peer->room - peer->message->len - sizeof(piece));
+		len = min_t(u32, skb->len - offset,
+			    peer->room - peer->message->len - sizeof(piece));
 		piece.offset = htons(offset);
 		skb_put_data(peer->message, &piece, sizeof(piece));
 		skb_put_data(peer->message, skb->data + offset, len);
@@ -92,7 +93,8 @@ void hornet_pack(struct hornet_ip_peer *peer, struct hornet_flow *flow, unsigned
 	__skb_queue_head_init(&messages);
 	spin_lock(&peer->tx_lock);
 	packed = !peer->dead && add_pieces(peer, room, skb, &messages);
-	if (peer->message && (more || ktime_before(ktime_get(), ktime_add_ns(peer->flushed, HOLD_NS))))
+	if (peer->message &&
+	    (more || ktime_before(ktime_get(), ktime_add_ns(peer->flushed, HOLD_NS))))
 		hold(peer);
 	else if (peer->message)
 		__skb_queue_tail(&messages, take_message(peer));
@@ -182,7 +184,8 @@ static bool add_piece(struct hornet_ip_peer *peer, struct hornet_node *node,
 	struct piece piece;
 	struct sk_buff *skb;
 
-	if (message->len - *at <= sizeof(piece) || skb_copy_bits(message, *at, &piece, sizeof(piece)))
+	if (message->len - *at <= sizeof(piece) ||
+	    skb_copy_bits(message, *at, &piece, sizeof(piece)))
 		return false;
 	*at += sizeof(piece);
 	total = ntohs(piece.total);

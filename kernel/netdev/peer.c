@@ -25,6 +25,8 @@ struct hornet_ip_peer *hornet_ip_peer_alloc(struct hornet_device *device,
 	peer->kind = kind;
 	peer->local = HORNET_HOST_SELF;
 	peer->used = jiffies;
+	if (kind != HORNET_PEER_CLIENT)
+		peer->echo_mask = htons(get_random_u16());
 	spin_lock_init(&peer->tx_lock);
 	spin_lock_init(&peer->rx_lock);
 	INIT_LIST_HEAD(&peer->held);
@@ -32,17 +34,21 @@ struct hornet_ip_peer *hornet_ip_peer_alloc(struct hornet_device *device,
 	return peer;
 }
 
-/* Addresses come in turn, so that one is used again as late as can be. It frees @peer on failure. */
+/*
+ * Names get addresses in turn, so that one is used again as late as can be. A client's is random,
+ * or two services that showed it would be seen to count together. It frees @peer on failure.
+ */
 static int give_address(struct hornet_ip_peer *peer)
 {
 	struct hornet_device *device = peer->device;
 	u32 end = min_t(u32, hornet_pool_size(&device->settings.pool) - 1, HORNET_HOST_DEVICES);
+	u32 drawn = HORNET_HOST_FIRST_PEER + get_random_u32() % (end - HORNET_HOST_FIRST_PEER);
 	int err;
 
-	if (!device->next_host)
-		device->next_host = get_random_u32() % end;
+	device->next_host = device->next_host ?: drawn;
 	err = xa_alloc_cyclic(&device->by_host, &peer->host, peer,
-			      XA_LIMIT(HORNET_HOST_FIRST_PEER, end - 1), &device->next_host,
+			      XA_LIMIT(HORNET_HOST_FIRST_PEER, end - 1),
+			      peer->kind == HORNET_PEER_CLIENT ? &drawn : &device->next_host,
 			      GFP_KERNEL);
 	if (err >= 0)
 		return 0;
@@ -199,7 +205,9 @@ struct hornet_ip_peer *hornet_device_map(struct hornet_device *device, const u8 
 
 static struct hornet_served *find_served(struct hornet_device *device, const u8 *identity)
 {
-	for (struct hornet_served *at = device->served; at < device->served + HORNET_MAX_SERVED; at++)
+	struct hornet_served *at;
+
+	for (at = device->served; at < device->served + HORNET_MAX_SERVED; at++)
 		if (identity ? at->host && !memcmp(at->identity, identity, HORNET_ADDR_LEN) :
 			       !at->host)
 			return at;
@@ -212,7 +220,9 @@ void hornet_device_expel(struct hornet_device *device, u16 port, const u8 *ident
 	unsigned long host;
 
 	xa_for_each(&device->by_host, host, peer) {
-		if (peer->kind == HORNET_PEER_CLIENT && !peer->local == (port == HORNET_IP_PORT_EXIT) &&
+		u16 its_port = peer->local ? HORNET_IP_PORT_HOST : HORNET_IP_PORT_EXIT;
+
+		if (peer->kind == HORNET_PEER_CLIENT && its_port == port &&
 		    (!identity || !memcmp(peer->identity, identity, HORNET_ADDR_LEN)))
 			hornet_ip_peer_remove(peer);
 		cond_resched();

@@ -42,6 +42,7 @@ static enum fate send_to_peer(struct outbound *out, const void *source, const vo
 		return out->peer->kind == HORNET_PEER_CLIENT || hornet_ip_peer_failed(out->peer) ?
 		       UNREACHABLE : WAIT;
 	hornet_ip_scrub(&out->ip);
+	hornet_ip_mask_echo(&out->ip, out->peer->echo_mask);
 	hornet_ip_translate(&out->ip, source, destination);
 	hornet_pack(out->peer, flow, room, out->skb, out->more);
 	return SENT;
@@ -122,7 +123,7 @@ static enum fate route(struct outbound *out)
 	if (hornet_is_virtual(&device->settings.pool, ip->version, ip->destination) ||
 	    !hornet_destination_routable(&out->to, true))
 		return UNREACHABLE;
-	out->peer = hornet_exit_for(device, &out->to);
+	out->peer = hornet_exit_for(device, ip, &out->to);
 	return out->peer ? send_to_peer(out, &in6addr_any, NULL) : WAIT;
 }
 
@@ -138,8 +139,8 @@ static void refuse(const struct outbound *out, enum fate fate)
 		icmp_ndo_send(skb, ICMP_DEST_UNREACH,
 			      fate == PROHIBITED ? ICMP_PKT_FILTERED : ICMP_HOST_UNREACH, 0);
 	else
-		icmpv6_ndo_send(skb, ICMPV6_DEST_UNREACH,
-				fate == PROHIBITED ? ICMPV6_ADM_PROHIBITED : ICMPV6_ADDR_UNREACH, 0);
+		icmpv6_ndo_send(skb, ICMPV6_DEST_UNREACH, fate == PROHIBITED ?
+				ICMPV6_ADM_PROHIBITED : ICMPV6_ADDR_UNREACH, 0);
 	dev_core_stats_tx_dropped_inc(out->device->dev);
 	hornet_drop(out->node, skb, stat);
 }
@@ -197,7 +198,9 @@ static bool retry(struct outbound *out)
 	fate = route(out);
 	if (fate == WAIT && late)
 		fate = UNREACHABLE;
-	if (fate == WAIT && !out->peer && !hornet_exit_ask(out->device, &out->to))
+	/* A later fragment waits for the exit that the first one gets. */
+	if (fate == WAIT && !out->peer && out->ip.transport &&
+	    !hornet_exit_ask(out->device, &out->to))
 		fate = out->device->ask == HORNET_ASK_REFUSED ? PROHIBITED : UNREACHABLE;
 	if (fate != WAIT && fate != SENT)
 		refuse(out, fate);

@@ -117,7 +117,8 @@ static int fill_device(struct sk_buff *skb, void *object)
 	strscpy(name, device->dev->name, sizeof(name));
 	return nla_put_u32(skb, HORNET_A_DEVICE_ID, device->id) ||
 	       nla_put_string(skb, HORNET_A_DEVICE_NAME, name) ||
-	       (net_eq(dev_net(device->dev), node->net) && nla_put_flag(skb, HORNET_A_DEVICE_HERE)) ||
+	       (net_eq(dev_net(device->dev), node->net) &&
+		nla_put_flag(skb, HORNET_A_DEVICE_HERE)) ||
 	       nla_put_u32(skb, HORNET_A_DEVICE_UID, from_kuid(&init_user_ns, device->sink.uid)) ||
 	       fill_settings(skb, device) ||
 	       (rcu_access_pointer(node->resolver) == device &&
@@ -222,7 +223,7 @@ int hornet_nl_device_set(struct hornet_node *node, struct genl_info *info)
 	return with_device(node, info, change_pool, change_rest);
 }
 
-static int serve(struct hornet_device *device, struct genl_info *info)
+static int set_served(struct hornet_device *device, struct genl_info *info)
 {
 	u8 host = nla_get_u8(ATTR(HOST));
 	int err;
@@ -239,7 +240,7 @@ static int serve(struct hornet_device *device, struct genl_info *info)
 
 int hornet_nl_device_serve(struct hornet_node *node, struct genl_info *info)
 {
-	return with_device(node, info, NULL, serve);
+	return with_device(node, info, NULL, set_served);
 }
 
 static int fill_addresses(struct sk_buff *skb, void *object)

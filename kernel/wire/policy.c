@@ -2,7 +2,7 @@
 #include "policy.h"
 
 #define PROTOCOL_ICMP	1
-#define MAPPED		[10] = 0xff, 0xff
+#define MAPPED		0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff
 
 struct prefix {
 	u8 len;
@@ -35,7 +35,8 @@ static const struct prefix private4[] = {
 
 static bool same_prefix(const u8 *a, const u8 *b, unsigned int len)
 {
-	return !memcmp(a, b, len / 8) && (len % 8 == 0 || !((a[len / 8] ^ b[len / 8]) >> (8 - len % 8)));
+	return !memcmp(a, b, len / 8) &&
+	       (len % 8 == 0 || !((a[len / 8] ^ b[len / 8]) >> (8 - len % 8)));
 }
 
 static bool within(const u8 *address, const struct prefix *list, size_t count)
@@ -99,8 +100,10 @@ static bool rule_matches(const struct hornet_rule *rule, const struct hornet_des
 
 bool hornet_policy_allows(const struct hornet_policy *policy, const struct hornet_destination *to)
 {
-	if (!(policy->flags & (to->version == 4 ? HORNET_POLICY_IPV4 : HORNET_POLICY_IPV6)) ||
-	    (to->version == 4) != within(to->address, &mapped, 1) ||
+	bool v4 = to->version == 4;
+
+	if (!(policy->flags & (v4 ? HORNET_POLICY_IPV4 : HORNET_POLICY_IPV6)) ||
+	    v4 != within(to->address, &mapped, 1) ||
 	    !hornet_destination_routable(to, policy->flags & HORNET_POLICY_PRIVATE))
 		return false;
 	for (unsigned int i = 0; i < policy->count; i++)

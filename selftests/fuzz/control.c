@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	static struct daemon daemon = { .rescan_ms = INT64_MAX, .config.path_length = 3 };
-	struct plea plea = { .uid = 1000, .passed = -1 };
+	struct plea plea = { .uid = 1000, .fd = -1 };
 	json_t *reply = server_answer(&daemon, &plea, (const char *)data, size);
 	json_t *result = json_object_get(reply, "result");
 

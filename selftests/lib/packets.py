@@ -95,7 +95,11 @@ class Server(Peer):
 
     def __init__(self, node: Bare, neighbour: Neighbour, events: Netlink) -> None:
         super().__init__()
-        self.request = node.event(events, "flow-request-ntf")
+        # A request is repeated until it is met.
+        met = {session["flow"] for session in node.nl.dump("session-get")}
+        while (request := node.event(events, "flow-request-ntf"))["flow"] in met:
+            pass
+        self.request = request
         self._neighbour, self._seq = neighbour, itertools.count()
         self._rx_key, self._tx_key, self._back_layer, *self._layers = (os.urandom(16) for _ in range(5))
         number = next(_numbers)

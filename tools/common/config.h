@@ -32,7 +32,7 @@ struct config {
 	char family[DESCRIPTOR_NAME_MAX + 1];
 	char user[LOGIN_NAME_MAX];
 	char descriptors[PATH_MAX];
-	u32 cell_rate, setup_rate, max_links, lanes;
+	u32 cell_rate, setup_rate, core_rate, max_links, lanes;
 	bool streams;
 	u32 max_circuits, neighbour_circuits, dedicated_circuits;
 	u32 circuit_memory;	/* 0 to go by the host's memory */

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "control.h"
-#include "pass.h"
 #include "store.h"
 
 #define LOCK_PATIENCE_MS	2000
@@ -19,8 +18,8 @@ int control_address(const struct layout *layout, struct sockaddr_un *address, st
 	return 0;
 }
 
-static int exchange(int fd, const struct layout *layout, const json_t *request, int passed,
-		    char *text, struct error *err)
+static int exchange(int fd, const struct layout *layout, const json_t *request, char *text,
+		    struct error *err)
 {
 	struct timeval timeout = { .tv_sec = CONTROL_TIMEOUT };
 	struct sockaddr_un address;
@@ -41,7 +40,7 @@ static int exchange(int fd, const struct layout *layout, const json_t *request, 
 	len = (ssize_t)json_dumpb(request, text, CONTROL_REQUEST_MAX, JSON_COMPACT);
 	if (!len || len > CONTROL_REQUEST_MAX)
 		return error_set(err, -EMSGSIZE, "the request to hornetd is too long");
-	if (pass_send(fd, text, len, passed, 0) == len)
+	if (send(fd, text, len, MSG_NOSIGNAL) == len)
 		len = recv(fd, text, CONTROL_REPLY_MAX, 0);
 	else
 		len = 0;
@@ -52,8 +51,8 @@ static int exchange(int fd, const struct layout *layout, const json_t *request, 
 	return (int)len;
 }
 
-int control_pass(const struct layout *layout, const char *command, json_t *argument, int passed,
-		 json_t **result, struct error *err)
+int control_ask(const struct layout *layout, const char *command, json_t *argument,
+		json_t **result, struct error *err)
 {
 	json_t *request = json_pack("{si ss so*}", "version", CONTROL_VERSION, "command", command,
 				    "argument", argument);
@@ -63,8 +62,7 @@ int control_pass(const struct layout *layout, const char *command, json_t *argum
 	json_t *reply;
 
 	*result = NULL;
-	len = fd < 0 ? error_errno(err, "socket") :
-	      exchange(fd, layout, request, passed, text, err);
+	len = fd < 0 ? error_errno(err, "socket") : exchange(fd, layout, request, text, err);
 	json_decref(request);
 	if (fd >= 0)
 		close(fd);

@@ -22,15 +22,8 @@ int control_address(const struct layout *layout, struct sockaddr_un *address, st
  * -ECONNREFUSED if hornetd is not running. It takes the reference to @argument,
  * which may be NULL, and the caller releases *@result.
  */
-int control_pass(const struct layout *layout, const char *command, json_t *argument, int passed,
-		 json_t **result, struct error *err);
-
-/* Likewise, without a descriptor. */
-static inline int control_ask(const struct layout *layout, const char *command, json_t *argument,
-			      json_t **result, struct error *err)
-{
-	return control_pass(layout, command, argument, -1, result, err);
-}
+int control_ask(const struct layout *layout, const char *command, json_t *argument,
+		json_t **result, struct error *err);
 
 static inline int control_call(const struct layout *layout, const char *command, json_t **result,
 			       struct error *err)

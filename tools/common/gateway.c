@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "gateway.h"
+#include "wire/wire.h"
 
 #define MAPPED_BITS	96
 
@@ -144,10 +145,14 @@ int rule_parse(struct hornet_rule *rule, bool allow, const char *text, struct er
 	char copy[256];
 
 	*rule = (struct hornet_rule) { .allow = allow, .last_port = UINT16_MAX };
-	if (snprintf(copy, sizeof(copy), "%s", text) < (int)sizeof(copy) && words_parse(rule, copy))
-		return 0;
-	return error_set(err, -EINVAL, "\"%s\" is neither \"any\" nor %s", text,
-			 "\"[tcp|udp|icmp] [NETWORK[/LENGTH]] [port FIRST[-LAST]]\"");
+	if (snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy) ||
+	    !words_parse(rule, copy))
+		return error_set(err, -EINVAL, "\"%s\" is neither \"any\" nor %s", text,
+				 "\"[tcp|udp|icmp] [NETWORK[/LENGTH]] [port FIRST[-LAST]]\"");
+	/* Such a prefix holds the mapped addresses, and so would match all of IPv4 too. */
+	if (strchr(text, ':') && hornet_is_zero(rule->address, sizeof(uint64_t) + sizeof(u16)))
+		return error_set(err, -EINVAL, "\"%s\": for public IPv6, write 2000::/3", text);
+	return 0;
 }
 
 static bool has_every_port(const struct hornet_rule *rule)

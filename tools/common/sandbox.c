@@ -2,6 +2,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/nsfs.h>
+#include <linux/sockios.h>
 #include <pwd.h>
 #include <seccomp.h>
 #include <sys/mman.h>
@@ -117,7 +118,7 @@ static int allow_family(scmp_filter_ctx filter, bool wanted, int family)
 static int allow_devices(scmp_filter_ctx filter)
 {
 	static const unsigned int questions[] = {
-		NS_GET_NSTYPE, NS_GET_OWNER_UID, NS_GET_PARENT, NS_GET_USERNS,
+		NS_GET_OWNER_UID, NS_GET_PARENT, NS_GET_USERNS, SIOCGSKNS,
 	};
 	int ret = allow_all(filter, true, for_devices) ?: allow_family(filter, true, AF_NETLINK);
 

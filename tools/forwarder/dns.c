@@ -183,7 +183,7 @@ bool dns_is_private(const struct dns_question *question)
 	for (size_t i = 0; i < ARRAY_SIZE(zones); i++)
 		if (find_suffix(name, zones[i]))
 			return true;
-	if (!strchr(name, '.') && (question->type == ns_t_a || question->type == ns_t_aaaa))
+	if (!strchr(name, '.') && question->type != ns_t_ns && question->type != ns_t_soa)
 		return true;
 	return strcasestr(name, HORNET_NAME_SUFFIX ".") || is_private_reverse(name);
 }

@@ -44,8 +44,10 @@ static int furnish(struct error *err)
 	nl_close(&own);
 	if (ret)
 		return error_set(err, ret, "cannot set its device up: %s", own.err.text);
-	/* Timestamps show the drift of a host's clock, by which it can be told from others. */
-	return sysctl_set("ipv4/tcp_timestamps", "0", err) ?:
+	/* A shared limit on errors would link services, and timestamps show the clock's drift. */
+	sysctl_set("ipv6/icmp/ratemask", "\n", err);
+	return sysctl_set("ipv4/icmp_ratemask", "0", err) ?:
+	       sysctl_set("ipv4/tcp_timestamps", "0", err) ?:
 	       sysctl_set("ipv4/ip_unprivileged_port_start", "0", err);
 }
 

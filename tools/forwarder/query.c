@@ -25,6 +25,7 @@ struct query {
 	struct origin origin;
 	struct dns_question question;
 	u16 own_id;		/* the asker's may show its software */
+	unsigned int rank;	/* how many others its device had when it came */
 	s64 began_ms, sent_ms;
 	struct errand_call call;
 	struct sockaddr_hornet exit;
@@ -88,6 +89,26 @@ static void line_close(struct line *line)
 	free(line);
 }
 
+/* Or an exit could send a program to the client's own host, or to a service of its choice. */
+static bool is_elsewhere(const union endpoint *address, ns_sect section __always_unused,
+			 void *data __always_unused)
+{
+	struct hornet_destination to = endpoint_destination(address, 0);
+
+	return hornet_destination_routable(&to, true);
+}
+
+static void pass_answer(struct query *query, u8 *answer, size_t len)
+{
+	if (!dns_each_address(answer, len, is_elsewhere, NULL)) {
+		finish(query, ns_r_refused, NULL, 0);
+		return;
+	}
+	memcpy(answer, &(__be16){ htobe16(query->question.id) }, sizeof(__be16));
+	query->origin.reply(&query->origin, &query->question, answer, len);
+	query_free(query);
+}
+
 static void on_line(evutil_socket_t fd, short what __always_unused, void *data)
 {
 	static u8 answer[DNS_ANSWER_MAX];
@@ -109,9 +130,7 @@ static void on_line(evutil_socket_t fd, short what __always_unused, void *data)
 			finish(query, ns_r_servfail, NULL, 0);
 		} else if (!memcmp(&from, &query->exit, sizeof(from)) &&
 			   dns_answers(&sent, answer, len)) {
-			memcpy(answer, &(__be16){ htobe16(query->question.id) }, sizeof(__be16));
-			query->origin.reply(&query->origin, &query->question, answer, len);
-			query_free(query);
+			pass_answer(query, answer, len);
 			return;
 		}
 	}
@@ -190,8 +209,8 @@ static ns_rcode start(const struct origin *origin, const struct dns_question *qu
 	struct errand errand = {
 		.kind = anon ? MESSAGE_NAME : MESSAGE_EXIT, .device = origin->device,
 	};
+	struct query *query, *greediest = NULL;
 	unsigned int total = 0, own = 0;
-	struct query *query;
 
 	if (question->class != ns_c_in)
 		return ns_r_refused;
@@ -201,13 +220,20 @@ static ns_rcode start(const struct origin *origin, const struct dns_question *qu
 	LIST_FOREACH(query, &queries, entry) {
 		total++;
 		own += query->origin.device == origin->device;
+		if (!greediest || query->rank > greediest->rank)
+			greediest = query;
+	}
+	/* So that a user with many devices cannot take every place. */
+	if (total == QUERIES_MAX && greediest->rank > own) {
+		finish(greediest, ns_r_servfail, NULL, 0);
+		total--;
 	}
 	query = total < QUERIES_MAX && own < QUERIES_PER_DEVICE ? malloc(sizeof(*query)) : NULL;
 	if (!query)
 		return ns_r_servfail;
 	*query = (struct query) {
 		.origin = *origin, .question = *question, .own_id = randombytes_random(),
-		.began_ms = monotonic_ms(),
+		.rank = own, .began_ms = monotonic_ms(),
 		.call = { .done = anon ? on_name : on_exit_chosen, .data = query },
 	};
 	LIST_INSERT_HEAD(&queries, query, entry);

@@ -5,7 +5,7 @@
 
 #include "resolver.h"
 
-#define CONNECTIONS_MAX		256
+#define CONNECTIONS_MAX		512
 #define CONNECTIONS_PER_DEVICE	16
 #define IDLE_SECONDS		30
 #define QUERY_MAX		1232
@@ -16,6 +16,7 @@ struct connection {
 	struct acceptor *acceptor;
 	struct bufferevent *stream;
 	u32 device;
+	unsigned int rank;	/* how many others its device had when it came */
 	bool busy;
 };
 
@@ -107,15 +108,25 @@ static void on_stream_event(struct bufferevent *stream __always_unused, short wh
 static void accepted(struct acceptor *acceptor, int fd)
 {
 	const struct timeval idle = { .tv_sec = IDLE_SECONDS };
-	struct connection *connection;
+	struct connection *connection, *greediest = NULL;
 	union endpoint address = {};
 	socklen_t size = sizeof(address);
-	unsigned int own = 0;
+	unsigned int total = 0, own = 0;
 	u32 device = getpeername(fd, &address.any, &size) ? 0 : device_at(&address);
 
-	LIST_FOREACH(connection, &connections, entry)
+	LIST_FOREACH(connection, &connections, entry) {
+		total++;
 		own += connection->device == device;
-	connection = device && own < CONNECTIONS_PER_DEVICE ? calloc(1, sizeof(*connection)) : NULL;
+		if (!greediest || connection->rank > greediest->rank)
+			greediest = connection;
+	}
+	/* So that a user with many devices cannot take every place. */
+	if (device && total == CONNECTIONS_MAX && greediest->rank > own) {
+		hang_up(greediest);
+		total--;
+	}
+	connection = device && total < CONNECTIONS_MAX && own < CONNECTIONS_PER_DEVICE ?
+		     calloc(1, sizeof(*connection)) : NULL;
 	if (connection)
 		connection->stream = bufferevent_socket_new(forwarder.base, fd,
 							    BEV_OPT_CLOSE_ON_FREE);
@@ -127,6 +138,7 @@ static void accepted(struct acceptor *acceptor, int fd)
 	}
 	connection->acceptor = acceptor;
 	connection->device = device;
+	connection->rank = own;
 	LIST_INSERT_HEAD(&connections, connection, entry);
 	bufferevent_setcb(connection->stream, on_stream_data, on_stream_sent, on_stream_event,
 			  connection);
@@ -158,7 +170,7 @@ static int open_door(struct door *door)
 			close(fd);
 			return ENOMEM;
 		}
-		door->streams = acceptor_for(CONNECTIONS_MAX, accepted, NULL);
+		door->streams = acceptor_for(CONNECTIONS_MAX + 1, accepted, NULL);
 	}
 	if (event_add(door->datagrams, NULL))
 		return ENOMEM;

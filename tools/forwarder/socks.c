@@ -86,11 +86,13 @@ void socks_splice(struct socks *socks, bool reply)
 		acceptor_release(acceptor);
 }
 
+/* An error that follows an answer is left for the splice. */
 static void on_connected(evutil_socket_t fd, short what, void *data)
 {
 	struct socks *socks = data;
+	int error = what & EV_WRITE ? stream_error(fd) : 0;
 
-	socks->connected(socks, what & EV_TIMEOUT ? ETIMEDOUT : stream_error(fd));
+	socks->connected(socks, what & EV_TIMEOUT ? ETIMEDOUT : error);
 }
 
 void socks_connect(struct socks *socks, int fd, const void *address, socklen_t size, s64 ms)
@@ -106,6 +108,12 @@ void socks_connect(struct socks *socks, int fd, const void *address, socklen_t s
 	}
 	event_assign(socks->event, forwarder.base, fd, EV_WRITE, on_connected, socks);
 	timer_start(socks->event, ms);
+}
+
+void socks_await_answer(struct socks *socks)
+{
+	event_assign(socks->event, forwarder.base, socks->far, EV_READ, on_connected, socks);
+	timer_start(socks->event, DEADLINE_MS);
 }
 
 static void take_request(struct socks *socks)

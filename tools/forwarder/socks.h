@@ -34,6 +34,8 @@ struct socks {
 void socks_refuse(struct socks *socks, enum socks_reply reply);
 /* Connect @fd, which may be -1 with errno. socks->connected() follows. */
 void socks_connect(struct socks *socks, int fd, const void *address, socklen_t size, s64 ms);
+/* Call socks->connected() again once the far end has said something. */
+void socks_await_answer(struct socks *socks);
 /* Join the two ends, after saying so unless the far one will. */
 void socks_splice(struct socks *socks, bool reply);
 enum socks_reply socks_reply_for(int error);

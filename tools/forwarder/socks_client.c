@@ -40,12 +40,24 @@ static void service_connected(struct socks *socks, int error)
 }
 
 /* Whatever is wrong with an exit, the destination has refused nothing. */
+static void exit_answered(struct socks *socks, int error __always_unused)
+{
+	u8 first;
+
+	if (recv(socks->far, &first, sizeof(first), MSG_PEEK) > 0)
+		socks_splice(socks, false);
+	else
+		socks_refuse(socks, SOCKS_NO_NETWORK);
+}
+
 static void exit_connected(struct socks *socks, int error)
 {
-	if (error || send(socks->far, socks->message, socks->len, MSG_NOSIGNAL) != (ssize_t)socks->len)
+	socks->connected = exit_answered;
+	if (error ||
+	    send(socks->far, socks->message, socks->len, MSG_NOSIGNAL) != (ssize_t)socks->len)
 		socks_refuse(socks, SOCKS_NO_NETWORK);
 	else
-		socks_splice(socks, false);
+		socks_await_answer(socks);
 }
 
 static void on_outcome(void *data, const struct outcome *outcome)

@@ -99,7 +99,7 @@ static struct nlmsghdr *begin(u8 command, u32 id)
 	return request;
 }
 
-static void set(char **args)
+static void change(char **args)
 {
 	struct nlmsghdr *request = begin(HORNET_CMD_DEVICE_SET, device_arg(*args));
 	const char *value;
@@ -235,7 +235,7 @@ const struct object device_object = {
 		 "\"ip link add hornet0 type hornet\" makes one. Run \"up\" in the namespace that\n"
 		 "it has been moved to, and the rest in the one where it was made.\n",
 	.commands = {
-		{ "list", list }, { "set", set }, { "up", up }, { "map", map }, { "serve", serve },
-		{ "unserve", unserve },
+		{ "list", list }, { "set", change }, { "up", up }, { "map", map },
+		{ "serve", serve }, { "unserve", unserve },
 	},
 };

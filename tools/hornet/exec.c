@@ -55,16 +55,14 @@ static int make_namespaces(void)
 
 static int get_device(const char *paths, struct pool *pool)
 {
-	int netns = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), ret;
 	struct text group;
 	json_t *result;
+	int ret;
 
-	if (netns < 0)
-		return error_errno(&cli.err, "/proc/self/ns/net");
-	ret = control_pass(&cli.layout, "device", json_pack("{ss*}", "paths", paths), netns, &result,
-			   &cli.err);
+	/* The device goes to the namespace that the connection comes from. */
+	ret = control_ask(&cli.layout, "device", json_pack("{ss*}", "paths", paths), &result,
+			  &cli.err);
 	json_decref(result);
-	close(netns);
 	if (ret)
 		return ret;
 	ret = nl_open_route(&cli.nl) ?: device_raise(&cli.nl, "lo") ?:
@@ -160,7 +158,7 @@ static _Noreturn void fail(int status)
 	exit(status);
 }
 
-static void run(char **args)
+static void become(char **args)
 {
 	const char *paths = take(&args, "--paths");
 	struct pool pool;
@@ -189,5 +187,5 @@ const struct object exec_object = {
 		 "\n"
 		 "It reaches NAME.anon, and the Internet through an exit. It runs as you, with a\n"
 		 "network and a resolver of its own, and an empty /run.\n",
-	.commands = { { NULL, run } },
+	.commands = { { NULL, become } },
 };

@@ -107,8 +107,11 @@ static char *compose(const struct config *config)
 	write_setting(out, "Give circuits their own TCP connections, in ESP. It needs strongSwan.",
 		      "ipsec", config->ipsec ? "yes" : "", "no");
 	write_setting(out, "The TCP port for those.", "circuit-port", circuit_port, "4677");
-	fputs("\n# Cells and setups admitted per second, links, and lanes to send on.\n"
-	      "#cell-rate = 25000\n#setup-rate = 500\n#max-links = 8192\n#lanes = 1\n"
+	fputs("\n# Cells, setups and Core cells admitted per second, links, and lanes to send on.\n"
+	      "#cell-rate = 25000\n#setup-rate = 500\n#core-rate = 1000\n#max-links = 8192\n"
+	      "#lanes = 1\n"
+	      "\n# Serve \"hornet exec\", SOCKS and DNS. By default it is on in a network.\n"
+	      "#gateway = yes\n"
 	      "\n# Whether a relay or server takes streams, on the TCP port of the same number.\n"
 	      "#streams = yes\n"
 	      "\n# Circuits in all, with one neighbour, and of those with their own connection.\n"
@@ -119,6 +122,12 @@ static char *compose(const struct config *config)
 	      "\n[client]\n# Relays in each direction, 1 to 6.\n#path-length = 3\n"
 	      "\n# First relays to use, in order, in place of those that hornetd picks.\n"
 	      "#guards =\n"
+	      "\n# For \"hornet exec\": its virtual addresses, and single, pool or packet.\n"
+	      "#pool = 198.18.0.0/16\n#paths = single\n"
+	      "\n# Where to take SOCKS5 connections, or no.\n#socks = 127.0.0.1:4681\n"
+	      "\n[exit]\n# Let others reach the Internet from this relay's address.\n#enable = no\n"
+	      "\n# kB/s, and rules in order. Mail and private addresses are refused by default.\n"
+	      "#bandwidth = 5000\n#deny = udp\n#allow = tcp port 443\n"
 	      "\n[server]\n# Who may serve this node's identity.\n#users = root\n#groups =\n"
 	      "\n[authority]\n# For hornet-dir: the most relays in one /24 or /48.\n"
 	      "#relays-per-block = 4\n"

@@ -52,6 +52,7 @@ static void print_node(const struct nl_message *node)
 	print_count("cell_rate", cli.stats ? "cell rate    %s/s\n" : NULL, HORNET_A_NODE_CELL_RATE);
 	print_count("setup_rate", cli.stats ? "setup rate   %s/s\n" : NULL,
 		    HORNET_A_NODE_SETUP_RATE);
+	print_count("core_rate", cli.stats ? "core rate    %s/s\n" : NULL, HORNET_A_NODE_CORE_RATE);
 	print_count("max_links", cli.stats ? "max links    %s\n" : NULL, HORNET_A_NODE_MAX_LINKS);
 	print_count("lanes", cli.stats ? "lanes        %s\n" : NULL, HORNET_A_NODE_LANES);
 	print_count("filter_bytes", cli.stats ? "filters      %s bytes\n" : NULL,

@@ -321,7 +321,7 @@ void server_accept(evutil_socket_t fd, short what, void *data);
 /* Who asks, and what the answer waits for, if for anything. */
 struct plea {
 	uid_t uid;
-	int passed;		/* a descriptor that came with it, or -1 */
+	int fd;			/* the connection */
 	char name[HORNET_NAME_MAX + 1];
 	u32 ticket;
 };

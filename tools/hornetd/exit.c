@@ -81,6 +81,16 @@ static int open_exit(struct daemon *daemon, struct hornet_policy *policy, struct
 	return set_policy(daemon, policy, err);
 }
 
+void exit_without_parent(struct daemon *daemon)
+{
+	struct error ignored;
+
+	set_policy(daemon, NULL, &ignored);
+	log_line(LOG_ERR, "the parent process has gone; exiting, but the node keeps running");
+	daemon->failed = true;
+	event_base_loopbreak(daemon->base);
+}
+
 void exit_configure(struct daemon *daemon)
 {
 	struct forwarder_settings settings = { .kind = MESSAGE_SETTINGS };

@@ -20,35 +20,32 @@ static void on_reply(evutil_socket_t fd, short what __always_unused, void *data)
 	struct warden_reply reply;
 	ssize_t len = recv(fd, &reply, sizeof(reply), MSG_DONTWAIT);
 
-	if (len == sizeof(reply)) {
+	if (len == sizeof(reply))
 		take_reply(daemon, 0, &reply);
-	} else if (len >= 0 || errno != EAGAIN) {
-		log_line(LOG_ERR, "the parent has gone; exiting, but the node keeps running");
-		daemon->failed = true;
-		event_base_loopbreak(daemon->base);
-	}
+	else if (len >= 0 || errno != EAGAIN)
+		exit_without_parent(daemon);
 }
 
 int gateway_watch(struct daemon *daemon, struct error *err)
 {
 	struct gateway *gateway = &daemon->gateway;
+	const struct timeval patience = { .tv_sec = PARENT_SECONDS };
 	struct event *readable = event_new(daemon->base, gateway->channel, EV_READ | EV_PERSIST,
 					   on_reply, daemon);
 
 	randombytes_buf(gateway->secret, sizeof(gateway->secret));
 	if (!readable || event_add(readable, NULL) ||
-	    setsockopt(gateway->channel, SOL_SOCKET, SO_RCVTIMEO,
-		       &(struct timeval) { .tv_sec = PARENT_SECONDS }, sizeof(struct timeval)))
+	    setsockopt(gateway->channel, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)))
 		return error_errno(err, "cannot start the event loop");
 	return 0;
 }
 
-static int tell_parent(struct gateway *gateway, struct warden_request *request, int netns,
+static int tell_parent(struct gateway *gateway, struct warden_request *request, int caller,
 		       struct error *err)
 {
 	gateway->last_ticket = gateway->last_ticket % UINT32_MAX + 1;
 	request->ticket = gateway->last_ticket;
-	if (pass_send(gateway->channel, request, sizeof(*request), netns, MSG_DONTWAIT) < 0)
+	if (pass_send(gateway->channel, request, sizeof(*request), caller, MSG_DONTWAIT) < 0)
 		return error_set(err, -EBUSY, "hornetd's parent does not keep up; try again");
 	return 0;
 }
@@ -69,21 +66,21 @@ int gateway_ask_parent(struct daemon *daemon, struct warden_request *request, st
 	return *err->text ? -EIO : 0;
 }
 
-u32 gateway_make_device(struct daemon *daemon, uid_t uid, int netns, const char *paths,
+u32 gateway_make_device(struct daemon *daemon, int caller, const char *paths,
 			struct error *err)
 {
 	int mode = paths ? paths_mode_parse(paths, err) : (int)daemon->config.paths;
 	struct warden_request request = {
 		.kind = WARDEN_DEVICE,
-		.device = { .uid = uid, .pool = daemon->config.pool, .paths = mode },
+		.device = { .pool = daemon->config.pool, .paths = mode },
 	};
 
 	if (!daemon->gateway.on)
 		return error_set(err, 0, "hornetd's gateway is off; %s, and restart it",
 				 "join a network or set \"gateway = yes\" in [node]");
-	if (mode < 0 || netns < 0)
+	if (mode < 0)
 		return 0;
-	return tell_parent(&daemon->gateway, &request, netns, err) ? 0 : request.ticket;
+	return tell_parent(&daemon->gateway, &request, caller, err) ? 0 : request.ticket;
 }
 
 struct search {

@@ -36,11 +36,11 @@ struct gateway {
 	struct error inside_trouble, forwarder_trouble, exit_trouble;
 };
 
-/* To the parent, with a namespace for the first kind. */
+/* To the parent, with the caller's connection for the first kind. */
 struct warden_request {
 	enum { WARDEN_DEVICE, WARDEN_EXIT, WARDEN_NO_EXIT } kind;
 	u32 ticket;
-	struct device_settings device;
+	struct device_settings device;	/* the parent finds the user itself */
 	u32 bandwidth;
 };
 
@@ -50,15 +50,15 @@ struct warden_reply {
 };
 
 /* warden.c, in the parent. The first is called before its sandbox. */
-int warden_open(struct error *err);
-/* It takes @netns, which may be -1. */
-void warden_handle(const struct warden_request *request, int netns, struct warden_reply *reply);
+int warden_open(bool relay, struct error *err);
+/* It takes @caller, which may be -1. */
+void warden_handle(const struct warden_request *request, int caller, struct warden_reply *reply);
 void warden_close(void);
 
 /* gateway.c */
 int gateway_watch(struct daemon *daemon, struct error *err);
 /* Returns a ticket, after which server_finish() follows, or zero. */
-u32 gateway_make_device(struct daemon *daemon, uid_t uid, int netns, const char *paths,
+u32 gateway_make_device(struct daemon *daemon, int caller, const char *paths,
 			struct error *err);
 /* Wait for the parent's answer. */
 int gateway_ask_parent(struct daemon *daemon, struct warden_request *request, struct error *err);
@@ -70,6 +70,8 @@ void gateway_unserve(struct daemon *daemon, const u8 *identity);
 
 /* exit.c. Bring the exit and the forwarder in line with the settings, before own_upkeep(). */
 void exit_configure(struct daemon *daemon);
+/* End the event loop. The parent's NAT has gone with it, so the exit closes first. */
+void exit_without_parent(struct daemon *daemon);
 
 /* errand.c */
 void errand_handle_exit_request(struct daemon *daemon, const struct nl_message *event);

@@ -78,9 +78,7 @@ static void on_report(evutil_socket_t fd, short what __always_unused, void *data
 		health_log(daemon);
 		return;
 	}
-	log_line(LOG_ERR, "the parent process has gone; exiting, but the node keeps running");
-	daemon->failed = true;
-	event_base_loopbreak(daemon->base);
+	exit_without_parent(daemon);
 }
 
 int ipsec_watch(struct daemon *daemon, struct error *err)

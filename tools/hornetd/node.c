@@ -43,6 +43,7 @@ static struct nlmsghdr *begin_settings(struct daemon *daemon, const struct confi
 		     config->groups.ids);
 	mnl_attr_put_u32(request, HORNET_A_NODE_CELL_RATE, config->cell_rate);
 	mnl_attr_put_u32(request, HORNET_A_NODE_SETUP_RATE, config->setup_rate);
+	mnl_attr_put_u32(request, HORNET_A_NODE_CORE_RATE, config->core_rate);
 	mnl_attr_put_u32(request, HORNET_A_NODE_MAX_LINKS, config->max_links);
 	mnl_attr_put_u8(request, HORNET_A_NODE_LANES, config->lanes);
 	return request;

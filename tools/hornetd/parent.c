@@ -58,15 +58,15 @@ static int take_device_requests(void)
 	struct warden_request request;
 	struct warden_reply reply;
 	ssize_t len;
-	int netns;
+	int caller;
 
-	while ((len = pass_receive(DEVICES, &request, sizeof(request), &netns,
+	while ((len = pass_receive(DEVICES, &request, sizeof(request), &caller,
 				   MSG_DONTWAIT | MSG_TRUNC))) {
 		if (len < 0)
 			return errno == EAGAIN ? 1 : errno == ECONNRESET ? 0 : -errno;
 		if (len != sizeof(request))
 			return -EBADMSG;
-		warden_handle(&request, netns, &reply);
+		warden_handle(&request, caller, &reply);
 		send(DEVICES, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
 	}
 	return 0;
@@ -104,10 +104,11 @@ static void serve(struct keeper *keeper, bool devices)
 		keeper_work(keeper);
 }
 
-static _Noreturn void be_parent(struct keeper *keeper, bool devices, const int channels[2],
-				bool background, const sigset_t *mask)
+static _Noreturn void be_parent(const struct daemon *daemon, struct keeper *keeper,
+				const int channels[2], bool background, const sigset_t *mask)
 {
 	const struct sigaction pass = { .sa_handler = pass_signal, .sa_flags = SA_RESTART };
+	bool devices = daemon->gateway.on;
 	struct error err;
 	int status;
 
@@ -119,7 +120,8 @@ static _Noreturn void be_parent(struct keeper *keeper, bool devices, const int c
 		sigaction(passed_signals[i], &pass, NULL);
 	sigprocmask(SIG_SETMASK, mask, NULL);
 
-	if ((background && stdio_to_null()) || chdir("/") || (devices && warden_open(&err)) ||
+	if ((background && stdio_to_null()) || chdir("/") ||
+	    (devices && warden_open(daemon->config.roles & ROLE_RELAY, &err)) ||
 	    sandbox_enter_parent(devices, &err))
 		kill(child, SIGKILL);
 	else
@@ -153,8 +155,8 @@ int parent_fork(struct daemon *daemon, bool ipsec, bool background, struct error
 	sigprocmask(SIG_BLOCK, &passed, &mask);
 	child = fork();
 	if (child > 0)
-		be_parent(ipsec ? &keeper : NULL, daemon->gateway.on,
-			  (int[]) { for_ipsec[0], for_devices[0] }, background, &mask);
+		be_parent(daemon, ipsec ? &keeper : NULL, (int[]) { for_ipsec[0], for_devices[0] },
+			  background, &mask);
 	ret = child ? error_errno(err, "fork") : 0;
 	sigprocmask(SIG_SETMASK, &mask, NULL);
 	close(for_ipsec[0]);

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "common/control.h"
-#include "common/pass.h"
 #include "daemon.h"
 
 /* Connections in a second, or waiting to speak. Root is not counted. */
@@ -182,7 +181,7 @@ static json_t *run(struct daemon *daemon, struct plea *plea, json_t *request, st
 	if (!strcmp(name, "device")) {
 		const char *paths = json_string_value(json_object_get(argument, "paths"));
 
-		plea->ticket = gateway_make_device(daemon, plea->uid, plea->passed, paths, err);
+		plea->ticket = gateway_make_device(daemon, plea->fd, paths, err);
 		return NULL;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -255,13 +254,11 @@ static void serve_caller(evutil_socket_t fd, short what, void *data)
 	char request[CONTROL_REQUEST_MAX];
 	struct plea *plea = &caller->plea;
 	bool asks = what & EV_READ && !waits(plea);
-	ssize_t len = asks ? pass_receive(fd, request, sizeof(request), &plea->passed, 0) : 0;
+	ssize_t len = asks ? recv(fd, request, sizeof(request), 0) : 0;
 	json_t *reply = NULL;
 
 	if (len > 0)
 		reply = server_answer(caller->daemon, plea, request, len);
-	if (asks && plea->passed >= 0)
-		close(plea->passed);
 	if (len > 0 && waits(plea))
 		event_add(caller->event, NULL);
 	else
@@ -319,7 +316,7 @@ void server_accept(evutil_socket_t listener, short what __always_unused, void *d
 		return;
 	}
 	caller->daemon = daemon;
-	caller->plea.uid = peer.uid;
+	caller->plea = (struct plea) { .uid = peer.uid, .fd = fd };
 	LIST_INSERT_HEAD(&daemon->callers, caller, entry);
 	event_add(caller->event, &(struct timeval) { .tv_sec = CONTROL_TIMEOUT });
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The parent's work for the gateway: devices in users' namespaces, and an exit's NAT. */
 #include <linux/nsfs.h>
+#include <linux/sockios.h>
 #include <nftables/libnftables.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -51,32 +51,48 @@
 	"  }\n" \
 	"}\n"
 
+static bool may_exit;
 static struct nl route;
 static struct nft_ctx *nft;	/* while there is a table */
 
-int warden_open(struct error *err)
+int warden_open(bool relay, struct error *err)
 {
+	may_exit = relay;
 	return nl_open_route(&route) ? error_set(err, -EIO, "%s", route.err.text) : 0;
 }
 
-/* Whoever made the namespace's user namespace can do anything in it already. */
-static int make_device(const struct device_settings *wanted, int netns, struct error *err)
+/*
+ * Whoever made the outermost user namespace around @netns, since inside that a user has
+ * many uids. False if it has none but the host's, so that no user could have made it.
+ */
+static bool find_maker(int netns, uid_t *maker)
 {
-	struct device_settings settings = { wanted->uid, wanted->pool, wanted->paths, false };
-	int users = ioctl(netns, NS_GET_NSTYPE) == CLONE_NEWNET ? ioctl(netns, NS_GET_USERNS) : -1;
-	int above = users < 0 ? -1 : ioctl(users, NS_GET_PARENT);
-	uid_t owner;
-	bool owned = above >= 0 && !ioctl(users, NS_GET_OWNER_UID, &owner) && owner == wanted->uid;
+	int users = ioctl(netns, NS_GET_USERNS);
+	bool found = false;
 
-	if (users >= 0)
+	while (users >= 0) {
+		int above = ioctl(users, NS_GET_PARENT);
+
+		if (above >= 0)
+			found = !ioctl(users, NS_GET_OWNER_UID, maker);
 		close(users);
-	if (above >= 0)
-		close(above);
-	if (!owned)
-		return error_set(err, -EPERM, "that is not a network namespace of the caller's own");
-	if (device_create(&route, DEVICE_NAME, netns, &settings))
-		return error_set(err, -EIO, "cannot make " DEVICE_NAME ": %s", route.err.text);
-	return 0;
+		users = above;
+	}
+	return found;
+}
+
+/* An accepted Unix socket belongs to the network namespace of the one that connected. */
+static void make_device(const struct device_settings *wanted, int caller, struct error *err)
+{
+	struct device_settings settings = { .pool = wanted->pool, .paths = wanted->paths };
+	int netns = ioctl(caller, SIOCGSKNS);
+
+	if (netns < 0 || !find_maker(netns, &settings.uid))
+		error_format(err, "the caller is not in a network namespace of its own");
+	else if (device_create(&route, DEVICE_NAME, netns, &settings))
+		error_format(err, "cannot make " DEVICE_NAME ": %s", route.err.text);
+	if (netns >= 0)
+		close(netns);
 }
 
 static int install_rules(u32 bandwidth, bool replace, struct error *err)
@@ -113,6 +129,8 @@ static int make_exit(u32 bandwidth, struct error *err)
 	bool running = nft;
 	int ret;
 
+	if (!may_exit)
+		return error_set(err, -EPERM, "hornetd did not start as a relay; restart it");
 	if (!running) {
 		device_delete(&route, EXIT_DEVICE);
 		nft = nft_ctx_new(NFT_CTX_DEFAULT);
@@ -130,15 +148,15 @@ static int make_exit(u32 bandwidth, struct error *err)
 	return ret;
 }
 
-void warden_handle(const struct warden_request *request, int netns, struct warden_reply *reply)
+void warden_handle(const struct warden_request *request, int caller, struct warden_reply *reply)
 {
 	*reply = (struct warden_reply) { .ticket = request->ticket };
 	if (request->kind == WARDEN_DEVICE)
-		make_device(&request->device, netns, &reply->trouble);
+		make_device(&request->device, caller, &reply->trouble);
 	else if (request->kind == WARDEN_EXIT)
 		make_exit(request->bandwidth, &reply->trouble);
 	else
 		warden_close();
-	if (netns >= 0)
-		close(netns);
+	if (caller >= 0)
+		close(caller);
 }
