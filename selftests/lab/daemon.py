@@ -18,6 +18,8 @@ class Daemon:
         self.netns = netns
         self.log_file = f"{stem}.log"
         self.pid_file = f"{stem}.pid"
+        # A command that it is started through.
+        self.launcher: list[str] = []
 
     def log(self) -> str:
         try:
@@ -43,7 +45,7 @@ class Daemon:
         command = [self.program, "-n", self.netns, "--daemon", "--log", self.log_file, "--pid-file", self.pid_file]
         # A file, since a pipe would stay open for as long as any process of the daemon kept it.
         with open(self.log_file + ".start", "w+") as output:
-            if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output):
+            if subprocess.call(self.launcher + command, stdin=subprocess.DEVNULL, stdout=output, stderr=output):
                 output.seek(0)
                 raise CommandError(f"{self.program} did not start in {self.netns}:\n{output.read()}{self.log()}")
 

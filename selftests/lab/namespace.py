@@ -34,11 +34,12 @@ def _setns(descriptor: int) -> None:
 class Namespace:
     def __init__(self, netns: str) -> None:
         self.netns = netns
+        self.path = f"/run/netns/{netns}"
 
     @contextmanager
     def enter(self) -> Iterator[None]:
         """Move this thread in for a while. The sockets and processes that it makes there stay there."""
-        with open("/proc/thread-self/ns/net", "rb") as home, open(f"/run/netns/{self.netns}", "rb") as target:
+        with open("/proc/thread-self/ns/net", "rb") as home, open(self.path, "rb") as target:
             _setns(target.fileno())
             try:
                 yield
@@ -46,7 +47,7 @@ class Namespace:
                 _setns(home.fileno())
 
     def exists(self) -> bool:
-        return os.path.exists(f"/run/netns/{self.netns}")
+        return os.path.exists(self.path)
 
     def run(self, *command: object, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         with self.enter():

@@ -11,7 +11,7 @@ Each host has a /16 and an IPv6 /32 to itself. The router's devices are named af
 import itertools
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Self
 
@@ -19,6 +19,7 @@ from lib import ktap
 
 from .namespace import CommandError, Namespace, run
 from .node import Node
+from .sites import Site
 
 # Without gso_max_segs, a batch would cross a veth as one large packet, which no wire would show.
 VETH = "numtxqueues 1 numrxqueues 1 gso_max_segs 1"
@@ -45,6 +46,7 @@ class Lab:
         self.descriptors = f"{self.folder}/descriptors"
         self.router = Namespace(self.prefix + "router")
         self.nodes: dict[str, Node] = {}
+        self.sites: dict[str, Site] = {}
         self._created = False
         for name in names:
             self._name(name)
@@ -122,6 +124,10 @@ class Lab:
         self._connect([node])
         return node
 
+    def serve(self, node: Node, addresses: Iterable[str], ports: Iterable[int]) -> None:
+        """Run the host's ordinary servers for as long as the lab lasts."""
+        self.sites[node.name] = Site(node, self.folder, addresses, ports)
+
     def start(self) -> None:
         """Start hornetd wherever there is a configuration and no daemon. Clients come last."""
         nodes = [node for node in self if node.role and node.pid is None]
@@ -152,3 +158,5 @@ class Lab:
                 steps.callback(node.erase)
                 steps.callback(node.stop)
                 steps.callback(node.directory.stop)
+            for site in self.sites.values():
+                steps.callback(site.stop)

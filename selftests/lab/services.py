@@ -74,11 +74,13 @@ def tunnel(net: Lab, port: int) -> Iterator[int]:
 
 
 @contextmanager
-def _server(node: Node, port: int, *words: object) -> Iterator[None]:
+def server(node: Node, port: int, *words: object, address: str = "127.0.0.1") -> Iterator[None]:
+    """A program that listens on this TCP port."""
+
     def answers() -> bool:
         assert process.poll() is None, f"{words[0]} did not start"
         with node.enter(), socket.socket() as sock:
-            return not sock.connect_ex(("127.0.0.1", port))
+            return not sock.connect_ex((address, port))
 
     with node.spawn(*words) as process:
         ktap.wait_for(answers, f"{words[0]} to listen")
@@ -98,13 +100,13 @@ def nginx(node: Node, port: int = 80) -> Iterator[Path]:
                 log_format caller $remote_addr; access_log access.log caller;
                 server {{ listen 127.0.0.1:{port}; root {folder}; }}
             }}""")
-        with _server(node, port, "nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"):
+        with server(node, port, "nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"):
             yield Path(folder)
 
 
 @contextmanager
-def sshd(node: Node, port: int = 22) -> Iterator[list[str]]:
-    """Yields the start of an ssh command that logs in as root, and trusts this server's key alone."""
+def sshd(node: Node, port: int = 22, address: str = "127.0.0.1", caller: int = 0) -> Iterator[list[str]]:
+    """Yields the start of an ssh command for the user `caller`, which logs in as root and trusts this server alone."""
     require("sshd", "ssh", "ssh-keygen")
     os.makedirs("/run/sshd", exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -112,16 +114,18 @@ def sshd(node: Node, port: int = 22) -> Iterator[list[str]]:
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", f"{folder}/{key}")
         Path(folder, "known").write_text("server " + Path(folder, "host.pub").read_text())
         Path(folder, "config").write_text(f"""
-            ListenAddress 127.0.0.1:{port}
+            ListenAddress {address}:{port}
             HostKey {folder}/host
             AuthorizedKeysFile {folder}/user.pub
             PidFile none
             StrictModes no
             LogLevel QUIET
             """)
+        for path in folder, f"{folder}/user":
+            os.chown(path, caller, -1)
         options = ("BatchMode=yes", "HostKeyAlias=server", "StrictHostKeyChecking=yes",
                    f"UserKnownHostsFile={folder}/known")
-        with _server(node, port, shutil.which("sshd"), "-D", "-e", "-f", f"{folder}/config"):
+        with server(node, port, shutil.which("sshd"), "-D", "-e", "-f", f"{folder}/config", address=address):
             yield ["ssh", "-F", "none", "-l", "root", "-i", f"{folder}/user", *(f"-o{option}" for option in options)]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from lib import ktap
 
 from .authority import network
+from .internet import internet
 from .network import Lab
 from .node import Node
 from .pctcp import pctcp
@@ -71,6 +72,7 @@ TOPOLOGIES: dict[str, Callable[..., Lab]] = {
     "line3": line3,
     "line3-ipsec": partial(line3, ipsec=True),
     "network": network,
+    "internet": internet,
     "pctcp": pctcp,
     "pctcp-shared": partial(pctcp, dedicated=False),
 }
