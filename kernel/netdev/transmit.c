@@ -72,7 +72,9 @@ static enum fate to_client(struct outbound *out)
 	/* An exit passes on the true source. One of its own errors shows only its pool. */
 	if (!out->peer->local)
 		return send_to_peer(out, NULL, &in6addr_any);
-	if (host_of(out, ip->source) != out->peer->local)
+	/* An error may come from another address than the one that it is about. */
+	if (host_of(out, ip->role == HORNET_IP_ERROR ? hornet_ip_quoted(ip, true) : ip->source) !=
+	    out->peer->local)
 		return FORGED;
 	return send_to_peer(out, &in6addr_any, &in6addr_any);
 }
