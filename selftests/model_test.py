@@ -10,7 +10,7 @@ from lib import ktap
 from lib.ktap import equal, raises
 from model import descriptor, names, vectors
 from model.hctr2 import Hctr2, Polyval
-from model.layers import Chdr, Data, Frame, FrameContent, LinkPacket, Opening, Sealed
+from model.layers import Chdr, Core, Data, Frame, FrameContent, LinkPacket, Opening, Sealed
 from model.link import LinkKeys
 from model.noise import Handshake
 from model.primitives import Refused
@@ -85,6 +85,8 @@ def test_layers_dissect():
     equal(LinkPacket(bytes.fromhex(vector["packet"]))[Sealed].counter, vector["counter"])
     vector = published("data")
     equal(Chdr(bytes.fromhex(vector["cell"]))[Data].fs.hex(), vector["hops"][0]["fs"])
+    vector = published("core")
+    equal(Chdr(bytes.fromhex(vector["refusal"]))[Core].alpha.hex(), vector["reply_block"][48:112])
     vector = published("circuit")
     equal(Chdr(bytes.fromhex(vector["opening"]))[Opening].fs.hex(), vector["hops"][0]["fs"])
     for vector in published("frames"):

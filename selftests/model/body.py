@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Bodies, and the messages that are cut into them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ from .layers import AHDR_SIZE, BODY_SIZE, DATA_CHDR, DATA_SIZE, NOTE_SIZE, Body,
 from .primitives import Refused, decipher, encipher, require, undo_layers
 
 MAX_MESSAGE, WINDOW = 65507, 8128
-LENGTHS = {BodyType.PATH: [AHDR_SIZE], BodyType.ACK: [4], BodyType.CLOSE: [8]}
+LENGTHS: dict[int, list[int]] = {BodyType.PATH: [AHDR_SIZE], BodyType.ACK: [4], BodyType.CLOSE: [8]}
 HIDDEN_LENGTHS = LENGTHS | {BodyType.PATH: [0], BodyType.ACK: [4, 4 + NOTE_SIZE]}
 
 
@@ -17,8 +17,8 @@ class Damaged(Refused):
     """A body that was changed on its way."""
 
 
-def make_body(seq: int, kind: int, data: bytes = b"", index: int = 0, count: int = 0) -> Body:
-    return Body(seq=seq, type=kind, len=len(data), frag_index=index, frag_count=count, data=data)
+def make_body(seq: int, kind: int, data: bytes = b"", index: int = 0, count: int = 0, flags: int = 0) -> Body:
+    return Body(seq=seq, type=kind, flags=flags, len=len(data), frag_index=index, frag_count=count, data=data)
 
 
 def cut(seq: int, message: bytes, size: int = DATA_SIZE) -> list[Body]:
@@ -36,7 +36,13 @@ def open_body(key: bytes, sealed: bytes) -> Body:
     lengths = LENGTHS if size == DATA_SIZE else HIDDEN_LENGTHS
     if any(body.zero):
         raise Damaged
-    require(not body.flags and body.len <= size and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
+    require(not body.flags and BodyType.PADDING <= body.type <= BodyType.CLOSE, "bad head")
+    return checked(body, size, lengths)
+
+
+def checked(body: Body, size: int, lengths: Mapping[int, list[int]]) -> Body:
+    """The rules on `len` and the fragment fields, where a full body has `size` bytes."""
+    require(body.len <= size, "bad head")
     if body.type != BodyType.DATA:
         require(not body.frag_index and not body.frag_count, "bad head")
         require(body.len in lengths.get(body.type, [body.len]), "bad length")

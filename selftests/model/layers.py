@@ -12,13 +12,14 @@ PORT = 4676
 PACKET_SIZE, CELL_SIZE, AHDR_SIZE, BODY_SIZE, DATA_SIZE = 1400, 1368, 336, 1024, 992
 OPENING_SIZE, FRAME_SIZE, CONTENT_SIZE = 344, 1072, 1040
 INNER_SIZE, MESSAGE_SIZE, INNER_DATA_SIZE, NOTE_SIZE = 672, 656, 624, 408
-FLAG_SMALL = FLAG_KNOWN = FLAG_CIRCUIT = FLAG_ANSWER = FLAG_ABORT = 0x01
+CORE_OUT_SIZE, CORE_BACK_SIZE, BLOCK_SIZE = 500, 944, 424
+FLAG_SMALL = FLAG_KNOWN = FLAG_CIRCUIT = FLAG_ANSWER = FLAG_ABORT = FLAG_AFRESH = 0x01
 STREAM, DATAGRAM = 1, 2
 
 PacketType = IntEnum("PacketType", "INITIATION RESPONSE COOKIE SEALED FRAME")
-CellType = IntEnum("CellType", "PADDING SETUP DATA PROBE PROBE_ACK OPENING")
+CellType = IntEnum("CellType", "PADDING SETUP DATA PROBE PROBE_ACK OPENING CORE")
 Role = IntEnum("Role", "RELAY DELIVER RENDEZVOUS")
-BodyType = IntEnum("BodyType", "PADDING DATA PATH ACK CLOSE ACCEPT STREAM END PING PONG BUSY")
+BodyType = IntEnum("BodyType", "PADDING DATA PATH ACK CLOSE ACCEPT STREAM END PING PONG BUSY REPORT BLOCKS")
 Kind = IntEnum("Kind", "HELLO REKEY OPEN DATA CREDIT CLOSE")
 Status = IntEnum("Status", "ACCEPTED REFUSED BUSY UNSUPPORTED", start=0)
 
@@ -108,6 +109,10 @@ class Setup(Packet):
     )
 
 
+class Core(Packet):
+    fields_desc = _layout(_bytes("alpha", 32), _bytes("gamma", 16), _bytes("beta", 336), _bytes("core_payload", 976))
+
+
 class Probe(Packet):
     fields_desc = _layout(XByteField("flags", 0), _bytes("zeros", 1359))
 
@@ -141,6 +146,19 @@ class Returning(Packet):
     """The Sphinx payload as the source reads it."""
 
     fields_desc = _layout(_bytes("zero", 16), _bytes("fs_payload", 336), _bytes("noise", 288))
+
+
+class ReplyBlock(Packet):
+    fields_desc = _layout(_bytes("first_hop", 16), _bytes("chdr", 8), _bytes("header", 384), _bytes("reply_key", 16))
+
+
+class CoreOutgoing(Packet):
+    """A Core cell's payload as the destination reads it. Its body is a head and data."""
+
+    fields_desc = _layout(
+        _bytes("zero", 16), _bytes("block", BLOCK_SIZE), _bytes("token", 16), ShortField("port", 0),
+        ByteField("socket_type", DATAGRAM), ByteField("zero2", 0), _bytes("body", 16 + CORE_OUT_SIZE),
+    )
 
 
 class Request(Packet):
@@ -208,6 +226,7 @@ bind_layers(LinkPacket, Sealed, type=PacketType.SEALED)
 bind_layers(LinkPacket, Frame, type=PacketType.FRAME)
 bind_layers(Chdr, Opening, type=CellType.OPENING)
 bind_layers(Chdr, Setup, type=CellType.SETUP)
+bind_layers(Chdr, Core, type=CellType.CORE)
 bind_layers(Chdr, Data, type=CellType.DATA)
 bind_layers(Chdr, Probe, type=CellType.PROBE_ACK)
 bind_layers(Chdr, Probe, type=CellType.PROBE)

@@ -9,19 +9,20 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from .ahdr import data_step
 from .body import Session
 from .circuit import StreamEnd
+from .core import Block, CoreDestination, CoreSource, CoreStep, open_outgoing, refusal
 from .descriptor import CIRCUITS, RELAY, SERVER, Descriptor, OnionKey, armour, signing_public
 from .flow import Flow
 from .layers import DATAGRAM, FLAG_KNOWN, STREAM, Answer, CellType, Introduction, Note, Request, Role, Status
 from .primitives import Refused, check_expiry, dh, expiry_at, require
 from .rendezvous import NO_HANDLE, HiddenKeys, HiddenSession, JoinedEnd, Tunnel, Visit
 from .setup import Destination, DestinationSetup, SourceSetup
-from .sphinx import SetupStep
+from .sphinx import HeaderStep, Hop, SetupStep
 from .switch import Stream, Switch
 from .transport import Link, Transport
 
@@ -33,8 +34,8 @@ class Node:
 
     With the role CIRCUITS it listens for shared connections too. It has no dedicated ones. tcp makes its TCP sockets.
 
-    For tests: received, steps and setups keep what arrived, and drops counts refusals by reason. tamper_in may change
-    each cell that arrives, and tamper_out each that is relayed.
+    For tests: received, steps, core_steps and setups keep what arrived, and drops counts refusals by reason. tamper_in
+    may change each cell that arrives, and tamper_out each that is relayed.
     """
 
     def __init__(self, sock: socket.socket, roles: int = RELAY | SERVER, nickname: str = "model",
@@ -50,8 +51,10 @@ class Node:
         self.transport = Transport(sock, self.link_secret, self.now, self._on_cell)
         self.ports = {0}
         self.accepted: queue.Queue[Flow] = queue.Queue()
+        self.core_accepted: queue.Queue[CoreDestination] = queue.Queue()
         self.received: list[bytes] = []
         self.steps: list[SetupStep] = []
+        self.core_steps: list[CoreStep] = []
         self.setups: list[DestinationSetup] = []
         self.drops: collections.Counter[str] = collections.Counter()
         self.tamper_in: Callable[[bytes], bytes] = bytes
@@ -64,6 +67,8 @@ class Node:
         self._tunnels: dict[int, queue.Queue[bytes]] = {}
         self._flows: dict[bytes, Flow] = {}
         self._replies: dict[bytes, queue.Queue[bytes]] = {}
+        self._core_flows: dict[bytes, CoreDestination] = {}
+        self._awaited: dict[bytes, tuple[CoreSource, Block]] = {}
         self._closed = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -134,6 +139,15 @@ class Node:
         if not flow.acknowledged.wait(timeout):
             raise TimeoutError("the path body was not acknowledged")
         return flow
+
+    def core_flow(self, paths: Iterator[Sequence[Descriptor]], destination: Descriptor, port: int) -> CoreSource:
+        """Each header and each reply block takes the next of the paths, all of which start at this end."""
+        def hops() -> list[Hop]:
+            self.learn(*(relays := next(paths))[:1])
+            return [relay.hop(self.now()) for relay in relays]
+
+        return CoreSource(hops, destination.hop(self.now()), self.descriptor.node_id, port, self.now, self.send,
+                          self._awaited, self.lock)
 
     def set_up_circuit(self, relays: Sequence[Descriptor], destination: Descriptor, port: int,
                        timeout: float = 30) -> tuple[bytes, StreamEnd]:
@@ -208,8 +222,8 @@ class Node:
                         packet, sender = sock.recvfrom(2048)
                         self.transport.receive(packet, sender[:2])
                     self.transport.tick()
-                except Refused as refusal:
-                    self.drops[str(refusal) or type(refusal).__name__] += 1
+                except Refused as error:
+                    self.drops[str(error) or type(error).__name__] += 1
 
     def _once(self, tag: bytes) -> None:
         require(tag not in self._seen, "replay")
@@ -222,8 +236,11 @@ class Node:
             self._on_data(cell)
         elif replies := self._replies.pop(cell[:392], None):
             replies.put(cell)
+        elif awaited := self._awaited.pop(cell[:392], None):
+            awaited[0].receive(awaited[1], cell)
         else:
-            self._on_setup(cell)
+            require(int.from_bytes(cell[4:8]) == self.descriptor.onion_keys[0].id, "no such onion key")
+            (self._on_core if cell[1] == CellType.CORE else self._on_setup)(cell)
 
     def _on_data(self, cell: bytes) -> None:
         segment, tag, cell = data_step([self.sv], cell)
@@ -240,13 +257,29 @@ class Node:
             flow, session = self._sessions[segment.id]
             flow.receive(session, cell)
 
-    def _on_setup(self, cell: bytes) -> None:
-        require(int.from_bytes(cell[4:8]) == self.descriptor.onion_keys[0].id, "no such onion key")
-        step = SetupStep(self.onion_secret, cell)
+    def _admit(self, step: HeaderStep) -> None:
         check_expiry(step.slot.expiry, self.now())
         needed = {Role.RELAY: RELAY, Role.DELIVER: SERVER}.get(step.slot.role, 0)
         require(self.descriptor.roles & needed, "not this node's role")
         self._once(step.keys.tag)
+
+    def _on_core(self, cell: bytes) -> None:
+        self._admit(step := CoreStep(self.onion_secret, cell))
+        self.core_steps.append(step)
+        if step.slot.role == Role.RELAY:
+            self.send(step.slot.next_node, self.tamper_out(step.cell()))
+            return
+        outgoing, body, blocks = open_outgoing(step.cell())
+        if outgoing.port not in self.ports or outgoing.socket_type != DATAGRAM:
+            self.send(blocks[0].first_hop, refusal(blocks[0]))
+            return
+        if outgoing.token not in self._core_flows:
+            self._core_flows[outgoing.token] = CoreDestination(outgoing.port, self.now, self.send, self.lock)
+            self.core_accepted.put(self._core_flows[outgoing.token])
+        self._core_flows[outgoing.token].receive(body, blocks, step.slot.expiry)
+
+    def _on_setup(self, cell: bytes) -> None:
+        self._admit(step := SetupStep(self.onion_secret, cell))
         self.steps.append(step)
         if step.slot.role == Role.RELAY:
             link = self.transport.link(step.slot.next_node)

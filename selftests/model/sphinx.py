@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Sphinx headers, and a hop's step for a setup cell."""
+"""Sphinx headers, and a hop's step for a header and for a setup cell."""
 
 import os
 from collections.abc import Sequence
@@ -51,7 +51,8 @@ class Header(NamedTuple):
     keys: list[HopKeys]
 
 
-def make_header(hops: Sequence[Hop], slots: Sequence[Slot], scalar: bytes, random: Random = os.urandom) -> Header:
+def make_header(hops: Sequence[Hop], slots: Sequence[Slot], scalar: bytes, random: Random = os.urandom,
+                kind: CellType = CellType.SETUP) -> Header:
     keys: list[HopKeys] = []
     alphas = [dh(scalar)]
     for hop in hops:
@@ -63,37 +64,46 @@ def make_header(hops: Sequence[Hop], slots: Sequence[Slot], scalar: bytes, rando
 
     plain = innermost = last_plaintext([key.header_key for key in keys], bytes(slots[-1]), BETA_SIZE, random)
     for index in reversed(range(len(hops))):
-        beta, gamma = seal(keys[index].header_key, chdr(CellType.SETUP, hops[index].key_id), plain)
+        beta, gamma = seal(keys[index].header_key, chdr(kind, hops[index].key_id), plain)
         if index:
             plain = bytes(slots[index - 1])[:-16] + gamma + beta[: BETA_SIZE - SLOT_SIZE]
-    start = chdr(CellType.SETUP, hops[0].key_id) + alphas[0] + gamma + beta
-    return Header(start, innermost, _next_start(keys[-1], alphas[-1], innermost), keys)
+    start = chdr(kind, hops[0].key_id) + alphas[0] + gamma + beta
+    return Header(start, innermost, _next_start(kind, keys[-1], alphas[-1], innermost), keys)
 
 
-def _next_start(keys: HopKeys, next_alpha: bytes, plain: bytes) -> bytes:
+def _next_start(kind: CellType, keys: HopKeys, next_alpha: bytes, plain: bytes) -> bytes:
     slot = Slot(plain[:SLOT_SIZE])
     beta = plain[SLOT_SIZE:] + stream(keys.header_key)[BETA_SIZE:]
-    return chdr(CellType.SETUP, slot.next_key_id) + next_alpha + bytes(slot.next_gamma) + beta
+    return chdr(kind, slot.next_key_id) + next_alpha + bytes(slot.next_gamma) + beta
 
 
-class SetupStep:
-    """All of the step that needs no clock and no memory: check the slot, then ask for the next cell."""
+class HeaderStep:
+    """All of the step that needs no clock and no memory: check the slot, then ask for what leaves."""
 
-    def __init__(self, secret: bytes, cell: bytes) -> None:
+    def __init__(self, secret: bytes, cell: bytes, kind: CellType) -> None:
         layer = Chdr(cell)
-        require(layer.version == 1 and layer.type == CellType.SETUP and not layer.zero, "bad CHDR")
-        self.setup = setup = layer[Setup]
-        self.keys = derive(dh(secret, setup.alpha), setup.alpha, dh(secret))
-        self.plain = unseal(self.keys.header_key, cell[:8], setup.beta, setup.gamma)
-        self.slot = slot = Slot(self.plain[:SLOT_SIZE])
-        require(not any(slot.zero), "bad slot")
-        require(slot.flags in (0, FLAG_CIRCUIT) and slot.role in list(Role), "bad action")
+        require(layer.version == 1 and layer.type == kind and not layer.zero, "bad CHDR")
+        self._kind, self._alpha = kind, layer.alpha
+        self.keys = derive(dh(secret, layer.alpha), layer.alpha, dh(secret))
+        self.plain = unseal(self.keys.header_key, cell[:8], layer.beta, layer.gamma)
+        self.slot = Slot(self.plain[:SLOT_SIZE])
+        require(not any(self.slot.zero), "bad slot")
+
+    def next_start(self) -> bytes:
+        return _next_start(self._kind, self.keys, dh(self.keys.blind, self._alpha), self.plain)
+
+
+class SetupStep(HeaderStep):
+    def __init__(self, secret: bytes, cell: bytes) -> None:
+        super().__init__(secret, cell, CellType.SETUP)
+        self.setup = Setup(cell[8:])
+        require(self.slot.flags in (0, FLAG_CIRCUIT) and self.slot.role in list(Role), "bad action")
 
     def cell(self, sv: bytes, number: int) -> bytes:
         """The cell that leaves, with an FS for that neighbour or session."""
         fs = make_fs(sv, self.keys.s, number, self.slot.expiry, self.slot.role, self.slot.flags)
         return (
-            _next_start(self.keys, dh(self.keys.blind, self.setup.alpha), self.plain)
+            self.next_start()
             + add_fs(self.keys.fs_key, fs, self.setup.fs_payload)
             + encipher(self.keys.payload_key, self.setup.sphinx_payload)
         )

@@ -28,7 +28,7 @@ class Link:
 
 
 class Transport:
-    """Not thread-safe: its owner serialises the calls. on_cell gets the data and setup cells."""
+    """Not thread-safe: its owner serialises the calls. on_cell gets the data, setup and Core cells."""
 
     def __init__(self, sock: socket.socket, secret: bytes, now: Callable[[], int],
                  on_cell: Callable[[Link, bytes], None]) -> None:
@@ -126,7 +126,7 @@ class Transport:
             self._unconfirmed.remove(index)
             self._use(link, keys, sender)
         require(cell[1] != CellType.OPENING, "an opening over UDP")
-        if cell[1] in (CellType.DATA, CellType.SETUP):
+        if cell[1] in (CellType.DATA, CellType.SETUP, CellType.CORE):
             self._on_cell(link, cell)
         elif cell[1] == CellType.PROBE:
             require(cell == probe(flags=cell[8] & 1), "bad probe")

@@ -9,16 +9,22 @@ from typing import Any
 from .ahdr import body_key, circuit_key, data_step, make_ahdr, make_opening, opening_step
 from .body import Session, content, cut, make_body
 from .circuit import BACKWARD, FORWARD, Layer, StreamEnd, stream_key
+from .core import Block, CoreStep, make_cell, make_forward, open_outgoing, refusal, reply_cell
 from .descriptor import CIRCUITS, RELAY, SERVER, Descriptor, Ipsec, OnionKey, armour, signing_public
 from .frame import Content, Writer
 from .layers import (
+    CORE_BACK_SIZE,
+    CORE_OUT_SIZE,
     DATAGRAM,
     FLAG_ABORT,
+    FLAG_AFRESH,
     FLAG_ANSWER,
     FLAG_CIRCUIT,
     STREAM,
     Answer,
+    Body,
     BodyType,
+    CoreOutgoing,
     Introduction,
     Kind,
     Note,
@@ -330,10 +336,50 @@ def joined(random: Tape) -> Vector:
                      for key, layer, greeting in zip(keys, layers, greetings, strict=True)]}
 
 
+def _core_travel(nodes: list[Vector], header: Header, scalar: bytes, cell: bytes) -> Vector:
+    hops, sent = [], cell
+    for node in nodes:
+        step = CoreStep(node["onion_secret"], cell)
+        cell = step.cell()
+        hops.append({name: value for name, value in node.items() if name not in ("sv", "id")}
+                    | {**step.keys._asdict(), "slot": bytes(step.slot), "cell": cell})
+    return {"scalar": scalar, "innermost": header.innermost, "cell": sent, "hops": hops}
+
+
+def _head(body: Body) -> Vector:
+    return {"seq": body.seq, "type": body.type, "flags": body.flags, "fragment_index": body.frag_index,
+            "fragment_count": body.frag_count, "data": content(body)}
+
+
+def core(random: Tape) -> Vector:
+    (out, out_hops), (back, back_hops) = _nodes(random, 4), _nodes(random, 2)
+    source, token, scalars, first = random(16), random(16), (random(32), random(32)), 0x12345678 << 32
+    header = make_forward(out_hops, EXPIRY, scalars[0], random)
+    block = Block(back_hops, source, EXPIRY, scalars[1], random)
+    outgoing = CoreOutgoing(block=bytes(block.public), token=token, port=7)
+    more = bytes(Block(back_hops, source, EXPIRY, random(32), random).public)
+    going = [*cut(0, b"Hello by a path of its own"), *cut(1, random(CORE_OUT_SIZE + 1), CORE_OUT_SIZE),
+             make_body(3, BodyType.PADDING), make_body(4, BodyType.PATH, flags=FLAG_AFRESH),
+             make_body(5, BodyType.BLOCKS, more)]
+    coming = [*cut(first, b"Hello by another"), *cut(first + 1, random(CORE_BACK_SIZE + 1), CORE_BACK_SIZE),
+              make_body(first + 3, BodyType.ACK, flags=200), make_body(first + 4, BodyType.CLOSE, (6).to_bytes(8))]
+    forward = _core_travel(out, header, scalars[0], make_cell(header, outgoing, going[0]))
+    _, arrived, [held] = open_outgoing(forward["hops"][-1]["cell"])
+    backward = _core_travel(back, block.header, scalars[1], reply_cell(held, coming[0]))
+    assert (arrived, block.open(backward["hops"][-1]["cell"])) == (Body(bytes(going[0])), Body(bytes(coming[0])))
+    return {
+        "now": NOW, "expiry": EXPIRY, "token": token, "port": 7, "source": {"node_id": source},
+        "reply_key": held.reply_key, "reply_block": bytes(held), "expected": block.header.end,
+        "forward": forward, "backward": backward,
+        "out": [_head(body) | {"cell": make_cell(header, outgoing, body)} for body in going],
+        "back": [_head(body) | {"cell": reply_cell(held, body)} for body in coming], "refusal": refusal(held),
+    }
+
+
 def generate() -> str:
     makers: list[Callable[[Tape], object]] = [
         identity, sealed, fs, fs_payload, data, bodies, setup, link, descriptor, circuit_setup, circuit, frames,
-        ipsec_descriptor, tunnel_setup, nested, introduction, joined,
+        ipsec_descriptor, tunnel_setup, nested, introduction, joined, core,
     ]
     vectors = {"version": 1} | {make.__name__: make(Tape(make.__name__)) for make in makers}
     return json.dumps(vectors, indent=1, default=bytes.hex) + "\n"
