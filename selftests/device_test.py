@@ -5,6 +5,7 @@
 import errno
 import ipaddress
 import os
+import random
 import socket
 from contextlib import contextmanager, suppress
 
@@ -250,6 +251,35 @@ def test_drop_ip_malformed(net):
             client.send_message(message)
     client.send(v4() / udp(53, b"after"))
     equal(sock.recv(1000), b"after")
+
+
+def mutants(samples, count):
+    """Packets that are cut or changed, with their lengths and the IPv4 checksum mended."""
+    chance = random.Random(1)
+    for _ in range(count):
+        packet = bytearray(bytes(chance.choice(samples)))
+        six, header = packet[0] >> 4 == 6, 40 if packet[0] >> 4 == 6 else 20
+        for _ in range(chance.randrange(3)):
+            packet[chance.choice([6, 7, 9, *range(header, len(packet))])] = chance.choice([0, 1, 3, 6, 17, 44, 58, 255])
+        del packet[chance.randrange(header, 2 * len(packet)) :]
+        if six:
+            packet[4:6] = (len(packet) - header).to_bytes(2)
+        else:
+            packet[2:4], packet[10:12] = len(packet).to_bytes(2), bytes(2)
+            packet[10:12] = (-int.from_bytes(packet[:header]) % 0xFFFF).to_bytes(2)
+        yield packet
+
+
+def test_changed_packets_do_no_harm(net):
+    node, server, socks = calling(net)
+    before, port = node.nl.counters(), socks[0].getsockname()[1]
+    server.send(*mutants([
+        v4() / udp(1), v6() / TCP(flags="A"), v6() / IPv6ExtHdrFragment(m=1) / udp(1), v4() / ICMP(type=0),
+        v4() / ICMP(type=3) / v4() / ICMP(), v6() / ICMPv6PacketTooBig() / v6() / ICMPv6EchoRequest(),
+    ], 300))
+    server.send(v4() / udp(port, b"after", 53))
+    equal(socks[0].recv(100), b"after")
+    assert 30 < node.drops(before)["ip_malformed"] < 270
 
 
 def test_drop_ip_forged(net):
