@@ -10,6 +10,7 @@ import errno
 import itertools
 import os
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,9 +19,9 @@ import hornet
 import lab
 from lab import bare, far_end, module, tunnels
 from lab.namespace import run
-from lib import ktap
+from lib import cores, ktap, packets
 from lib.ktap import equal
-from lib.netlink import Netlink, NetlinkError, pack_endpoint
+from lib.netlink import HEADER, Netlink, NetlinkError, pack_attribute, pack_endpoint
 from lib.traffic import exchange
 
 DEBUGFS = Path("/sys/kernel/debug")
@@ -28,6 +29,8 @@ EXPEDITED = Path("/sys/kernel/rcu_expedited")
 FAIL_NTH = "/proc/thread-self/fail-nth"
 # The kernel says ENFILE when it has no memory for a socket's inode.
 NO_MEMORY = errno.ENOMEM, errno.ENOBUFS, errno.ENFILE
+IFLA_IFNAME, IFLA_LINKINFO, IFLA_INFO_KIND, RTM_NEWLINK = 3, 18, 1, 16
+NEWLINK_FLAGS = 0x605  # NLM_F_REQUEST, ACK, EXCL and CREATE
 SETTINGS = {"port": lab.PORT, "cell_rate": 100, "identity": bytes(range(32))}
 
 
@@ -281,6 +284,88 @@ def test_hidden_client():
 
     prepare()
     each_failure(lambda: node.nl.do("session-new", **request), check)
+
+
+def test_core_source():
+    node, point = point_of_a_node()
+    far, steps = cores.Destination(node, point.neighbour), []
+
+    def prepare():
+        far.sock.connect((hornet.format_identity(identity := os.urandom(32)), tunnels.PORT))
+        while (event := node.event(far.events, "flow-request-ntf"))["identity"] != identity:
+            pass
+        far.request = event
+        steps[:] = ("header-add", far.header()), ("block-add", far.block())
+
+    def send():
+        for name, values in steps:
+            node.nl.do(name, **values)
+        far.sock.send(b"first")
+
+    def check(_):
+        # An event for which there was no memory leaves ENOBUFS, which a daemon would have read.
+        assert far.events.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in (0, errno.ENOBUFS)
+        far.supply()
+        far.sock.send(b"second")
+        while far.receive().data != b"second":
+            pass
+        point.neighbour.sync()
+        prepare()
+
+    prepare()
+    each_failure(send, check)
+
+
+def test_device():
+    node, point = point_of_a_node()
+    with node.host.enter():
+        route = ktap.use(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE))
+    link = bytes(16) + pack_attribute(IFLA_IFNAME, b"hornet0\0") + pack_attribute(
+        IFLA_LINKINFO, pack_attribute(IFLA_INFO_KIND, b"hornet\0"))
+
+    def add_link():
+        route.send(HEADER.pack(HEADER.size + len(link), RTM_NEWLINK, NEWLINK_FLAGS, 0, 0) + link)
+        if code := -int.from_bytes(route.recv(4096)[HEADER.size :][:4], sys.byteorder, signed=True):
+            raise OSError(code, "RTM_NEWLINK failed")
+
+    def remove_link():
+        node.host.run("ip", "link", "delete", "hornet0")
+        equal((node.nl.dump("device-get"), node.nl.do("node-get")["flows"]), ([], 0))
+
+    def check_link(error):
+        if not node.nl.dump("device-get"):
+            assert error
+            add_link()
+        remove_link()
+
+    each_failure(add_link, check_link)
+    steps = []
+
+    def prepare():
+        device = packets.add_device(node)
+        steps[:] = [
+            ("device-map", {"id": device, "identity": os.urandom(32)}),
+            ("device-set", {"id": device, "policy": packets.policy(packets.rule(True))}),
+            ("device-serve", {"id": device, "identity": node.identity, "host": 2}),
+            ("session-accept", {"id": random_id(), "token": os.urandom(16), "identity": node.identity,
+                                "port": packets.HOST_PORT, "protocol": 1, "socket_type": socket.SOCK_RAW,
+                                "expiry": node.expiry(), "first_hop": point.neighbour.node_id,
+                                "tx_key": bytes(16), "rx_key": bytes(16)}),
+        ]
+
+    def use():
+        for name, values in steps:
+            node.nl.do(name, **values)
+
+    def check(_):
+        steps[-1][1]["id"] = random_id()
+        use()
+        equal([(device["mapped"], device["clients"]) for device in node.nl.dump("device-get")], [(1, 1)])
+        remove_link()
+        prepare()
+
+    prepare()
+    each_failure(use, check)
 
 
 ktap.main(timeout=900)

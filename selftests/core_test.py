@@ -19,7 +19,7 @@ from lib.cores import BACK_SIZE, BLOCKS, OUT_SIZE, PAYLOAD_SIZE, Body, message, 
 from lib.ktap import equal, raises, wait_for
 from lib.networks import kill_node, peers_of, revive_node
 from lib.nodes import move_clocks
-from lib.traffic import MAX, ask, count, exchange, fails, paused, recover, serving
+from lib.traffic import MAX, ask, count, dump, exchange, fails, paused, recover, serving
 from model.layers import FLAG_CIRCUIT, BodyType, CellType, Role
 from model.primitives import encipher
 
@@ -408,6 +408,31 @@ def test_ping_and_an_explicit_path(net):
     result = net["client"].json("ping", "server", "--paths", "packet", "path", "relay4", "-c", 3, "-i", 0.1, "-W", 60)
     equal(result["received"], 3)
     assert count(net["relay4"], "core_relayed") - before["relay4"] >= 6
+
+
+def test_tcp_through_a_device_in_every_mode(net):
+    near, far = net["client"], net["server"]
+    far.ip("link add hornet0 type hornet")
+    ktap.defer(far.ip, "link delete hornet0")
+    far.cli("device", "up", "hornet0")
+    far.cli("device", "serve", "hornet0", "self")
+    with far.enter():
+        listener = ktap.use(socket.create_server(("", 0)))
+    for mode in ("single", "pool", "packet"):
+        near.ip("link add hornet0 type hornet")
+        near.cli("device", "set", "hornet0", "paths", mode)
+        near.cli("device", "up", "hornet0")
+        address, data = near.cli("device", "map", "hornet0", far.identity).stdout.split()[0], os.urandom(40_000)
+        with near.enter():
+            client = ktap.use(socket.create_connection((address, listener.getsockname()[1]), ktap.PATIENCE))
+        server = ktap.use(listener.accept()[0])
+        for sender, receiver in ((client, server), (server, client)):
+            sender.sendall(data)
+            with receiver.makefile("rb") as file:
+                equal(file.read(len(data)), data)
+        sessions = [session for session in dump(near, "session-get") if session["port"] == 1]
+        equal({"weight" in session for session in sessions}, {"single": {False}, "pool": {True}, "packet": set()}[mode])
+        near.ip("link delete hornet0")
 
 
 def test_a_flow_outlives_its_stock(net):

@@ -21,7 +21,7 @@ from lab.bare import Bare
 from lab.dedicated import CIRCUIT_PORT
 from lab.ends import ModelSource, unread
 from lab.sides import through
-from lib import ktap
+from lib import cores, ktap
 from lib.ktap import equal
 from lib.netlink import NetlinkError, pack_attribute, pack_endpoint
 from model.body import Reassembly, content, make_body, open_body
@@ -117,6 +117,35 @@ def test_bodies(net):
         equal(unread(sock), expected)
         total += len(expected)
     assert ROUNDS // 20 < total < ROUNDS // 4, "the input was all good or all bad"
+
+
+def test_core_replies(net):
+    """In any order, with gaps, repeats and bad heads, the socket gets each whole message once, and in order."""
+    rng, node, total = random.Random(SEED), ktap.use(Bare(net)), 0
+    far = cores.Destination(node, node.neighbour())
+    for epoch in range(1, ROUNDS // 20 + 1):
+        far.seq, bodies, expected = epoch << 32, [], []
+        for _ in range(4):
+            pieces = [rng.randbytes(cores.BACK_SIZE) for _ in range(rng.randrange(3))] + [rng.randbytes(9)]
+            cut = [cores.Body(far.next_seq(), BodyType.DATA, piece, 0, (index, len(pieces)))
+                   for index, piece in enumerate(pieces)]
+            if rng.random() < 0.3:
+                cut[0] = cut[0]._replace(**rng.choice(({"type": 0}, {"type": cores.BLOCKS}, {"fragment": (3, 3)},
+                                                       {"fragment": (0, 71)}, {"seq": 1 << 63})))
+            else:
+                expected.append(b"".join(pieces))
+            bodies += cut + rng.sample(cut, rng.randrange(2))
+        rng.shuffle(bodies)
+        far.blocks.clear()
+        for _ in bodies:
+            far.supply()
+            far.sock.send(b"")
+            far.receive()
+        far.link.send_burst([far.link.keys.seal(far.reply(body)) for body in bodies])
+        equal([far.sock.recv(1 << 16) for _ in expected], expected)
+        total += len(expected)
+    equal(unread(far.sock), [])
+    assert 0 < total < ROUNDS // 5, "the input was all good or all bad"
 
 
 def random_frame(rng, wire, keys):
@@ -280,7 +309,7 @@ def check_addresses_and_options(node, make_socket):
             with suppress(OSError):
                 socket.socket.setsockopt(sock, hornet.SOL_HORNET, name, value)
                 back = socket.socket.getsockopt(sock, hornet.SOL_HORNET, name, 256)
-                if name in (hornet.HORNET_PATH, hornet.HORNET_PATH_LENGTH):
+                if name in (hornet.HORNET_PATH, hornet.HORNET_PATH_LENGTH, hornet.HORNET_PATHS):
                     equal(back, value if name == hornet.HORNET_PATH else value[:4])
                 else:
                     equal(any(back), any(value[:4]))

@@ -83,6 +83,54 @@ TEST_F(net, starts_at_guard_and_is_uniform)
 		ASSERT_TRUE(uses[number] > 1750 && uses[number] < 2250);
 }
 
+TEST_F(net, a_pool_takes_the_least_used_unless_it_has_failed)
+{
+	struct relay_list some = { 2, { { 2 }, { 3 } } }, last = { 1, { { 4 } } };
+	struct suspects used = {};
+
+	add_relays(&self->directory, 4);
+	self->rules.used = &used;
+	for (int i = 0; i < 24; i++)
+		suspects_add(&used, &some, &some);
+	for (int i = 0; i < ROUNDS; i++)
+		ASSERT_EQ(0x12U, choose(&self->rules, 2));
+	suspects_add(&self->suspects, &last, &last);
+	for (int i = 0; i < ROUNDS; i++)
+		ASSERT_EQ(0x02U, choose(&self->rules, 2) & 0x12);
+}
+
+TEST_F(net, each_further_relay_has_a_chance_of_a_half)
+{
+	unsigned int lengths[HORNET_MAX_RELAYS + 1] = {};
+
+	add_relays(&self->directory, 9);
+	for (int i = 0; i < 4000; i++) {
+		struct relay_list path;
+
+		ASSERT_TRUE(path_choose(&self->rules, self->directory.nodes, 3, &path));
+		path_lengthen(&self->rules, &path);
+		ASSERT_TRUE(path_usable(&self->rules, &path) && path.identities[0][0] == 1);
+		lengths[path.count]++;
+	}
+	/* 2000, 1000, 500 and 500, give or take 32. */
+	ASSERT_EQ(0U, lengths[1] + lengths[2]);
+	ASSERT_TRUE(lengths[3] > 1800 && lengths[4] > 820 && lengths[5] > 360 && lengths[6] > 360);
+}
+
+TEST_F(net, no_related_relay_lengthens_a_path)
+{
+	add_relays(&self->directory, 3);
+	memcpy(relay(&self->directory, 2)->family, "acme", 5);
+	memcpy(relay(&self->directory, 3)->family, "acme", 5);
+	for (int i = 0; i < ROUNDS; i++) {
+		struct relay_list path;
+
+		ASSERT_TRUE(path_choose(&self->rules, self->directory.nodes, 2, &path));
+		path_lengthen(&self->rules, &path);
+		ASSERT_EQ(2U, path.count);
+	}
+}
+
 TEST_F(net, fails_closed)
 {
 	add_relays(&self->directory, 6);

@@ -6,7 +6,7 @@
 
 #define MAX_LOOSE_BYTES		(32 << 20)
 #define MAX_WAITING_REPLIES	64
-#define MAX_WAITING_CORE	256	/* whose replies wait for blocks as a matter of course */
+#define MAX_WAITING_CORE	256
 
 /* How far a queued message has got, if it leaves a cell at a time. */
 struct progress {
@@ -267,6 +267,12 @@ unsigned int hornet_flow_room(struct hornet_flow *flow)
 	return room;
 }
 
+/* Core's replies wait for blocks as a matter of course. But TCP would fill any queue. */
+static unsigned int loose_limit(const struct hornet_flow *flow)
+{
+	return flow->core && !flow->packets ? MAX_WAITING_CORE : MAX_WAITING_REPLIES;
+}
+
 bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 {
 	struct hornet_session *session;
@@ -292,7 +298,7 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 	/* A peer that withholds its way back must not block a server's socket for the rest. */
 	if (skb->sk && (flow->source || session))
 		__skb_queue_tail(&flow->queue, skb);
-	else if (skb_queue_len(&flow->queue) < (core ? MAX_WAITING_CORE : MAX_WAITING_REPLIES))
+	else if (skb_queue_len(&flow->queue) < loose_limit(flow))
 		enqueue_loose(flow, skb);
 	else
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);

@@ -52,6 +52,22 @@ func TestPacketsOfADialedSocket(t *testing.T) {
 	wantError(t, err, "write", net.ErrWriteToConnected, ReasonNone)
 }
 
+func TestPacketsOverManyPaths(t *testing.T) {
+	server := listenPacket(t, *serverNetns, ":4009")
+	for _, paths := range []Paths{PathsPool, PathsPacket} {
+		client := keep(t, must(dialWith(context.Background(), &Dialer{Paths: paths}, "udp", public(server.LocalAddr()))))
+		check(t, must(client.(*PacketConn).SyscallConn()).Control(func(fd uintptr) {
+			if got := must(unix.GetsockoptInt(int(fd), solHornet, optPaths)); Paths(got) != paths {
+				t.Errorf("HORNET_PATHS is %d, and not %d", got, paths)
+			}
+		}))
+		must(client.Write([]byte("hello")))
+		echo(t, server)
+		must(client.Read(make([]byte, 5)))
+		wantError(t, client.(*PacketConn).SetPaths(PathsSingle), "set", unix.EISCONN, ReasonNone)
+	}
+}
+
 func TestPacketsToSeveralServers(t *testing.T) {
 	client := listenPacket(t, *clientNetns, ":0")
 	check(t, client.SetPathLength(2))

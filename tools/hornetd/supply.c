@@ -8,6 +8,8 @@
 
 /* Then the guard is chosen anew, and other flows get their turn. */
 #define SHIFT_MS	1000
+/* An onion key of low order spoils the paths that have it, which may be all. */
+#define SPOILED_MAX	16
 
 struct supply {
 	struct daemon *daemon;
@@ -19,6 +21,7 @@ struct supply {
 	void *data;
 	struct event *timer;
 	s64 ends_ms;
+	unsigned int spoiled;		/* in a row */
 };
 
 static bool choose(const struct supply *supply, s64 now, struct relay_list *path)
@@ -129,19 +132,17 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 		ret = add_block(supply, &relays, now);
 	if (!ret)
 		wanted_read(wanted, &supply->daemon->commands.reply);
+	supply->spoiled = ret == -EKEYREJECTED ? supply->spoiled + 1 : 0;
 
-	/*
-	 * As for a setup, a missing onion key is one whose time has yet to come. One of low
-	 * order spoils only the paths that have it, and a whole shift of those gets no other.
-	 */
+	/* As for a setup, a missing onion key is one whose time has yet to come. */
 	if (ret == -ETIME)
 		finish(supply, HORNET_REASON_CLOCK, false);
-	else if (ret && ret != -EKEYREJECTED)
+	else if (ret && (ret != -EKEYREJECTED || supply->spoiled == SPOILED_MAX))
 		finish(supply, route_session_reason(ret), false);
 	else if (!wanted->headers && !wanted->blocks)
 		finish(supply, HORNET_REASON_NONE, false);
 	else if (monotonic_ms() >= supply->ends_ms)
-		finish(supply, HORNET_REASON_NONE, !ret);
+		finish(supply, HORNET_REASON_NONE, true);
 	else
 		timer_start(supply->timer, 0);
 }
