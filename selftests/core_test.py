@@ -15,7 +15,7 @@ import lab
 from lab import bare, ends
 from lab.bare import flip, start
 from lib import cores, ktap
-from lib.cores import BACK_SIZE, BLOCKS, OUT_SIZE, PAYLOAD_SIZE, Body, message, relayed
+from lib.cores import BACK_SIZE, OUT_SIZE, PAYLOAD_SIZE, Body, message, relayed
 from lib.ktap import equal, raises, wait_for
 from lib.networks import kill_node, peers_of, revive_node
 from lib.nodes import move_clocks
@@ -85,7 +85,7 @@ def test_a_relay_refuses_what_is_not_for_core(wires):
     node, a, b = start(wires)
     a.refused("action", relayed(node, b, flags=FLAG_CIRCUIT), relayed(node, b, role=Role.RENDEZVOUS))
     as_setup, setup = relayed(node, b), node.setup(b.node_id)
-    swap = cores.CORE ^ CellType.SETUP
+    swap = CellType.CORE ^ CellType.SETUP
     a.refused("setup_mac", flip(as_setup, 1, swap), flip(setup, 1, swap))
     node.nl.do("node-set", relay=0, server=0)
     a.refused("role", relayed(node, b), relayed(node, b, role=Role.DELIVER))
@@ -182,7 +182,7 @@ def test_rule_11_a_destination_answers_no_bad_cell(wires):
         "body",
         *map(source.cell, [message(0, b"x", flags=1), Body(0, BodyType.PATH, b"x"), Body(0, BodyType.ACK),
                            Body(0, BodyType.PATH, flags=2), Body(0, BodyType.CLOSE, bytes(8)),
-                           Body(0, BLOCKS, source.block()[:-1]), Body(0, BodyType.DATA, b"x", 0, (0, 2))]),
+                           Body(0, BodyType.BLOCKS, source.block()[:-1]), Body(0, BodyType.DATA, b"x", 0, (0, 2))]),
         source.cell(Body(0, BodyType.PATH), zero=1),
     )
     equal(ends.unread(sock), [])
@@ -191,7 +191,7 @@ def test_rule_11_a_destination_answers_no_bad_cell(wires):
 def test_a_block_makes_no_other_kind_of_cell(wires):
     _, _, source = destination(wires)
     source.link.refused("body", source.cell(Body(0, BodyType.PATH), source.block(CellType.SETUP)),
-                        source.cell(Body(0, BLOCKS, source.block(CellType.DATA))))
+                        source.cell(Body(0, BodyType.BLOCKS, source.block(CellType.DATA))))
 
 
 def test_drop_core_refused(wires):
@@ -279,7 +279,7 @@ def test_a_source_gives_blocks_within_a_limit(wires):
         bodies += map(far.open, far.link.sync())
         far.supply()
         bodies += map(far.open, far.link.sync())
-    given = 2 * sum(body.type == BLOCKS for body in bodies)
+    given = 2 * sum(body.type == BodyType.BLOCKS for body in bodies)
     assert 128 <= given <= 128 + 8 * (node.now() - began + 2), given
 
 

@@ -310,7 +310,8 @@ def test_drop_body(net):
         source.body(data=full, count=68), source.body(data=full, index=66, count=67),
         source.body(BodyType.PADDING), source.body(BodyType.PATH, bytes(335), 0, 0),
         source.body(BodyType.ACK, bytes(4), 0, 0), source.body(BodyType.CLOSE, bytes(8), 0, 0),
-        source.body(BodyType.STREAM, b"x", 0, 0), source.body(BodyType.END, b"", 0, 0), source.body(12, bytes(12), 0, 0),
+        source.body(BodyType.STREAM, b"x", 0, 0), source.body(BodyType.END, b"", 0, 0),
+        source.body(BodyType.REPORT, bytes(12), 0, 0), source.body(BodyType.BLOCKS, bytes(424), 0, 0),
     ]
     for body in bodies:
         source.entry.refused("body", source.flow.session.cell(body))

@@ -130,7 +130,7 @@ def test_core_replies(net):
             cut = [cores.Body(far.next_seq(), BodyType.DATA, piece, 0, (index, len(pieces)))
                    for index, piece in enumerate(pieces)]
             if rng.random() < 0.3:
-                cut[0] = cut[0]._replace(**rng.choice(({"type": 0}, {"type": cores.BLOCKS}, {"fragment": (3, 3)},
+                cut[0] = cut[0]._replace(**rng.choice(({"type": 0}, {"type": BodyType.PATH}, {"fragment": (3, 3)},
                                                        {"fragment": (0, 71)}, {"seq": 1 << 63})))
             else:
                 expected.append(b"".join(pieces))

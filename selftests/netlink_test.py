@@ -12,7 +12,7 @@ from lab import bare, ends, far_end, tunnels
 from lab.bare import Bare
 from lab.dedicated import CIRCUIT_PORT
 from lab.sides import Side, through
-from lib import ktap
+from lib import ktap, packets
 from lib.ktap import equal, raises, wait_for
 from lib.netlink import (
     CTRL_CMD_GETFAMILY,
@@ -364,6 +364,28 @@ def test_limit_on_services(net):
     equal([item["identity"] for item in node.nl.dump("service-get")], identities)
     node.nl.do("service-del", identity=identities[9])
     node.nl.do("service-set", identity=bytes(32))
+
+
+def test_a_flood_at_one_identity_of_a_device_leaves_anothers_flows(net):
+    node = start(net)
+    point, hidden, device = tunnels.Point(node.neighbour()), tunnels.add_service(node), packets.add_device(node)
+    ktap.defer(node.host.ip, "link delete hornet0")
+    for host, identity in enumerate((node.identity, hidden), 2):
+        node.nl.do("device-serve", id=device, identity=identity, host=host)
+    way, expiry = point.way(), node.expiry()
+
+    def visit():
+        client = tunnels.Client(point, way, hidden, packets.HOST_PORT)
+        node.nl.do("session-accept", **client.request(socket_type=socket.SOCK_RAW))
+
+    visit()
+    for number in range(4100):
+        node.nl.do("session-accept", id=1 << 30 | number, token=os.urandom(16), identity=node.identity,
+                   port=packets.HOST_PORT, protocol=0, socket_type=socket.SOCK_RAW, expiry=expiry,
+                   first_hop=point.neighbour.node_id, tx_key=bytes(16), rx_key=bytes(16))
+    visit()
+    identities = [session["identity"] for session in node.nl.dump("session-get")]
+    equal((identities.count(hidden), len(identities)), (2, 4096))
 
 
 def test_limit_on_tunnels(net):

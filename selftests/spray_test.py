@@ -28,7 +28,7 @@ from model.layers import AHDR_SIZE, Body, BodyType, Role
 from model.primitives import decipher, undo_layers
 from model.segment import make_fs
 
-POOL, ASK, REPORT, HELD_MAX = 8, 0x01, 12, 2048
+POOL, ASK, REPORT, HELD_MAX = 8, 0x01, BodyType.REPORT, 2048
 MIDDLES = [f"relay{number}" for number in range(2, 6)]
 
 

@@ -11,6 +11,7 @@
 #define MAX_PER_USER		1024	/* outgoing */
 #define MAX_SINK_OUTGOING	256
 #define MAX_SINK_INCOMING	4096
+#define IDENTITY_SHARE		64	/* of those, which it gets even if others have filled them */
 #define MAX_ECHO_FLOWS		256
 #define MAX_WIDOWS		256
 
@@ -211,26 +212,38 @@ void hornet_flow_detach(struct hornet_flow *flow)
 	hornet_flow_loosen(flow);
 }
 
-static void evict(struct hornet_sink *sink, bool source)
+/*
+ * Make room for a flow to @identity. A device serves many, and a flood at one that
+ * ended the flows of another would show that the two share a node.
+ */
+static void evict(struct hornet_sink *sink, bool source, const u8 *identity)
 {
-	struct hornet_flow *flow, *oldest = NULL;
+	struct hornet_flow *flow, *victim, *own = NULL, *other = NULL;
+	unsigned int own_count = 0;
 
-	list_for_each_entry(flow, &sink->flows, of_sink)
-		if (flow->source == source &&
-		    (!oldest || time_before(READ_ONCE(flow->used), READ_ONCE(oldest->used))))
-			oldest = flow;
-	if (oldest)
-		hornet_flow_detach(oldest);
+	list_for_each_entry(flow, &sink->flows, of_sink) {
+		bool same = source || !memcmp(flow->identity, identity, HORNET_ADDR_LEN);
+		struct hornet_flow **oldest = same ? &own : &other;
+
+		if (flow->source != source)
+			continue;
+		own_count += same;
+		if (!*oldest || time_before(READ_ONCE(flow->used), READ_ONCE((*oldest)->used)))
+			*oldest = flow;
+	}
+	victim = other && own_count < IDENTITY_SHARE ? other : own;
+	if (victim)
+		hornet_flow_detach(victim);
 }
 
 static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_sink *sink,
-				      bool source)
+				      bool source, const u8 *identity)
 {
 	struct hornet_flow *flow;
 
 	if (source ? sink->outgoing >= MAX_SINK_OUTGOING :
 		     sink->incoming >= sink->max_incoming || flows->incoming_count >= MAX_INCOMING)
-		evict(sink, source);
+		evict(sink, source, identity);
 	if (flows->count >= MAX_FLOWS || (!source && flows->incoming_count >= MAX_INCOMING))
 		return ERR_PTR(-ENOBUFS);
 	flow = kzalloc(sizeof(*flow), GFP_KERNEL_ACCOUNT);
@@ -239,6 +252,7 @@ static struct hornet_flow *flow_alloc(struct hornet_flows *flows, struct hornet_
 
 	flow->flows = flows;
 	flow->source = source;
+	memcpy(flow->identity, identity, HORNET_ADDR_LEN);
 	flow->stream = sink->ops->stream;
 	flow->packets = sink->ops->packets;
 	flow->uid = sink->uid;
@@ -358,14 +372,13 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
 		sink = service ? &service->echo : &flows->echo;
 	if (!sink)
 		return ERR_PTR(-ECONNREFUSED);
-	flow = flow_alloc(flows, sink, false);
+	flow = flow_alloc(flows, sink, false, identity);
 	if (IS_ERR(flow))
 		return flow;
 	flow->key.peer = peer;
 	flow->service = service;
 	flow->port = caller->port;
 	flow->sprayed = caller->sprayed;
-	memcpy(flow->identity, identity, HORNET_ADDR_LEN);
 	err = flow_publish(flow);
 	if (err)
 		return ERR_PTR(err);
@@ -411,7 +424,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 				     const struct sockaddr_hornet *peer,
 				     const struct hornet_wishes *wishes)
 {
-	struct hornet_flow *flow = flow_alloc(flows, sink, true);
+	struct hornet_flow *flow = flow_alloc(flows, sink, true, peer->shn_addr);
 	int err;
 
 	if (IS_ERR(flow))
@@ -419,7 +432,6 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 	flow->key.sink_id = sink->id;
 	flow->key.peer = *peer;
 	flow->port = ntohs(peer->shn_port);
-	memcpy(flow->identity, peer->shn_addr, HORNET_ADDR_LEN);
 	get_random_bytes(flow->token, sizeof(flow->token));
 	flow->wishes = *wishes;
 	flow->local = hornet_is_own(flows->node, flow->identity);

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import hornet
 from lab import ends
 from lab.bare import Bare, Neighbour
-from model.layers import BodyType, Role, Slot, chdr
-from model.primitives import decipher, dh, encipher, last_plaintext, seal, stream
-from model.sphinx import derive
+from model.layers import BodyType, CellType, Role, Slot, chdr
+from model.primitives import decipher, encipher
+from model.sphinx import make_header
 
 from lib import ktap
 
-CORE, BLOCKS = 7, 13
 PREFIX_SIZE, PAYLOAD_SIZE, OUT_SIZE, BACK_SIZE = 392, 976, 500, 944
 HEAD = struct.Struct("!QBBHHH")
 
@@ -40,7 +39,7 @@ def message(seq: int, data: bytes, flags: int = 0) -> Body:
     return Body(seq, BodyType.DATA, data, flags, (0, 1))
 
 
-def random_prefix(kind: int = CORE) -> bytes:
+def random_prefix(kind: CellType = CellType.CORE) -> bytes:
     """For an onion key that no bare node has."""
     return chdr(kind, 1 << 31) + os.urandom(PREFIX_SIZE - 8)
 
@@ -56,13 +55,8 @@ class Step(NamedTuple):
 def step(node: Bare, next_node: bytes = bytes(16), **fields: Any) -> Step:
     slot = Slot(**{"next_node": next_node, "expiry": node.expiry(), "next_key_id": 1, "next_gamma": os.urandom(16),
                    **fields})
-    scalar = os.urandom(32)
-    alpha, start = dh(scalar), chdr(CORE, node.hop.key_id)
-    keys = derive(dh(scalar, node.hop.onion_key), alpha, node.hop.onion_key)
-    plain = last_plaintext([keys.header_key], bytes(slot), 336, os.urandom)
-    beta, gamma = seal(keys.header_key, start, plain)
-    after = chdr(CORE, 1) + dh(keys.blind, alpha) + bytes(slot.next_gamma) + plain[48:] + stream(keys.header_key)[336:]
-    return Step(start + alpha + gamma + beta, after, keys.payload_key)
+    header = make_header([node.hop], [slot], os.urandom(32), kind=CellType.CORE)
+    return Step(header.start, header.end, header.keys[0].payload_key)
 
 
 def relayed(node: Bare, to: Neighbour, **fields: Any) -> bytes:
@@ -81,7 +75,7 @@ class Source:
         self.seq += 1
         return self.seq
 
-    def block(self, kind: int = CORE) -> bytes:
+    def block(self, kind: CellType = CellType.CORE) -> bytes:
         self.blocks.append(self.link.node_id + random_prefix(kind) + os.urandom(16))
         return self.blocks[-1]
 
@@ -95,7 +89,7 @@ class Source:
 
     def send_blocks(self) -> None:
         first = self.block()
-        self.link.send(self.cell(Body(self.next_seq(), BLOCKS, self.block()), first))
+        self.link.send(self.cell(Body(self.next_seq(), BodyType.BLOCKS, self.block()), first))
 
     def open(self, cell: bytes) -> Body:
         """It must be on a block that has not been used."""
@@ -151,7 +145,7 @@ class Destination:
         block, address, body = payload[16:440], payload[440:460], Body.unpack(payload[460:])
         ktap.equal(payload[:16] + address,
                    bytes(16) + self.request["token"] + struct.pack("!HBB", ends.PORT, socket.SOCK_DGRAM, 0))
-        for new in (block, body.data) if body.type == BLOCKS else (block,):
+        for new in (block, body.data) if body.type == BodyType.BLOCKS else (block,):
             assert new in self.ways_back and new not in self.blocks
             self.blocks.append(new)
         return body
