@@ -63,12 +63,12 @@ def failing(number, operation):
     return error, left
 
 
-def each_failure(operation, check):
+def each_failure(operation, check, errnos=NO_MEMORY):
     """check() gets the error or None, and puts things back as they were."""
     errors = 0
     for number in itertools.count(1):
         error, left = failing(number, operation)
-        assert not error or error.errno in NO_MEMORY, f"allocation {number}: {error!r}"
+        assert not error or error.errno in errnos, f"allocation {number}: {error!r}"
         check(error)
         errors += bool(error)
         if left:
@@ -338,7 +338,8 @@ def test_device():
             add_link()
         remove_link()
 
-    each_failure(add_link, check_link)
+    # The kernel says EINVAL when it has no memory for the name of a link in sysfs.
+    each_failure(add_link, check_link, (*NO_MEMORY, errno.EINVAL))
     steps = []
 
     def prepare():

@@ -11,7 +11,7 @@
 #define MAX_PER_USER		1024	/* outgoing */
 #define MAX_SINK_OUTGOING	256
 #define MAX_SINK_INCOMING	4096
-#define IDENTITY_SHARE		64	/* of those, which it gets even if others have filled them */
+#define IDENTITY_SHARE		64	/* of those, even if others have filled them */
 #define MAX_ECHO_FLOWS		256
 #define MAX_WIDOWS		256
 

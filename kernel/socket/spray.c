@@ -113,8 +113,10 @@ u8 hornet_spray_flags(struct hornet_session *session, u64 seq)
 {
 	struct hornet_spray *spray = &session->spray;
 
-	if (spray->asking || (!spray->silent && session->tx_cells - spray->ask_cells < ASK_CELLS &&
-			     time_before(jiffies, spray->asked_at + ASK_TIME)))
+	if (spray->asking)
+		return 0;
+	if (!spray->silent && session->tx_cells - spray->ask_cells < ASK_CELLS &&
+	    time_before(jiffies, spray->asked_at + ASK_TIME))
 		return 0;
 	spray->asking = true;
 	spray->ask_seq = seq;
