@@ -76,7 +76,7 @@ int listen_with(struct acceptor *acceptor, int fd, const void *address, socklen_
 {
 	int error = bind_to(fd, address, size);
 
-	if (error)
+	if (fd < 0 || error)
 		return error;
 	acceptor->fd = fd;
 	if (!listen(fd, BACKLOG) && !acceptor_start(acceptor, forwarder.base))

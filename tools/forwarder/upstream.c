@@ -86,13 +86,11 @@ static void on_readable(evutil_socket_t fd, short what __always_unused, void *da
 	ssize_t len = recv(fd, answer, sizeof(answer), 0);
 	struct upstream *upstream = data;
 
-	if (len < 0 && errno != EAGAIN)
-		finish(upstream, 0);
-	else if (len < 0 || !dns_answers(&upstream->question, answer, len))
+	if (len < 0 ? errno == EAGAIN : !dns_answers(&upstream->question, answer, len))
 		return;
-	else if (!dns_is_truncated(answer))
+	if (len > 0 && !dns_is_truncated(answer))
 		finish(upstream, len);
-	else if (!ask_by_stream(upstream))
+	else if (len < 0 || !ask_by_stream(upstream))
 		finish(upstream, 0);
 }
 
