@@ -65,5 +65,5 @@ def figures(runs: Runs) -> dict[str, float]:
     return result | {f"pctcp_{name}": max(run[name] for run in runs.values()) for name in LIMITS}
 
 
-def short_of_cpu(result: dict[str, float]) -> bool:
-    return any(result[f"pctcp_{name}"] > limit for name, limit in LIMITS.items())
+def short_of_cpu(result: dict[str, float], lab: str) -> bool:
+    return any(result.get(f"{lab}_{name}", 0) > limit for name, limit in LIMITS.items())

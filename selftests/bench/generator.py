@@ -16,6 +16,7 @@ class Kind(enum.IntEnum):
     X25519 = 2
     LAYER = 3
     CLOCK = 4
+    CORE = 5
 
 
 class Hop(ctypes.Structure):

@@ -13,13 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import gains, page, tor
+from . import gains, page, pattern, tor
 
 Figures = dict[str, float]
 
 TOP = Path(__file__).resolve().parents[2]
 OUTPUT = TOP / "build/bench.json"
 FETCHES, CHART = TOP / "build/pctcp.json", TOP / "build/pctcp.svg"
+DELAYS, PATTERN_CHART = TOP / "build/pattern.json", TOP / "build/pattern.svg"
 PAGE = TOP / "docs/performance.md"
 MODES = ("dedicated", "shared")
 CPUS = sorted(os.sched_getaffinity(0))
@@ -32,6 +33,10 @@ BASE_MEMORY, FILTER_MEMORY = 1024, 0.0014
 LAB_MEMORY = 2048
 # How much longer than its links' delays a round trip may take. Past that, the times would be the CPU's.
 SLACK_MAX = 0.05
+# The labs whose times are real ones, and which gains.LIMITS therefore applies to.
+TIMED_LABS = ("pctcp", "spray", "pattern")
+# Past these, other work on the host has spoilt a figure.
+NOISE_MAX = {"netdev_spread": 0.2, "core_spread": 0.1, "core_range": 0.5}
 
 
 class Ratio(NamedTuple):
@@ -78,11 +83,17 @@ RATIOS = {
                                    lambda f: f["hidden_stream_ms"] / f["hidden_tor_ms"], at_most=0.5),
     "hidden_datagram_vs_tor": Ratio("the same for a datagram", (),
                                     lambda f: f["hidden_datagram_ms"] / f["hidden_tor_ms"]),
+    "netdev_vs_tor": Ratio("a download through hornet0 per CPU-second of all nodes, over Tor's", (),
+                           lambda f: f["netdev_gbit_per_cpu_second"] / f["tor_path_gbit_per_cpu_second"], at_least=2),
+    "spray_vs_single": Ratio("TCP goodput over four middle paths, over the quickest alone", (),
+                             lambda f: f["spray_pool_mbit"] / f["spray_single_mbit"], at_least=2),
+    "core_vs_x25519": Ratio("cost of relaying a Core cell, over two X25519", (),
+                            lambda f: f["core_ns"] / (2 * f["core_x25519_ns"]), at_most=1.15),
     "consensus_10k_vs_1k": Ratio("time to build, verify and load 10,000 relays, over 1,000", (),
                                  lambda f: f["consensus_10k_ms"] / f["consensus_1k_ms"], at_most=12),
 }
-CYCLES = "cycles_per_cell"
-KEYS = [*RATIOS, CYCLES]
+CYCLES, GOODPUT, PATTERN = "cycles_per_cell", "core_goodput_mbit", "pattern_attack"
+KEYS = [*RATIOS, CYCLES, GOODPUT, PATTERN]
 
 MEANINGS = {
     "relay_gbit_per_cpu_second": "payload, 992 bytes to a cell",
@@ -117,9 +128,6 @@ MEANINGS = {
         "bulk_s": "bulk clients' download time, median",
         "fetches": "by web clients",
     }.items() for mode in MODES},
-    "pctcp_busy": f"share of the time that the busier guest ran; at most {gains.LIMITS['busy']}",
-    "pctcp_late_ms": f"lateness of its timers, 99th percentile; at most {gains.LIMITS['late_ms']}",
-    "pctcp_pause_ms": f"the latest of them; at most {gains.LIMITS['pause_ms']}",
     "connect_ms": "from connect to the first reply",
     "connect_path_ms": "the next round trip of the same flow",
     "connect_slack": f"the share by which that exceeds the links' delays; at most {SLACK_MAX}",
@@ -128,6 +136,32 @@ MEANINGS = {
     "hidden_tor_ms": "the same from a Tor onion service",
     "hidden_tor_best_ms": "the quickest of those visits",
     "hidden_slack": f"the share by which the mean round trip exceeds the links' delays; at most {SLACK_MAX}",
+    "netdev_gbit_per_cpu_second": "one download through hornet0, over all five nodes",
+    "netdev_cells_per_body": "cells that a relay passed for each 992 bytes of it",
+    "netdev_spread": f"the rounds' interquartile range, over their median; at most {NOISE_MAX['netdev_spread']}",
+    "tor_path_gbit_per_cpu_second": "one download through Tor, over all four nodes, at its best",
+    "tor_path_many_gbit_per_cpu_second": f"the same with {tor.CIRCUITS} downloads",
+    "spray_single_mbit": "TCP goodput over the quickest path",
+    "spray_pool_mbit": "the same over a pool",
+    "spray_pool_worst_mbit": "the slowest of those pools",
+    "core_ns": "relaying a Core cell",
+    "core_x25519_ns": "one X25519 in the same rounds",
+    "core_spread": f"the interquartile range of their ratio, over its median; at most {NOISE_MAX['core_spread']}",
+    GOODPUT: "TCP with a path for each packet, through six relays, per CPU-second of all nodes",
+    "core_download_mbit": "the same with paths of the default length",
+    "core_upload_mbit": "an upload over those",
+    "core_pool_mbit": "a download over a pool, through six relays, per second; the paper has 2.5",
+    "core_range": f"the widest range of a figure's rounds, over its median; at most {NOISE_MAX['core_range']}",
+    **{f"pattern_{mode}{unit}": f"{meaning} {victim}" for unit, meaning in {
+        "": "correlation of the pattern with the delay of", "_ms": "what the load adds to the delay of",
+    }.items() for mode, victim in pattern.VICTIMS.items()},
+    "pattern_control": "the strongest such correlation under a steady load",
+    "pattern_chance": "what chance could give",
+    **{f"{lab}_{name}": f"{meaning}; at most {gains.LIMITS[name]}" for lab in TIMED_LABS for name, meaning in {
+        "busy": "share of the time that the lab's guest ran",
+        "late_ms": "lateness of its timers, 99th percentile",
+        "pause_ms": "the latest of them",
+    }.items()},
     "consensus_1k_ms": "CPU time to build, verify and load 1,000 relays",
     "consensus_10k_ms": "the same for 10,000",
     "consensus_10k_build_ms": "of that, three votes and their count",
@@ -181,12 +215,16 @@ def measure_kernel(cases: list[str], *options: str) -> Figures:
             return {**costs, "cell_rate": cell_rate}
 
 
-def measure_tor() -> Figures:
-    say("measuring Tor")
+def tor_rates(what: str) -> Figures:
+    say(f"measuring Tor's {what}")
     try:
-        rates = {f"tor_{mode}_gbit_per_cpu_second": bits / 1e9 for mode, bits in tor.measure().items()}
+        return {mode: bits / 1e9 for mode, bits in tor.measure(what).items()}
     except tor.TorError as error:
         sys.exit(f"bench: Tor: {error}")
+
+
+def measure_tor() -> Figures:
+    rates = {f"tor_{mode}_gbit_per_cpu_second": rate for mode, rate in tor_rates("middle").items()}
     return {"tor_gbit_per_cpu_second": max(rates.values()), **rates}
 
 
@@ -209,6 +247,25 @@ def measure_pctcp() -> Figures:
     chart.draw(runs, CHART)
     say(f"wrote {FETCHES.relative_to(TOP)} and {CHART.relative_to(TOP)}")
     return gains.figures(runs)
+
+
+def measure_netdev() -> Figures:
+    rates = tor_rates("path")
+    many = rates.pop("many")
+    say("timing downloads through hornet0")
+    return {"tor_path_gbit_per_cpu_second": max(rates.values()), "tor_path_many_gbit_per_cpu_second": many,
+            **in_guest(LAB_MEMORY + 1024, "netdev")}
+
+
+def measure_pattern() -> Figures:
+    from . import chart
+
+    say("repeating the pattern attack; this takes about 3 minutes")
+    run = in_guest(LAB_MEMORY, "attack")
+    DELAYS.write_text(json.dumps(run) + "\n")
+    chart.draw_pattern(run, PATTERN_CHART)
+    say(f"wrote {DELAYS.relative_to(TOP)} and {PATTERN_CHART.relative_to(TOP)}")
+    return pattern.figures(run)
 
 
 def program(name: str) -> Path:
@@ -234,10 +291,15 @@ def measure(keys: list[str]) -> Figures:
     figures: Figures = {}
     if cases := sorted({case for ratio in ratios.values() for case in ratio.cases}):
         figures |= measure_kernel(cases)
+    if "core_vs_x25519" in keys:
+        say(f"{ROUNDS} rounds of Core cells")
+        costs = boot(["core", "x25519"], ROUNDS, RATE_STEP)
+        figures |= {"core_ns": costs["core_ns"], "core_x25519_ns": costs["x25519_ns"],
+                    "core_spread": costs["core_spread"]}
     if "relay_ns" in figures:
         figures["relay_cells_per_cpu_second"] = 1e9 / figures["relay_ns"]
         figures["relay_gbit_per_cpu_second"] = PAYLOAD_BITS / figures["relay_ns"]
-    if any("_vs_tor" in key and not key.startswith("hidden_") for key in keys):
+    if any("_vs_tor" in key and key.startswith(("relay_", "stream_")) for key in keys):
         figures |= measure_tor()
     if any(key.startswith("stream_") for key in keys):
         figures |= measure_streams()
@@ -255,6 +317,16 @@ def measure(keys: list[str]) -> Figures:
         say("visiting hidden services and Tor's onion services; this takes about 7 minutes")
         figures |= in_guest(LAB_MEMORY, "latency", "hidden")
         ratios |= {key: ratio for key, ratio in RATIOS.items() if key.startswith("hidden_")}
+    if "netdev_vs_tor" in keys:
+        figures |= measure_netdev()
+    if "spray_vs_single" in keys:
+        say("downloading over one path and over a pool; this takes about 3 minutes")
+        figures |= in_guest(LAB_MEMORY, "spray")
+    if GOODPUT in keys:
+        say("running TCP with a path for each packet; this takes about 3 minutes")
+        figures |= in_guest(LAB_MEMORY, "core")
+    if PATTERN in keys:
+        figures |= measure_pattern()
     if "consensus_10k_vs_1k" in keys:
         figures |= measure_consensus()
     cycles = measure_cycles() if CYCLES in keys else {}
@@ -271,11 +343,11 @@ def target(ratio: Ratio, value: float) -> str:
 
 
 def print_table(figures: Figures) -> None:
-    print(f"{'KEY':32} {'VALUE':>9}  {'TARGET':15} MEANING")
+    print(f"{'KEY':34} {'VALUE':>9}  {'TARGET':15} MEANING")
     for key, value in figures.items():
         ratio = RATIOS.get(key)
         meaning = ratio.meaning if ratio else MEANINGS.get(key, "a relay's cryptography")
-        print(f"{key:32} {page.number(value):>9}  {target(ratio, value) if ratio else '':15} {meaning}")
+        print(f"{key:34} {page.number(value):>9}  {target(ratio, value) if ratio else '':15} {meaning}")
 
 
 def main() -> None:
@@ -292,14 +364,21 @@ def main() -> None:
     OUTPUT.write_text(json.dumps({key: round(value, 3) for key, value in figures.items()}, indent=2) + "\n")
     print_table(figures)
     say(f"wrote {OUTPUT.relative_to(TOP)}")
-    if "pctcp_busy" in figures and gains.short_of_cpu(figures):
-        sys.exit("bench: the lab pctcp was short of CPU, so its figures do not hold; run it on a quiet machine")
+    for lab in TIMED_LABS:
+        if gains.short_of_cpu(figures, lab):
+            sys.exit(f"bench: the lab {lab} was short of CPU, so its figures do not hold; run it on a quiet machine")
+    for key, limit in NOISE_MAX.items():
+        if figures.get(key, 0) > limit:
+            sys.exit(f"bench: {key} is over {limit}, so the figures beside it do not hold; run it on a quiet machine")
+    if "pattern_chance" in figures and not pattern.controls_hold(figures):
+        sys.exit("bench: the pattern shows where it cannot be, or is missing where it must be")
     if any(value > SLACK_MAX for key, value in figures.items() if key.endswith("_slack")):
         sys.exit("bench: round trips took too much longer than the links' delays; run it on a quiet machine")
     if publish:
         PAGE.write_text(page.with_figures(PAGE.read_text(), figures))
-        if "pctcp_busy" in figures:
-            shutil.copy(CHART, PAGE.parent)
+        for key, chart in (("pctcp_busy", CHART), ("pattern_busy", PATTERN_CHART)):
+            if key in figures:
+                shutil.copy(chart, PAGE.parent)
         say(f"updated {PAGE.relative_to(TOP)}; check that its text and the machine that it names still hold")
 
 

@@ -41,6 +41,7 @@ CASES = {
     "direct_lone": Case("direct", burst=1),
     "relay_lone": Case("relay", burst=1, first_session=3, sessions=SESSIONS),
     "setup": Case("relay", Kind.SETUP, cells=128),
+    "core": Case("relay", Kind.CORE, cells=128),
     "x25519": Case("direct", Kind.X25519, cells=256),
 }
 
@@ -77,7 +78,11 @@ def measure(names: list[str], rounds: int, cell_rate: int) -> dict[str, float]:
     names = sorted({*names, *filter(None, map(baseline, names))})
     bed = Testbed(MAX_RELAYS if "chain" in names else 1, cell_rate)
     samples = [one_round(bed, names) for _ in range(WARM_ROUNDS + rounds)][WARM_ROUNDS:]
-    return {f"{name}_ns": statistics.median(sample[name] for sample in samples) for name in names}
+    figures = {f"{name}_ns": statistics.median(sample[name] for sample in samples) for name in names}
+    if {"core", "x25519"} <= set(names):
+        low, ratio, high = statistics.quantiles(sample["core"] / sample["x25519"] for sample in samples)
+        figures["core_spread"] = (high - low) / ratio
+    return figures
 
 
 def main() -> None:

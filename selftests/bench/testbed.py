@@ -22,7 +22,7 @@ from model.primitives import dh, expiry_at
 from .generator import Hop, Round, run_round
 
 STATION = "02:00:00:00:00:01"
-MAX_SETUP_RATE = 20_000
+MAX_SPHINX_RATE = 20_000
 GENERATION_SECONDS = 60
 ONION_KEY_ID = 1
 
@@ -52,7 +52,7 @@ class Relay:
         with self.space.enter():
             self.nl = Netlink()
         self.nl.do("node-set", port=PORT, relay=1, node_id=self.node_id, cell_rate=cell_rate,
-                   setup_rate=MAX_SETUP_RATE)
+                   setup_rate=MAX_SPHINX_RATE, core_rate=MAX_SPHINX_RATE)
         # A new generation writes to every row, so no round pays for the host's first fault on a page.
         self.nl.do("clock-set", advance=GENERATION_SECONDS)
         self.nl.do("key-set", type="sv", secret=self.sv)

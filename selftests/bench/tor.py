@@ -1,14 +1,15 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""Payload bits per CPU-second of a Tor middle relay, at its best.
+"""Payload bits per CPU-second of a Tor middle relay, or of all four nodes of a path, at its best.
 
     server --> exit --> middle --> guard --> client --> readers        (and a third authority)
 
 The network lives in a namespace of its own, which has only loopback. Tor batches more, and so costs less per
 byte, when it is behind. Rounds therefore alternate between leaving the middle relay to the scheduler and
-starving it of CPU, which makes it the bottleneck. The result is the better of the two medians.
+starving it of CPU, which makes it the bottleneck. The result is the better of the two medians. For a whole
+path there is a third kind of round, in which its nodes share one CPU.
 
-Usage: selftests/vm/root --need tor selftests/bench/tor.py
+Usage: selftests/vm/root --need tor selftests/bench/tor.py [middle|path]
 """
 
 import ctypes
@@ -24,7 +25,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -33,6 +34,8 @@ SOCKS_PORT, SERVER_PORT = 9050, 8080
 AUTHORITIES = ("guard", "exit", "voter")
 OR_PORTS = {name: 5000 + i for i, name in enumerate((*AUTHORITIES, "middle"))}
 DIR_PORTS = {name: 7000 + i for i, name in enumerate(AUTHORITIES)}
+
+PATH = ("client", "guard", "middle", "exit")
 
 CIRCUITS = 32
 CHUNK = 1 << 18
@@ -111,8 +114,8 @@ def create_authority(name: str, work: Path, host: str, or_port: int, dir_port: i
 
 
 @contextmanager
-def network(work: Path) -> Iterator[int]:
-    """Run the nodes, and yield the middle relay's process id once the client is ready."""
+def network(work: Path) -> Iterator[dict[str, int]]:
+    """Run the nodes, and yield their process ids once the client is ready."""
     (work / "defaults").touch()
     (work / "resolv.conf").write_text(f"nameserver {HOST}\n")
     trusted = [create_authority(name, work, HOST, OR_PORTS[name], DIR_PORTS[name]) for name in AUTHORITIES]
@@ -131,19 +134,23 @@ def network(work: Path) -> Iterator[int]:
                 name = failed[0] if failed else "client"
                 raise TorError(f"the {name} did not start:\n{(work / f'{name}.log').read_text()[-1500:]}")
             time.sleep(0.2)
-        yield nodes["middle"].pid
+        yield {name: node.pid for name, node in nodes.items()}
 
 
 class Load:
     """Endless downloads, each on a circuit of its own. Only its reader writes a circuit's count."""
 
     def __init__(self) -> None:
-        self.counts = [0] * CIRCUITS
+        self.counts: list[int] = []
+
+    def grow(self, total: int) -> None:
+        circuits = range(len(self.counts), total)
+        self.counts += [0] * len(circuits)
         with socket.create_server((HOST, SERVER_PORT), backlog=CIRCUITS) as listener:
             listener.settimeout(BOOTSTRAP_SECONDS)
-            streams = [self.request(circuit) for circuit in range(CIRCUITS)]
+            streams = [self.request(circuit) for circuit in circuits]
             senders = [listener.accept()[0] for _ in streams]
-        for circuit, (stream, sender) in enumerate(zip(streams, senders, strict=True)):
+        for circuit, stream, sender in zip(circuits, streams, senders, strict=True):
             reply = stream.recv(8, socket.MSG_WAITALL)
             if reply[:2] != b"\x00\x5a":
                 raise TorError("the client refused a stream")
@@ -193,38 +200,51 @@ def let_run(pid: int, seconds: float, starved: bool) -> None:
         time.sleep(RUN_SECONDS)
 
 
-def one_round(pid: int, load: Load, starved: bool) -> float:
-    let_run(pid, SETTLE_SECONDS, starved)
-    received, spent = sum(load.counts), cpu_seconds(pid)
-    let_run(pid, ROUND_SECONDS, starved)
-    return (sum(load.counts) - received) * 8 / (cpu_seconds(pid) - spent)
+def one_round(nodes: dict[str, int], timed: Sequence[str], load: Load, mode: str) -> float:
+    def cpu() -> float:
+        return sum(cpu_seconds(nodes[name]) for name in timed)
+
+    cpus = os.sched_getaffinity(0)
+    for name in PATH:
+        os.sched_setaffinity(nodes[name], {max(cpus)} if mode == "crowded" else cpus)
+    let_run(nodes["middle"], SETTLE_SECONDS, mode == "starved")
+    received, spent = sum(load.counts), cpu()
+    let_run(nodes["middle"], ROUND_SECONDS, mode == "starved")
+    return (sum(load.counts) - received) * 8 / (cpu() - spent)
 
 
-def measure_here() -> dict[str, float]:
+def medians(nodes: dict[str, int], timed: Sequence[str], load: Load, modes: Sequence[str]) -> dict[str, float]:
+    rounds = [{mode: one_round(nodes, timed, load, mode) for mode in modes} for _ in range(ROUNDS)]
+    if not all(load.counts):
+        raise TorError("some circuits carried nothing")
+    if sum(load.counts) > min(bytes_written(nodes[name]) for name in ("guard", "middle")):
+        raise TorError("some traffic went around a relay")
+    return {mode: statistics.median(rates[mode] for rates in rounds) for mode in modes}
+
+
+def measure_here(what: str) -> dict[str, float]:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise TorError("refusing to start Tor in a namespace that has a network")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    rates: dict[str, list[float]] = {"idle": [], "starved": []}
-    with tempfile.TemporaryDirectory() as work, network(Path(work)) as middle:
+    with tempfile.TemporaryDirectory() as work, network(Path(work)) as nodes:
         load = Load()
-        for _ in range(ROUNDS):
-            for mode, samples in rates.items():
-                samples.append(one_round(middle, load, starved=mode == "starved"))
-        if not all(load.counts):
-            raise TorError("some circuits carried nothing")
-        if sum(load.counts) > bytes_written(middle):
-            raise TorError("some traffic went around the middle relay")
-    return {mode: statistics.median(samples) for mode, samples in rates.items()}
+        if what == "middle":
+            load.grow(CIRCUITS)
+            return medians(nodes, ("middle",), load, ("idle", "starved"))
+        load.grow(1)
+        rates = medians(nodes, PATH, load, ("idle", "starved", "crowded"))
+        load.grow(CIRCUITS)
+        return rates | {"many": max(medians(nodes, PATH, load, ("idle", "starved", "crowded")).values())}
 
 
-def measure() -> dict[str, float]:
-    """Payload bits per CPU-second of the relay when "idle" and when "starved"."""
+def measure(what: str = "middle") -> dict[str, float]:
+    """Payload bits per CPU-second, by the kind of round, of the "middle" relay or the whole "path"."""
     if not (shutil.which("tor") and shutil.which("tor-gencert")):
         raise TorError("Tor is not installed; run this under selftests/vm/root --need tor")
     # With a process namespace too, no node outlives a measurement that is cut short.
     isolated = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", sys.executable, __file__, "--isolated"]
     try:
-        result = subprocess.run(isolated, capture_output=True, text=True, timeout=TOTAL_SECONDS, check=False)
+        result = subprocess.run([*isolated, what], capture_output=True, text=True, timeout=TOTAL_SECONDS, check=False)
     except subprocess.TimeoutExpired as error:
         raise TorError(f"no result within {TOTAL_SECONDS} s") from error
     if result.returncode:
@@ -239,6 +259,6 @@ def relay_bits_per_cpu_second() -> float:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(measure_here() if sys.argv[1:] == ["--isolated"] else measure()))
+        print(json.dumps(measure_here(sys.argv[2]) if sys.argv[1:2] == ["--isolated"] else measure(*sys.argv[1:])))
     except TorError as failure:
         sys.exit(str(failure))

@@ -19,6 +19,7 @@ enum bench_kind {
 	BENCH_X25519,
 	BENCH_LAYER,			/* a source's work on a circuit's body, for one hop */
 	BENCH_CLOCK,			/* no round: cpu_ns is the clock's reading */
+	BENCH_CORE,
 };
 
 /* The argument of the ioctl. selftests/bench/generator.py has the same layout. */
@@ -42,7 +43,7 @@ struct bench_round {
 		u32 next_link;
 	} relays[BENCH_MAX_RELAYS];
 
-	/* Setups pass one relay. */
+	/* Setups and Core cells pass one relay. */
 	u32 onion_key_id;
 	u8 onion_public[HORNET_X25519_LEN];
 	u8 sink_id[HORNET_NODE_ID_LEN];
@@ -62,7 +63,11 @@ struct bench_cells {
 		     union hornet_cell *cell);
 };
 
-extern const struct bench_cells bench_data, bench_setups;
+extern const struct bench_cells bench_data, bench_setups, bench_core;
+
+/* setup.c: the path through the round's relay to the sink, whose key is new for cell 0. */
+extern struct hornet_onion_key bench_sink_key;
+int bench_path(const struct bench_round *round, u32 number, struct hornet_path *path);
 
 int bench_data_init(void);
 void bench_data_exit(void);

@@ -137,9 +137,10 @@ static int run(struct bench_round *round)
 			return -EINVAL;
 		return time_cells(round, &bench_data);
 	case BENCH_SETUP:
+	case BENCH_CORE:
 		if (round->relay_count != 1 || round->count > BENCH_MAX_SETUPS)
 			return -EINVAL;
-		return time_cells(round, &bench_setups);
+		return time_cells(round, round->kind == BENCH_CORE ? &bench_core : &bench_setups);
 	case BENCH_X25519:
 		time_x25519(round);
 		return 0;

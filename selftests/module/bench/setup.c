@@ -3,28 +3,34 @@
 #include "bench.h"
 
 static struct hornet_setup setups[BENCH_MAX_SETUPS];
-static struct hornet_onion_key sink_key;
+struct hornet_onion_key bench_sink_key;
+
+int bench_path(const struct bench_round *round, u32 number, struct hornet_path *path)
+{
+	if (!number) {
+		get_random_bytes(bench_sink_key.secret, sizeof(bench_sink_key.secret));
+		if (!hornet_x25519_public(bench_sink_key.public, bench_sink_key.secret))
+			return -EINVAL;
+	}
+	*path = (struct hornet_path) { .count = 2 };
+	path->hops[0].onion_key_id = round->onion_key_id;
+	memcpy(path->hops[0].onion_public, round->onion_public, HORNET_X25519_LEN);
+	path->hops[1].onion_key_id = 1;
+	memcpy(path->hops[1].onion_public, bench_sink_key.public, HORNET_X25519_LEN);
+	memcpy(path->hops[1].node_id, round->sink_id, HORNET_NODE_ID_LEN);
+	return 0;
+}
 
 static int make(const struct bench_round *round, const struct bench_svs *svs, u32 number,
 		union hornet_cell *cell)
 {
-	struct hornet_path path = { .count = 2 };
 	u8 noise1[HORNET_NOISE1_LEN] = {};
+	struct hornet_path path;
 	int err;
 
-	if (!number) {
-		get_random_bytes(sink_key.secret, sizeof(sink_key.secret));
-		if (!hornet_x25519_public(sink_key.public, sink_key.secret))
-			return -EINVAL;
-	}
-	path.hops[0].onion_key_id = round->onion_key_id;
-	memcpy(path.hops[0].onion_public, round->onion_public, HORNET_X25519_LEN);
-	path.hops[1].onion_key_id = 1;
-	memcpy(path.hops[1].onion_public, sink_key.public, HORNET_X25519_LEN);
-	memcpy(path.hops[1].node_id, round->sink_id, HORNET_NODE_ID_LEN);
-
 	/* Nothing replies, so any path will do for the way back. */
-	err = hornet_setup_create(&setups[number], &path, &path, round->expiry);
+	err = bench_path(round, number, &path) ?:
+	      hornet_setup_create(&setups[number], &path, &path, round->expiry);
 	if (err)
 		return err;
 	put_unaligned_le64(number, noise1);
@@ -59,7 +65,7 @@ static int check(const struct bench_round *round, const struct bench_svs *svs,
 	u64 number;
 
 	if (cell->chdr.type != HORNET_CELL_SETUP ||
-	    hornet_setup_open(&sink_key, round->expiry - 1, setup, &step) != HORNET_OK ||
+	    hornet_setup_open(&bench_sink_key, round->expiry - 1, setup, &step) != HORNET_OK ||
 	    hornet_setup_advance(&step, &any_fs, setup) != HORNET_OK ||
 	    !hornet_is_zero(setup->payload.zero, sizeof(setup->payload.zero)))
 		return -EBADMSG;
