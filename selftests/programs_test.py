@@ -625,8 +625,9 @@ def test_a_service_answers_on_its_ports_and_no_other(town):
     assert get(dial(first, address_of(first, name, dns.AAAA), 80), "/bytes/500000") == zone.content(500000)
     equal(get(socks(client, name)), b"127.0.0.1")
 
-    with ktap.raises(errno.ECONNREFUSED):
-        ask(dial(first, address_of(first, name), 53, socket.SOCK_DGRAM), programs.question(WEB).pack())
+    for kind in dns.A, dns.AAAA:
+        with ktap.raises(errno.ECONNREFUSED):
+            ask(dial(first, address_of(first, name, kind), 53, socket.SOCK_DGRAM), programs.question(WEB).pack())
     for port in 8080, 8081, 9000, 53, programs.SOCKS[1]:
         for address in address_of(first, name), address_of(first, name, dns.AAAA):
             dial(first, address, port, socket.SOCK_DGRAM).send(programs.question(WEB).pack())

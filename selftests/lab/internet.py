@@ -6,6 +6,7 @@ serves HTTP on ports 80 and 443, mail's ports likewise, and DNS for example.org.
 
 from collections.abc import Collection
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from lib import ktap
@@ -59,6 +60,10 @@ def wait_for_exits(node: Node, names: Collection[str]) -> None:
     authority.wait_for_consensus(node, lambda node: exits_of(node) == set(names), f"the exits {list(names)}")
 
 
+def _finds_web(node: Node) -> bool:
+    return not node.cli("name", "resolve", "web", check=False).returncode
+
+
 def internet(*, prefix: str | None = None) -> Lab:
     """The lab "network", with exit1, exit2 and outside. The exits join last, so that they are nobody's guards."""
     lab = authority.network(prefix=prefix)
@@ -66,8 +71,10 @@ def internet(*, prefix: str | None = None) -> Lab:
         on_failure.enter_context(lab)
         add_outside(lab)
         lab.serve(lab["service"], ["127.0.0.1"], [8080])
-        clients = [node for node in lab if node.role == "client"]
-        ktap.wait_for(lambda: all(node.json("guard") for node in clients), "the clients' guards")
+        # A client draws its guards when it first needs a path.
+        for node in lab:
+            if node.role == "client":
+                ktap.wait_for(partial(_finds_web, node), f"{node.name} to find web.anon")
         for name in EXITS:
             node = lab.add(name)
             use_resolver(node, zone.RESOLVER)
