@@ -4,6 +4,7 @@
 
 import errno
 import socket
+from contextlib import suppress
 
 from hornet import Reason
 
@@ -124,7 +125,13 @@ def test_a_lost_tail_is_sent_again():
 def test_a_close_that_is_stuck_is_given_up():
     line = Line()
     (client, server), (kept, kept_far) = line.streams(2)
-    _, size = stuff([client, kept])
+    size = 0
+    while any(taken := stuff([client, kept])):
+        size += taken[1]
+    # poll() calls a buffer full from its half on.
+    client.setblocking(False)
+    with suppress(BlockingIOError):
+        client.send(bytes(MIB))
     client.close()
     ktap.wait_for(lambda: memory(line["client"]) > 80_000, "the closed socket's data to be charged")
     ask(line["client"], "clock-set", advance=290)

@@ -3,10 +3,12 @@
 """hornet0 on a node without hornetd: what it puts on the wire, what it takes from there, and its life."""
 
 import errno
+import fcntl
 import ipaddress
 import os
 import random
 import socket
+import struct
 from contextlib import contextmanager, suppress
 
 from lab import bare, module
@@ -34,6 +36,8 @@ SELF4, SELF6 = "198.18.0.2", "fd68:6f72:6e75::c612:2"
 BLANK4, BLANK6 = "0.0.0.0", "::"
 OUT4, OUT6 = "203.0.113.5", "2001:db8::5"
 ETH_P_ALL = 3
+SIOCGSTAMP = 0x8906
+HOLD = 0.004
 
 ktap.fixture(bare.net)
 
@@ -191,18 +195,29 @@ def test_an_identity_gives_its_ipv6_address(net):
           [("172.30.4.0/22", "pool", 1)])
 
 
+def last_arrival(sock):
+    """When the packet that was last read had come. The first call turns the stamps on, and fails."""
+    seconds, microseconds = struct.unpack("2l", fcntl.ioctl(sock, SIOCGSTAMP, bytes(16)))
+    return seconds + microseconds / 1e6
+
+
 def test_packets_are_packed(net):
     node, neighbour, device = start(net)
+    with suppress(FileNotFoundError):
+        last_arrival(neighbour.sock)
     events = node.netlink("requests")
     address = ipaddress.ip_address(node.nl.do("device-map", id=device, identity=os.urandom(32))["address4"])
     sock, messages = inet(node.host), [os.urandom(size) for size in [1472, 20, 1000, 300] * 10]
     for message in messages:
         sock.sendto(message, (str(address), 9))
     server = Server(node, neighbour, events)
-    equal([server.receive()[28:] for _ in messages], messages)
+    received = [(server.receive()[28:], last_arrival(neighbour.sock)) for _ in messages]
+    equal([message for message, _ in received], messages)
+    # On a slow machine the burst outlasts the hold, and one cell that is not full may leave in each.
+    holds = (received[-2][1] - received[0][1]) // HOLD
     # Whole in a cell, or in two, they would take 60.
     least = sum(len(message) + 28 + PIECE.size for message in messages) // (992 - PIECE.size) + 1
-    assert server.cells <= least + 1, (server.cells, least)
+    assert server.cells <= least + 1 + holds, (server.cells, least, holds)
 
 
 def test_pieces_come_in_any_order(net):
