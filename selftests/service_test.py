@@ -306,13 +306,17 @@ def test_a_service_outlasts_a_restart_of_hornetd(net):
 def test_the_forwarder_has_no_privilege_and_no_key(net):
     host = net["service"]
     add_service(host, "guarded", "--port", 80)
-    [child] = subprocess.check_output(["pgrep", "-P", str(host.pid)], text=True).split()
-    status = dict(line.split(":\t") for line in Path(f"/proc/{child}/status").read_text().splitlines() if ":\t" in line)
-    equal((status["Seccomp"], int(status["CapEff"], 16)), ("2", 0))
-    assert "0" not in status["Uid"].split()
     secret = bytes.fromhex(stored(host, "guarded.hidden")["secret"])
     assert has_in_memory(host.pid, secret)
-    assert not has_in_memory(child, secret)
+    # The forwarder, and the keeper of its private namespace.
+    children = subprocess.check_output(["pgrep", "-P", str(host.pid)], text=True).split()
+    equal(len(children), 2)
+    for child in children:
+        lines = Path(f"/proc/{child}/status").read_text().splitlines()
+        status = dict(line.split(":\t") for line in lines if ":\t" in line)
+        equal((status["Seccomp"], int(status["CapEff"], 16)), ("2", 0))
+        assert "0" not in status["Uid"].split()
+        assert not has_in_memory(child, secret)
 
 
 def has_in_memory(pid, secret):
