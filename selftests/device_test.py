@@ -214,7 +214,7 @@ def test_packets_are_packed(net):
     received = [(server.receive()[28:], last_arrival(neighbour.sock)) for _ in messages]
     equal([message for message, _ in received], messages)
     # On a slow machine the burst outlasts the hold, and one cell that is not full may leave in each.
-    holds = (received[-2][1] - received[0][1]) // HOLD
+    holds = (received[-2][1] - server.opened) // HOLD
     # Whole in a cell, or in two, they would take 60.
     least = sum(len(message) + 28 + PIECE.size for message in messages) // (992 - PIECE.size) + 1
     assert server.cells <= least + 1 + holds, (server.cells, least, holds)

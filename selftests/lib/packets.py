@@ -6,6 +6,7 @@ import itertools
 import os
 import socket
 import struct
+import time
 from typing import Any
 
 from lab.bare import Bare, Neighbour, route
@@ -104,6 +105,7 @@ class Server(Peer):
         self._rx_key, self._tx_key, self._back_layer, *self._layers = (os.urandom(16) for _ in range(5))
         number = next(_numbers)
         self._back = route(node.mint(number, Role.DELIVER))
+        self.opened = time.time()
         node.nl.do("session-new", id=number, flow=self.request["flow"], expiry=node.expiry(),
                    first_hop=neighbour.node_id, tx_key=self._rx_key, rx_key=self._tx_key,
                    forward_ahdr=os.urandom(AHDR_SIZE), backward_ahdr=self._back.ahdr,
