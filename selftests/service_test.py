@@ -173,7 +173,9 @@ def test_rule_10_a_service_pins_its_second_relays(net):
     paths = [relays(net, circuit["path"]) for circuit in dump(host, "circuit-get") if circuit.get("port") == 5]
     pinned = names_of(net, (hornet.format_identity(bytes.fromhex(relay["identity"]))
                             for relay in stored(host, "second-relays.json")["guards"]))
-    equal((len(paths), len(pinned)), (30, 4))
+    # An introduction that a slow client repeats leaves one more circuit, which must obey too.
+    assert len(paths) >= 30, paths
+    equal(len(pinned), 4)
     assert {path[0] for path in paths} <= set(guards_of(net, host))
     assert {path[1] for path in paths} <= set(pinned)
 
