@@ -268,6 +268,14 @@ def test_a_flood_of_introductions_must_pay(net):
         """Held back and let go at once, so that a slow machine makes a flood too."""
         goal = count(host, "rx_introductions") + 450
         sockets = []
+
+        def have_come():
+            # A flow gives up after 30 s, which is too soon for all of them under emulation.
+            for sock in sockets:
+                if sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                    sock.send(b"again")
+            return count(host, "rx_introductions") >= goal
+
         with paused(host):
             for uid in range(2000, 2016):
                 with user(mob, uid):
@@ -275,7 +283,7 @@ def test_a_flood_of_introductions_must_pay(net):
             for sock in sockets:
                 sock.connect((address, 7))
             try:
-                wait_for(lambda: count(host, "rx_introductions") >= goal, "the introductions")
+                wait_for(have_come, "the introductions", timeout=3 * ktap.PATIENCE, pause=0.5)
             finally:
                 for sock in sockets:
                     sock.close()
