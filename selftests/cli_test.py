@@ -13,6 +13,7 @@ from signal import SIGKILL
 
 from lib import ktap
 from lib.ktap import equal, wait_for
+from lib.nodes import process_status
 
 import lab
 
@@ -151,8 +152,7 @@ def test_logs_name_no_peers(net):
 
 def test_daemon_has_no_privilege(net):
     relay, user = net["relay1"], pwd.getpwnam("hornet")
-    lines = Path(f"/proc/{relay.pid}/status").read_text().splitlines()
-    status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
+    status = {name: value.split() for name, value in process_status(relay.pid).items()}
     for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
         equal(int(status[name][0], 16), 0)
     equal((status["Seccomp"], status["NoNewPrivs"], status["Groups"]), (["2"], ["1"], []))

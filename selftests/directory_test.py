@@ -15,7 +15,7 @@ from lab import authority
 from lib import ktap
 from lib.ktap import equal, wait_for
 from lib.networks import guards_of, peers_of, refused
-from lib.nodes import warnings
+from lib.nodes import process_status, warnings
 from lib.traffic import MAX, connected, exchange, fails, pair, serving
 
 RELAYS = authority.numbered("relay", 6)
@@ -91,8 +91,7 @@ def test_any_user_can_look_but_not_change(net):
 
 def test_the_authority_is_confined(net):
     node = net["authority1"]
-    text = Path(f"/proc/{node.directory.pid}/status").read_text()
-    status = dict(line.split(":\t") for line in text.splitlines() if ":\t" in line)
+    status = process_status(node.directory.pid)
     equal((status["Seccomp"], int(status["CapEff"], 16)), ("2", 0))
     assert int(status["Uid"].split()[0]) not in (0, os.stat(f"{node.state_folder}/daemon/keys.json").st_uid)
     refused(node.run("hornet-dir", check=False), "already running")

@@ -14,7 +14,7 @@ from lib import ktap
 from lib.calls import DEDICATED, PATH, caller, carry, drained, joined, listening, transports
 from lib.esp import Observer, bring_up_link, established, knock, peer
 from lib.ktap import equal, wait_for
-from lib.nodes import warnings
+from lib.nodes import process_status, warnings
 from lib.traffic import count, events
 
 
@@ -106,13 +106,8 @@ def test_charon_terminated(net):
 
 def test_parent_is_confined(net):
     one = net["relay1"]
-
-    def status(pid):
-        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-        return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
-
-    child = status(one.pid)
-    parent = status(child["PPid"])
+    child = process_status(one.pid)
+    parent = process_status(child["PPid"])
     equal((int(child["CapPrm"], 16), child["Seccomp"]), (0, "2"))
     # CAP_DAC_OVERRIDE and CAP_KILL
     equal((parent["Name"], int(parent["CapPrm"], 16), parent["Seccomp"]), ("hornetd", 0x22, "2"))

@@ -26,7 +26,7 @@ from lib.networks import (
     revive_node,
     service_state,
 )
-from lib.nodes import logs, move_clocks, now, stored, warnings
+from lib.nodes import logs, move_clocks, now, process_status, stored, warnings
 from lib.traffic import (
     MAX,
     connected,
@@ -322,8 +322,7 @@ def test_the_forwarder_has_no_privilege_and_no_key(net):
     children = subprocess.check_output(["pgrep", "-P", str(host.pid)], text=True).split()
     equal(len(children), 2)
     for child in children:
-        lines = Path(f"/proc/{child}/status").read_text().splitlines()
-        status = dict(line.split(":\t") for line in lines if ":\t" in line)
+        status = process_status(child)
         equal((status["Seccomp"], int(status["CapEff"], 16)), ("2", 0))
         assert "0" not in status["Uid"].split()
         assert not has_in_memory(child, secret)

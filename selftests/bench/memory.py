@@ -12,6 +12,7 @@ from pathlib import Path
 from lab import Lab, authority
 from lab.node import Node
 from lib import ktap
+from lib.nodes import process_status
 
 RELAYS = 10_000
 
@@ -32,8 +33,8 @@ class Authority(BaseHTTPRequestHandler):
 
 
 def megabytes(node: Node, field: str) -> float:
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{node.pid}/status").read_text().splitlines())
-    return int(fields[field].split()[0]) * 1024 / 1e6
+    assert node.pid, "hornetd is not running"
+    return int(process_status(node.pid)[field].split()[0]) * 1024 / 1e6
 
 
 def main() -> None:

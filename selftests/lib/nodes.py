@@ -61,6 +61,11 @@ def logs(node: Node, text: str, since: int = 0) -> None:
         raise
 
 
+def process_status(pid: int | str) -> dict[str, str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
 def state_file(node: Node, name: str) -> Path:
     return Path(node.state_folder, "daemon", name)
 
