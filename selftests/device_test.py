@@ -518,11 +518,12 @@ def test_it_moves_and_its_links_stay(net):
 def test_it_outlasts_its_node(net):
     node, client, _ = served(net)
     node.nl.do("node-del")
-    assert "NO-CARRIER" in node.host.ip("link show hornet0")
     node.abandon()
+    # The kernel passes a change of carrier on to the device's state, and to its queue, up to a second later.
+    ktap.wait_for(lambda: "NO-CARRIER" in node.host.ip("link show hornet0"), "the carrier to go")
     node, neighbour, _ = bare.start(net, identity=node.identity)
     node.identity = client.source.node.identity
-    assert "NO-CARRIER" not in node.host.ip("link show hornet0")
+    ktap.wait_for(lambda: "NO-CARRIER" not in node.host.ip("link show hornet0"), "the carrier to return")
     client = Client(node, neighbour)
     client.send(v4() / ICMP())
     equal(parsed(client.receive())[ICMP].type, 0)
