@@ -316,7 +316,7 @@ def test_drop_introduction_rate(net):
     def copies(way, count, handle=NO_HANDLE):
         """A new gamma is enough for the replay filter."""
         body = point.cell(way, handle=handle)[344:]
-        return [DATA_CHDR + make_ahdr([way.s], [way.fs]) + body for _ in range(count)]
+        return neighbour.meanwhile(DATA_CHDR + make_ahdr([way.s], [way.fs]) + body for _ in range(count))
 
     cells = copies(flooded, 6000)
     cells[-2000::100], cells[-1950::100] = copies(flooded, 20, echo), copies(quiet, 20)

@@ -81,7 +81,7 @@ class Source:
 
     def burst(self, bodies):
         """In one go, and in each session by turns."""
-        cells = [self.sessions[at % len(self.sessions)].cell(body) for at, body in enumerate(bodies)]
+        cells = self.link.meanwhile(self.sessions[at % len(self.sessions)].cell(body) for at, body in enumerate(bodies))
         self.link.send_burst([self.link.keys.seal(cell) for cell in cells])
 
     def open(self, cell):

@@ -10,7 +10,7 @@ import select
 import socket
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, Self
 
@@ -124,6 +124,16 @@ class Neighbour:
             pass
         cells, self.cells = self.cells, []
         return cells
+
+    def meanwhile(self, cells: Iterable[bytes]) -> list[bytes]:
+        """Collect cells that are slow to make, and speak now and then: the node ends a link after a silent minute."""
+        made, spoke = [], time.monotonic()
+        for cell in cells:
+            made.append(cell)
+            if time.monotonic() > spoke + 5:
+                self.send(probe())
+                spoke = time.monotonic()
+        return made
 
     def passes(self, to: "Neighbour", *cells: bytes) -> None:
         """The node must relay each of these cells."""
