@@ -246,25 +246,33 @@ def test_the_client_talks_only_to_its_guard(net, client):
 
 
 def test_each_choice_of_paths_works_and_keeps_the_guard(net, client):
-    def sessions_used(old):
-        return [session for session in client.json("session")
-                if session["id"] not in old and session["uid"] == USER.pw_uid and session["rx_cells"]]
+    def fetch(shell, host, size):
+        shell.stdin.write(f"{' '.join(map(str, CURL))} -4 http://{host}/bytes/{size} | sha256sum\n")
+        shell.stdin.flush()
+        equal(shell.stdout.readline().split()[0], hashlib.sha256(zone.content(size)).hexdigest())
+
+    def routes_used(old):
+        """Those that brought more than acknowledgements."""
+        return {(*session["forward_path"], *session["backward_path"]) for session in client.json("session")
+                if session["id"] not in old and session["uid"] == USER.pw_uid and session["rx_cells"] > 30}
 
     for paths in "single", "pool", "packet":
         for host in "web.anon", WEB:
             watch, old = Watch(net, client), {session["id"] for session in client.json("session")}
             before, shell = count(client, "core_replies"), hidden_shell(client, "--paths", paths)
             size = 300_000 if paths == "packet" else 3_000_000
-            shell.stdin.write(f"{' '.join(map(str, CURL))} -4 http://{host}/bytes/{size} | sha256sum\n")
-            shell.stdin.flush()
-            equal(shell.stdout.readline().split()[0], hashlib.sha256(zone.content(size)).hexdigest())
+            for _ in range(3):
+                fetch(shell, host, size)
             # A hidden service is reached by a pool in place of Core.
             is_core = (paths, host) == ("packet", WEB)
             equal(count(client, "core_replies") - before > size // 1000, is_core)
-            if not is_core:
+            if paths == "single":
                 # A renewal makes two of one.
-                routes = {(*session["forward_path"], *session["backward_path"]) for session in sessions_used(old)}
-                assert routes and (len(routes) <= 2) == (paths == "single"), (paths, host, routes)
+                assert len(routes_used(old)) in (1, 2), host
+            elif not is_core:
+                # A pool is set up one session at a time, while the first already carries data.
+                wait_for(lambda shell=shell, host=host, size=size, old=old:
+                         fetch(shell, host, size) or len(routes_used(old)) > 2, f"a pool to {host}")
             watch.saw_nothing()
             shell.kill()
 
