@@ -92,7 +92,22 @@
 	X(drop_ip_policy)	/* refused by this exit's policy */		\
 	X(drop_ip_unreachable)	/* no peer or exit can take it */		\
 	X(drop_ip_queue)	/* too many wait for a flow */			\
-	X(drop_ip_pieces)	/* an IP packet that stayed incomplete */
+	X(drop_ip_pieces)	/* an IP packet that stayed incomplete */ \
+	X(ota_issued)		/* one-time addresses */			\
+	X(ota_forwarded)	/* packets, to another router */		\
+	X(ota_delivered)	/* packets, to a host */			\
+	X(ota_sent)		/* bodies, by a host */				\
+	X(ota_received)								\
+	X(ota_errors)		/* made by a router, or taken by a host */	\
+	X(drop_ota_malformed)							\
+	X(drop_ota_clear)	/* a message that would come or go outside ESP */ \
+	X(drop_ota_address)	/* no key opens it */				\
+	X(drop_ota_expired)							\
+	X(drop_ota_foreign)	/* an address that is another AS's, or host's */ \
+	X(drop_ota_no_key)	/* none to issue an address with */		\
+	X(drop_ota_unreachable)							\
+	X(drop_ota_rate)	/* over the limit on errors, or on work for hornetd */ \
+	X(drop_ota_pool)	/* a supply with no address to send it to */
 
 #define HORNET_COUNTER_ID(name)	HORNET_STAT_##name,
 

@@ -25,7 +25,7 @@ definitions:
         doc: Changes of state.
   - name: key-type
     type: enum
-    entries: [sv, onion]
+    entries: [sv, onion, as, cover]
   - name: link-state
     type: enum
     doc: State of a link.
@@ -70,6 +70,20 @@ definitions:
         doc: A TCP connection of its own, inside ESP.
       - name: joint
         doc: Another circuit, at a rendezvous point.
+  - name: ota-role
+    type: flags
+    doc: What a node is in a network with one-time addresses.
+    entries:
+      - name: host
+        doc: It has sockets. It can be nothing else.
+      - name: access
+        doc: It issues addresses to its hosts, and delivers to them.
+      - name: core
+        doc: It forwards by HID, as the other routers of an AS do too.
+      - name: border
+        doc: It has the locator, and joins the AS to other networks.
+      - name: cover
+        doc: It hides other ASes. It can be nothing else.
 
 attribute-sets:
   - name: node
@@ -141,7 +155,7 @@ attribute-sets:
       - {name: lifetime, type: u32, doc: Seconds of uptime until it is erased.}
       - {name: floor, type: u32, doc: Expiries at or below it are refused.}
       - {name: ceiling, type: u32, doc: Expiries above it are refused. At most 360 s ahead.}
-      - {name: current, type: flag, doc: The SV that seals new FSes.}
+      - {name: current, type: flag, doc: "The SV that seals new FSes, or the AS key that issues addresses."}
   - name: link-key
     attributes:
       - {name: local-index, type: u32}
@@ -178,7 +192,7 @@ attribute-sets:
       - {name: token, type: binary, checks: {exact-len: 16}, doc: Names the flow in Noise 1.}
       - {name: identity, type: binary, checks: {exact-len: 32}, doc: The destination's.}
       - {name: port, type: u16}
-      - {name: protocol, type: u8, doc: "HORNET_PROTO_ONION, or for a session of a pool HORNET_PROTO_CORE."}
+      - {name: protocol, type: u8, doc: "The socket's HORNET_PROTO_*, but for any pool HORNET_PROTO_CORE."}
       - {name: socket-type, type: u8, doc: "SOCK_DGRAM, SOCK_STREAM, or for a device SOCK_RAW."}
       - {name: uid, type: u32, doc: "The owner of the flow's socket, or of the user namespace it was made in."}
       - {name: source, type: flag, doc: This node is the flow's source.}
@@ -224,6 +238,8 @@ attribute-sets:
       - {name: prefix, type: binary, checks: {exact-len: 392}, doc: The CHDR and header of a Core cell.}
       - {name: reply-block, type: binary, checks: {exact-len: 424}}
       - {name: payload-keys, type: binary, doc: "Those of 1 to 7 hops, first hop first."}
+      - {name: padded, type: flag, doc: The socket has HORNET_OTA_PAD.}
+      - {name: certified, type: flag, doc: The socket has HORNET_OTA_CERTIFIED.}
   - name: member
     doc: A session that a pool has already.
     attributes:
@@ -287,6 +303,40 @@ attribute-sets:
       - {name: mapped, type: u32, doc: How many identities have an address.}
       - {name: clients, type: u32, doc: How many flows come in.}
 
+  - name: ota
+    attributes:
+      - {name: roles, type: u32, enum: ota-role}
+      - {name: locator, type: u32, byte-order: big-endian, doc: "The AS's, or a cover's own."}
+      - {name: cover, type: u32, byte-order: big-endian, doc: The locator that the AS hides behind.}
+      - {name: issuer, type: u16, doc: The router's number. Default 0.}
+      - name: hosts
+        type: binary
+        doc: An access router's, as 1 to 16 prefixes. Each is a big-endian address 4 and a big-endian mask 4.
+      - {name: outside, type: binary, doc: "A border router's, as 1 to 8 interface names of 16 bytes."}
+      - {name: tunnel, type: flag, doc: "Put the HID in the outer header, for routers that know only IP."}
+      - {name: router, type: u32, byte-order: big-endian, doc: A host's access router.}
+      - {name: hid, type: u32, byte-order: big-endian}
+      - {name: message, type: binary, doc: A whole message of the access network.}
+      - {name: address, type: binary, checks: {exact-len: 36}, doc: A new one for a certificate.}
+      - {name: expiry, type: u32, doc: Of that address.}
+      - {name: flow, type: u32, doc: Which is also its FID.}
+      - {name: token, type: binary, checks: {exact-len: 16}}
+      - {name: identity, type: binary, checks: {exact-len: 32}, doc: The listener's.}
+      - {name: port, type: u16}
+      - {name: uid, type: u32}
+      - {name: tx-key, type: binary, checks: {exact-len: 16}}
+      - {name: rx-key, type: binary, checks: {exact-len: 16}}
+      - {name: addresses, type: binary, doc: "1 to 27 of the peer's, all with one locator."}
+      - {name: known, type: flag, doc: The listener already had the flow.}
+      - {name: padded, type: flag}
+      - {name: certified, type: flag, doc: "The source showed a certificate, which the listener believed."}
+      - {name: source, type: flag, doc: This node is the flow's source.}
+      - {name: per-flow, type: flag, doc: This end sends with HORNET_OTA_PER_FLOW.}
+      - {name: up, type: flag, doc: "It has keys, and its peer supplies addresses."}
+      - {name: pool, type: u32, doc: How many of the peer's addresses it has.}
+      - {name: error, type: u32, doc: "An enum hornet_reason, for an error that came since the last supply."}
+      - {name: mtu, type: u32, doc: What that error gave.}
+
 operations:
   list:
     - name: node-get
@@ -339,19 +389,23 @@ operations:
         without a secret the kernel makes one, as it does every 10 minutes.
         For an onion key, add it (id, secret, lifetime, floor and ceiling; at
         most 8; EEXIST), or without a secret raise its ceiling and perhaps set
-        its lifetime (ENOENT).
+        its lifetime (ENOENT). An AS key takes an id, which is its day, and a
+        secret. The day must be yesterday, today or tomorrow (ERANGE), and the
+        kernel erases the key when it no longer is. A cover key takes a secret
+        and, as its id, the other party's locator as a number; at most 64 (ENOSPC).
+        Either replaces one with the same id.
       attribute-set: key
       do:
         request:
           attributes: [type, id, secret, lifetime, floor, ceiling]
     - name: key-del
-      doc: Erase an onion key.
+      doc: Erase a key that is no SV.
       attribute-set: key
       do:
         request:
           attributes: [type, id]
     - name: key-get
-      doc: The SVs and onion keys.
+      doc: All but the keys of links and flows.
       attribute-set: key
       dump:
         reply:
@@ -416,11 +470,13 @@ operations:
         time, with the cause renew while it has one that works, and gives its
         members instead of paths and damage. A flow that wants a path for each
         packet says how many headers and blocks it would take, and asks whenever
-        it is short of them; only to a hidden service does it take sessions.
+        it is short of them; only to a hidden service does it take sessions. A
+        flow of HORNET_PROTO_OTA asks for ota-connect instead.
       attribute-set: session
       event:
         attributes: [flow, token, identity, port, protocol, socket-type, uid, path-length, path, cause,
-                     damaged, forward-path, backward-path, notes, paths, member, headers, blocks]
+                     damaged, forward-path, backward-path, notes, paths, member, headers, blocks,
+                     padded, certified]
     - name: flow-fail
       doc: |
         Say that a request cannot be met. The flow ends and its socket gets the
@@ -673,3 +729,65 @@ operations:
         request:
           attributes: [flow, expiry, reply-block, expected, payload-keys]
         reply: *wanted
+
+    - name: ota-set
+      doc: |
+        Replace all settings for one-time addresses. With no roles the node closes
+        their ports, and forgets the AS keys and cover keys. A host needs router.
+        The others need locator, an access router hosts, and a border router outside.
+      attribute-set: ota
+      do:
+        request:
+          attributes: &ota-settings [roles, locator, cover, issuer, hosts, outside, tunnel, router]
+
+    - name: ota-get
+      doc: Those settings.
+      attribute-set: ota
+      do:
+        reply:
+          attributes: *ota-settings
+
+    - name: ota-send
+      doc: |
+        Send a message from a host to its router, or from an access router to the
+        host with this hid. EHOSTUNREACH while there is no SA for it.
+      attribute-set: ota
+      do:
+        request:
+          attributes: [message, hid]
+
+    - name: ota-message-ntf
+      doc: |
+        A request, with a message for the daemon. On a host that is a certificate,
+        addresses whose tag has the purpose 0, or a packet with 1024 bytes of payload:
+        for FID 0, or for a flow that waits for ota-connect and cannot open it. On an
+        access router it is a request for a certificate, with the other attributes.
+      attribute-set: ota
+      event:
+        attributes: [message, hid, address, expiry]
+
+    - name: ota-connect
+      doc: Give a flow that asked the outcome of its handshake. ENOENT if it has ended.
+      attribute-set: ota
+      do:
+        request:
+          attributes: [flow, tx-key, rx-key, addresses, known, padded]
+
+    - name: ota-accept
+      doc: |
+        Offer keys to the incoming flow with this token, which is made if need be.
+        ECONNREFUSED if nothing serves the port, EACCES if that needs a certificate.
+      attribute-set: ota
+      do:
+        request:
+          attributes: [token, identity, port, tx-key, rx-key, addresses, padded, certified]
+        reply:
+          attributes: [flow, known, padded]
+
+    - name: ota-flow-get
+      doc: The flows with one-time addresses. locator is the peer's.
+      attribute-set: ota
+      dump:
+        reply:
+          attributes: [flow, identity, port, uid, source, locator, padded, certified, per-flow, up, pool,
+                       error, mtu]

@@ -66,13 +66,15 @@ enum hornet_body_type {
 	HORNET_BODY_REPORT,
 	/* In Core cells only */
 	HORNET_BODY_BLOCKS,
+	/* With one-time addresses only */
+	HORNET_BODY_ADDRESSES,
 };
 
 /* The socket types that a Core cell can name. They are Linux's on most architectures. */
 #define HORNET_SOCKET_DATAGRAMS	2
 #define HORNET_SOCKET_PACKETS	3
 
-/* In a head of a sprayed flow: the receiver is to send a report. */
+/* In a head: the receiver is to send a report or, for a body of addresses, some of its own. */
 #define HORNET_FLAG_ASK		0x01
 /* In a Core cell's path body: the earlier reply blocks may lead nowhere. */
 #define HORNET_FLAG_AFRESH	0x01

@@ -5,6 +5,7 @@
 
 #include "descriptor.h"
 #include "layout.h"
+#include "ota_certificate.h"
 
 #define CONFIG_VERSION		1
 #define CONFIG_DEFAULT_USER	"hornet"
@@ -17,6 +18,13 @@
 struct id_list {
 	unsigned int count;
 	u32 ids[CONFIG_MAX_IDS];
+};
+
+struct ota_config {
+	u32 roles;		/* HORNET_OTA_ROLE_* */
+	struct in_addr router;
+	bool listen;
+	struct ota_anchors trust;
 };
 
 struct config {
@@ -59,6 +67,8 @@ struct config {
 	u32 exit_bandwidth;
 	/* hornetd adds the IP versions while the exit works, which has it published. */
 	struct hornet_policy exit_policy;
+
+	struct ota_config ota;
 
 	bool log_peers;
 };

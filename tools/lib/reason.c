@@ -24,6 +24,12 @@ static const char *const texts[] = {
 	[HORNET_REASON_NO_DIRECTORY]	= "no directory authority answers",
 	[HORNET_REASON_REVOKED]		= "the destination's identity is revoked",
 	[HORNET_REASON_NOT_ALLOWED]	= "the service is open only to other clients",
+	[HORNET_REASON_NO_OTA]		= "this node is not set up for one-time addresses",
+	[HORNET_REASON_NO_ROUTER]	= "the access router does not answer",
+	[HORNET_REASON_UNTRUSTED]	= "no trusted AS vouches for the listener's address",
+	[HORNET_REASON_UNREACHABLE]	= "a router has no way to the destination",
+	[HORNET_REASON_TOO_BIG]		= "a link on the way has too small an MTU",
+	[HORNET_REASON_UNCERTIFIED]	= "the listener wants a certificate from an AS it trusts",
 };
 
 const char *hornet_reason_text(int reason)

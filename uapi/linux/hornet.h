@@ -17,7 +17,7 @@
 enum {
 	HORNET_PROTO_ONION,
 	HORNET_PROTO_CORE,	/* datagrams that start with HORNET_PATHS_PACKET */
-	HORNET_PROTO_OTA,	/* reserved */
+	HORNET_PROTO_OTA,	/* datagrams with one-time addresses, and no relays */
 };
 
 enum {
@@ -45,6 +45,11 @@ struct sockaddr_hornet {
 #define HORNET_PING		4	/* int: allow sending to port 0, which echoes */
 #define HORNET_REUSEPORT	5	/* int: SO_REUSEPORT, on every kernel */
 #define HORNET_PATHS		6	/* int: how many paths a flow uses */
+/* These are for HORNET_PROTO_OTA, which has none of the three on paths. */
+#define HORNET_OTA_PER_FLOW	7	/* int: send with lasting addresses */
+#define HORNET_OTA_PAD		8	/* int: give all packets of a flow one size */
+#define HORNET_OTA_CERTIFIED	9	/* int: show a certificate, and demand one of callers */
+#define HORNET_OTA_ERRORS	10	/* int: report each error from the network at once */
 
 /* Values of HORNET_PATHS */
 enum {
@@ -76,6 +81,12 @@ enum hornet_reason {
 	HORNET_REASON_NO_DIRECTORY,	/* EHOSTUNREACH: no directory authority answers */
 	HORNET_REASON_REVOKED,		/* EHOSTUNREACH: the destination's identity is revoked */
 	HORNET_REASON_NOT_ALLOWED,	/* ECONNREFUSED: the service is for other clients */
+	HORNET_REASON_NO_OTA,		/* ENETUNREACH: the node is no host of an AS */
+	HORNET_REASON_NO_ROUTER,	/* ENETUNREACH: its access router does not answer */
+	HORNET_REASON_UNTRUSTED,	/* EHOSTUNREACH: no trusted AS vouches for the listener */
+	HORNET_REASON_UNREACHABLE,	/* EHOSTUNREACH: a router has no way onward */
+	HORNET_REASON_TOO_BIG,		/* EMSGSIZE: a link on the way has too small an MTU */
+	HORNET_REASON_UNCERTIFIED,	/* ECONNREFUSED: the listener wants a certificate */
 };
 
 #endif /* _UAPI_LINUX_HORNET_H */
