@@ -6,25 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "config.h"
+#include "setting.h"
 
 #define BYTE_ORDER_MARK	"\xef\xbb\xbf"
 #define NO_BREAK_SPACE	"\xc2\xa0"
 #define SEPARATORS	", \t"
-
-struct setting {
-	const char *section, *key;
-	int (*parse)(struct config *config, const struct setting *setting, const char *value,
-		     struct error *err);
-	bool list;		/* parsed word by word; it may be empty or repeated */
-	size_t offset;
-	u32 min, max;
-};
-
-static void *field(struct config *config, const struct setting *setting)
-{
-	return (char *)config + setting->offset;
-}
 
 static int set_number(struct config *config, const struct setting *setting, const char *value,
 		      struct error *err)
@@ -275,6 +261,17 @@ static const struct setting settings[] = {
 	{ "authority", "user", set_string, false, AT(authority_user), 0, LOGIN_NAME_MAX },
 	{ "authority", "port", set_number, false, AT(authority_port), 1, UINT16_MAX },
 	{ "authority", "relays-per-block", set_number, false, AT(relays_per_block), 1, 16384 },
+	{ "ota", "roles", ota_add_role, true, 0, 0, 0 },
+	{ "ota", "locator", ota_set_address, false, AT(ota.locator), 0, 0 },
+	{ "ota", "issuer", set_number, false, AT(ota.issuer), 1, UINT16_MAX },
+	{ "ota", "hosts", ota_add_prefix, true, 0, 0, OTA_PREFIXES_MAX },
+	{ "ota", "outside", ota_add_interface, true, 0, 0, OTA_OUTSIDE_MAX },
+	{ "ota", "tunnel", set_switch, false, AT(ota.tunnel), 0, 0 },
+	{ "ota", "cover", ota_set_address, false, AT(ota.cover), 0, 0 },
+	{ "ota", "router", ota_set_address, false, AT(ota.router), 0, 0 },
+	{ "ota", "router-key", ota_set_key, false, AT(ota.router_key), 0, 0 },
+	{ "ota", "listen", set_switch, false, AT(ota.listen), 0, 0 },
+	{ "ota", "trust", ota_add_anchor, true, 0, 0, OTA_ANCHORS_MAX },
 	{ "log", "peers", set_switch, false, AT(log_peers), 0, 0 },
 };
 
@@ -448,6 +445,13 @@ static int complete_exit(struct parser *parser)
 	return 0;
 }
 
+static int check_ota(struct parser *parser)
+{
+	const char *key = ota_config_check(&parser->config->ota, parser->err);
+
+	return key ? line_of(parser, "ota", key) : 0;
+}
+
 /* Defaults and checks that depend on other settings. Returns the line at fault, or 0. */
 static int complete(struct parser *parser)
 {
@@ -516,7 +520,8 @@ int config_parse(struct config *config, const char *name, const char *text, size
 	line = ini_parse_stream(read_line, &parser, handle, &parser);
 	free(copy);
 	if (!line)
-		line = complete(&parser) ?: check_ipsec(&parser) ?: complete_exit(&parser);
+		line = complete(&parser) ?: check_ipsec(&parser) ?: complete_exit(&parser) ?:
+		       check_ota(&parser);
 	else if (line != parser.failed_line)
 		error_format(err, "expected \"[section]\" or \"setting = value\"");
 	if (!line)

@@ -5,7 +5,7 @@
 
 #include "descriptor.h"
 #include "layout.h"
-#include "ota_certificate.h"
+#include "ota_config.h"
 
 #define CONFIG_VERSION		1
 #define CONFIG_DEFAULT_USER	"hornet"
@@ -18,13 +18,6 @@
 struct id_list {
 	unsigned int count;
 	u32 ids[CONFIG_MAX_IDS];
-};
-
-struct ota_config {
-	u32 roles;		/* HORNET_OTA_ROLE_* */
-	struct in_addr router;
-	bool listen;
-	struct ota_anchors trust;
 };
 
 struct config {
