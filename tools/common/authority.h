@@ -6,6 +6,7 @@
 #define PATH_CHARTER		"/v1/charter"
 #define PATH_CONSENSUS		"/v1/consensus"
 #define PATH_DESCRIPTOR		"/v1/descriptor"
+#define PATH_LISTENER		"/v1/listener"
 #define PATH_MEMBER		"/v1/member"
 #define PATH_NAME		"/v1/name"
 #define PATH_NODE		"/v1/node"
@@ -32,11 +33,12 @@
 #define STATUS_NOT_YET		503
 #define STATUS_FULL		507
 
-/* The first byte of what PATH_RECORD and PATH_NAME give. */
+/* The first byte of what PATH_RECORD, PATH_NAME and PATH_LISTENER give. */
 enum record_kind {
 	RECORD_DESCRIPTOR = 1,
 	RECORD_SERVICE,
 	RECORD_NAME,
+	RECORD_LISTENER,
 };
 
 #endif

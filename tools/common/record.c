@@ -46,7 +46,7 @@ int record_parse(struct record *record, const u8 *bytes, size_t len, struct erro
 
 	if (!head || reader.left < SIGNATURE_LEN || len > RECORD_MAX ||
 	    !hornet_is_zero(head->zero, sizeof(head->zero)) ||
-	    (head->kind != RECORD_SERVICE && head->kind != RECORD_NAME))
+	    head->kind < RECORD_SERVICE || head->kind > RECORD_LISTENER)
 		return error_set(err, -EINVAL, "that is no record, or it is over %d bytes",
 				 RECORD_MAX);
 	*record = (struct record) { head, reader.at, reader.left - SIGNATURE_LEN };
@@ -242,4 +242,57 @@ bool name_record_open(const struct record *record, const u8 *network, const char
 	return certificate_expires(certificate) > now && certificate_verify(certificate) &&
 	       signature_valid(claim.signature, NAME_CLAIM_LABEL, head, sizeof(*head),
 			       certificate->signing_key);
+}
+
+void listener_record_make(struct bytes *out, const struct listener_record *listener,
+			  const u8 *secret)
+{
+	struct record_head head = {
+		.kind = RECORD_LISTENER,
+		.revision = htobe64(listener->revision),
+		.expires = htobe64(listener->expires),
+	};
+	u8 *signature;
+
+	memcpy(head.index, listener->signer.identity, KEY_LEN);
+	memcpy(head.owner, listener->signer.signing_key, KEY_LEN);
+	bytes_add(out, &head, sizeof(head));
+	bytes_add(out, &listener->signer, sizeof(listener->signer));
+	if (!listener->withdrawn)
+		bytes_add(out, &listener->certificate, sizeof(listener->certificate));
+	signature = bytes_grow(out, SIGNATURE_LEN);
+	if (signature)
+		signature_make(signature, RECORD_LABEL, out->data, signature - out->data, secret);
+}
+
+int listener_record_open(const struct record *record, struct listener_record *listener,
+			 struct error *err)
+{
+	struct reader reader = { record->payload, record->len };
+	const struct record_head *head = record->head;
+	struct certificate *signer = &listener->signer;
+
+	*listener = (struct listener_record) {
+		.revision = wire_time(head->revision),
+		.expires = wire_time(head->expires),
+		.withdrawn = record->len == sizeof(*signer),
+	};
+	if (head->kind != RECORD_LISTENER || !reader_copy(&reader, signer, sizeof(*signer)) ||
+	    (reader.left && reader.left != sizeof(listener->certificate)))
+		return error_set(err, -EINVAL, "that is no listener's record");
+	if (reader_copy(&reader, &listener->certificate, sizeof(listener->certificate)) &&
+	    listener->expires > ota_certificate_end(&listener->certificate))
+		return error_set(err, -EINVAL, "the record outlasts its address's certificate");
+	if (!same_key(signer->identity, head->index) ||
+	    !same_key(signer->signing_key, head->owner) || !certificate_verify(signer))
+		return error_set(err, -EBADMSG, "the identity has not certified the record's owner");
+	return 0;
+}
+
+/* The later key comes first, so that whoever has stolen an old one cannot outbid it. */
+bool listener_is_newer(const struct listener_record *listener, const struct listener_record *other)
+{
+	s64 lead = certificate_expires(&listener->signer) - certificate_expires(&other->signer);
+
+	return lead ? lead > 0 : listener->revision > other->revision;
 }

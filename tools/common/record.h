@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What an authority keeps for an anonymous owner, and cannot read: how to reach
- * a hidden service, or which identity has a name.
+ * What an authority keeps for an anonymous owner: how to reach a hidden service
+ * and which identity has a name, which it cannot read, and a listener's address.
  */
 #ifndef HORNET_COMMON_RECORD_H
 #define HORNET_COMMON_RECORD_H
@@ -9,6 +9,7 @@
 #include "authority.h"
 #include "bytes.h"
 #include "keys.h"
+#include "ota_certificate.h"
 #include "wire/rendezvous.h"
 
 #define RECORD_MAX		4096
@@ -76,5 +77,29 @@ void name_record_make(struct bytes *out, const struct name_holder *holder, const
 		      const char *name, s64 now, bool release);
 bool name_record_open(const struct record *record, const u8 *network, const char *name, s64 now,
 		      struct certificate *certificate);
+
+/* What a host with one-time addresses says of itself. */
+struct listener_record {
+	struct certificate signer;
+	s64 revision, expires;
+	bool withdrawn;
+	struct ota_certificate certificate;	/* unless it is withdrawn */
+};
+
+#define LISTENER_RECORD_LEN	(sizeof(struct record_head) + sizeof(struct certificate) + \
+				 sizeof(struct ota_certificate) + SIGNATURE_LEN)
+
+/* @secret is that of its signing key. */
+void listener_record_make(struct bytes *out, const struct listener_record *listener,
+			  const u8 *secret);
+/* It leaves to the caller the time, revocations, and whether the AS is to be believed. */
+int listener_record_open(const struct record *record, struct listener_record *listener,
+			 struct error *err);
+bool listener_is_newer(const struct listener_record *listener, const struct listener_record *other);
+
+static inline s64 listener_end(const struct listener_record *listener)
+{
+	return MIN(listener->expires, certificate_expires(&listener->signer));
+}
 
 #endif

@@ -44,7 +44,7 @@ static const char schema[] =
 	"  mark BLOB PRIMARY KEY, identity BLOB NOT NULL, revocation BLOB NOT NULL);\n"
 	"CREATE TABLE consensuses (\n"
 	"  digest BLOB PRIMARY KEY, time INTEGER NOT NULL, consensus BLOB NOT NULL);"
-	/* Of hidden services and names. A name that was released is not held */
+	/* Of hidden services, names and listeners. A name that was released is not held */
 	"CREATE TABLE records (\n"
 	"  kind INTEGER, key BLOB, owner BLOB NOT NULL, revision INTEGER NOT NULL,\n"
 	"  expires INTEGER NOT NULL, held INTEGER NOT NULL, record BLOB NOT NULL,\n"

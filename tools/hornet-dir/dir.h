@@ -239,8 +239,10 @@ void answer_row(struct request *request, sqlite3_stmt *row, const char *absent);
 /* records.c */
 void post_record(struct request *request);
 void post_name(struct request *request);
+void post_listener(struct request *request);
 void get_record(struct request *request);
 void get_name(struct request *request);
+void get_listener(struct request *request);
 
 /* vote.c */
 int vote_build(struct dir *dir, s64 time, struct listing *vote, struct error *err);

@@ -16,6 +16,7 @@
 #include "common/timer.h"
 #include "gateway.h"
 #include "ipsec/keeper.h"
+#include "ota_listener.h"
 
 /* The node's clock. Only short timers run on any other. */
 struct node_clock {
@@ -127,6 +128,7 @@ struct daemon {
 	struct known_service known_services[KNOWN_SERVICES_MAX];
 	LIST_HEAD(, resolution) resolutions;
 	struct renewals renewals;
+	struct ota_listeners ota_listeners;
 	LIST_HEAD(, service) services;
 	int forwarder;			/* the channel to it, if there is one */
 	struct gateway gateway;

@@ -65,7 +65,8 @@ static bool check_certificate(const struct daemon *daemon, s64 now, struct error
 {
 	s64 left = certificate_expires(&daemon->own.signer.certificate) - now;
 
-	return daemon->config.roles && left < CERTIFICATE_NOTICE &&
+	return (daemon->config.roles || ota_listener_is_on(&daemon->ota_listeners)) &&
+	       left < CERTIFICATE_NOTICE &&
 	       trouble(text, "the signing key's certificate %s %s%s; run \"hornet%s key renew\"",
 		       left > 0 ? "runs out in" : "ran out", duration_text(left).s,
 		       left > 0 ? "" : " ago", daemon->layout.option);
@@ -183,6 +184,16 @@ static bool check_names(const struct daemon *daemon, s64 now __always_unused, st
 		       daemon->renewals.trouble.text);
 }
 
+static bool check_listener(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	const struct ota_listeners *listeners = &daemon->ota_listeners;
+	const char *why = *listeners->upload_trouble.text ? listeners->upload_trouble.text :
+							    listeners->file_trouble.text;
+
+	return *why && trouble(text, "this node's address as a listener is not %s: %s",
+			       listeners->own.withdrawn ? "withdrawn" : "published", why);
+}
+
 static bool check_gateway(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	const struct gateway *gateway = &daemon->gateway;
@@ -217,6 +228,7 @@ static const struct {
 	{ "revoked", check_revoked },
 	{ "services", check_services },
 	{ "names", check_names },
+	{ "listener_unpublished", check_listener },
 	{ "gateway", check_gateway },
 	{ "exit", check_exit },
 };
