@@ -258,7 +258,7 @@ TEST(getaddrinfo_faults)
 
 TEST(every_reason_has_its_own_text)
 {
-	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_NOT_ALLOWED; reason++) {
+	for (int reason = HORNET_REASON_NONE; reason <= HORNET_REASON_UNCERTIFIED; reason++) {
 		const char *text = hornet_reason_text(reason);
 
 		ASSERT_NE(NULL, text);

@@ -24,6 +24,9 @@ type Dialer struct {
 
 	// Paths says how many paths datagrams take. A stream has one, and refuses any other value.
 	Paths Paths
+
+	// OTA is for the network "hornetota", which refuses the three options on paths.
+	OTA OTA
 }
 
 // Paths is a value of the socket option HORNET_PATHS.
@@ -77,12 +80,16 @@ func (d *Dialer) dial(ctx context.Context, network string, remote *Addr) (net.Co
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	s, err := open(network, kind, func(fd, family int) error {
-		if err := setInt(fd, solHornet, optPathLength, d.PathLength); err != nil {
-			return explain(fd, "setsockopt HORNET_PATH_LENGTH", err)
+	s, err := open(network, kind, d.OTA, func(fd, family int) error {
+		if d.PathLength != 0 {
+			if err := setInt(fd, solHornet, optPathLength, d.PathLength); err != nil {
+				return explain(fd, "setsockopt HORNET_PATH_LENGTH", err)
+			}
 		}
-		if err := setPath(fd, d.Path); err != nil {
-			return explain(fd, "setsockopt HORNET_PATH", err)
+		if len(d.Path) != 0 {
+			if err := setPath(fd, d.Path); err != nil {
+				return explain(fd, "setsockopt HORNET_PATH", err)
+			}
 		}
 		if d.Paths != PathsSingle {
 			if err := setInt(fd, solHornet, optPaths, int(d.Paths)); err != nil {

@@ -12,6 +12,8 @@
 //	listener, err := hornet.Listen("hornet", ":80")
 //	err = http.Serve(listener, handler)
 //
+// "hornetota" is for datagrams with one-time addresses, which have the options in [OTA].
+//
 // NAME is an identity or a registered name. No name ever goes to DNS, and nothing falls back
 // to IP.
 //

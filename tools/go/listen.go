@@ -13,6 +13,9 @@ import (
 type ListenConfig struct {
 	// ReusePort lets sockets of one user that all set it share a port.
 	ReusePort bool
+
+	// OTA is for the network "hornetota".
+	OTA OTA
 }
 
 func (config *ListenConfig) bind(network, address string, kind int) (*socket, error) {
@@ -23,7 +26,7 @@ func (config *ListenConfig) bind(network, address string, kind int) (*socket, er
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
 	}
-	s, err := open(network, kind, func(fd, family int) error {
+	s, err := open(network, kind, config.OTA, func(fd, family int) error {
 		if err := setInt(fd, solHornet, optReusePort, toInt(config.ReusePort)); err != nil {
 			return explain(fd, "setsockopt", err)
 		}

@@ -35,6 +35,12 @@ const (
 	ReasonNoDirectory
 	ReasonRevoked
 	ReasonNotAllowed
+	ReasonNoOTA
+	ReasonNoRouter
+	ReasonUntrusted
+	ReasonUnreachable
+	ReasonTooBig
+	ReasonUncertified
 )
 
 var reasons = map[Reason]struct {
@@ -62,6 +68,12 @@ var reasons = map[Reason]struct {
 	ReasonNoDirectory:  {unix.EHOSTUNREACH, "no directory authority answers"},
 	ReasonRevoked:      {unix.EHOSTUNREACH, "the destination's identity is revoked"},
 	ReasonNotAllowed:   {unix.ECONNREFUSED, "the service is open only to other clients"},
+	ReasonNoOTA:        {unix.ENETUNREACH, "this node is not set up for one-time addresses"},
+	ReasonNoRouter:     {unix.ENETUNREACH, "the access router does not answer"},
+	ReasonUntrusted:    {unix.EHOSTUNREACH, "no trusted AS vouches for the listener's address"},
+	ReasonUnreachable:  {unix.EHOSTUNREACH, "a router has no way to the destination"},
+	ReasonTooBig:       {unix.EMSGSIZE, "a link on the way has too small an MTU"},
+	ReasonUncertified:  {unix.ECONNREFUSED, "the listener wants a certificate from an AS it trusts"},
 }
 
 // String puts the reason in words.

@@ -29,19 +29,25 @@ func socketType(network string) (int, error) {
 	switch network {
 	case "hornet", "tcp":
 		return unix.SOCK_STREAM, nil
-	case "hornetgram", "udp":
+	case "hornetgram", "udp", networkOTA:
 		return unix.SOCK_DGRAM, nil
 	}
 	return 0, net.UnknownNetworkError(network)
 }
 
 // open makes a socket, and lets prepare work on it before the poller sees it.
-func open(network string, kind int, prepare func(fd, family int) error) (*socket, error) {
+func open(network string, kind int, ota OTA, prepare func(fd, family int) error) (*socket, error) {
 	family, err := Family()
 	if err != nil {
 		return nil, err
 	}
-	fd, err := unix.Socket(family, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	protocol := 0
+	if network == networkOTA {
+		protocol = protoOTA
+	} else if ota != (OTA{}) {
+		return nil, errNotOTA
+	}
+	fd, err := unix.Socket(family, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
 	if err == unix.ENETDOWN {
 		err = fmt.Errorf("%w: this network namespace has no node", err)
 	}
@@ -51,6 +57,8 @@ func open(network string, kind int, prepare func(fd, family int) error) (*socket
 	if kind == unix.SOCK_STREAM {
 		// As package net does. Accepted sockets inherit it.
 		err = os.NewSyscallError("setsockopt", setInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1))
+	} else if protocol == protoOTA {
+		err = ota.set(fd)
 	}
 	if err == nil {
 		err = prepare(fd, family)

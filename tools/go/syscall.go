@@ -18,6 +18,12 @@ const (
 	optReason     = 3
 	optReusePort  = 5
 	optPaths      = 6
+
+	protoOTA        = 2
+	optOTAPerFlow   = 7
+	optOTAPad       = 8
+	optOTACertified = 9
+	optOTAErrors    = 10
 )
 
 const sockaddrSize = unsafe.Sizeof(sockaddr{})

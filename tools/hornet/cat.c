@@ -42,7 +42,8 @@ static bool take_option(char ***args, struct cat *cat)
 	value = take(args, "timeout") ?: take(args, "-w");
 	if (value)
 		cat->timeout_ms = seconds_arg("timeout", value);
-	return value || take_datagram_option(args, &cat->options);
+	return value || take_datagram_option(args, &cat->options) ||
+	       take_ota_option(args, &cat->options);
 }
 
 static void open_socket(struct cat *cat, char **args)
@@ -58,6 +59,7 @@ static void open_socket(struct cat *cat, char **args)
 			no_more(args);
 		words[count++] = *args++;
 	}
+	check_ota_options(&cat->options);
 	if (cat->options.paths && (cat->options.stream || cat->listen))
 		die_usage("only a sender of datagrams chooses its paths");
 	port = words[!cat->listen];
@@ -179,6 +181,7 @@ const struct object cat_object = {
 		 "  path-length N            relays in each direction\n"
 		 "  path RELAY[,RELAY]...    use exactly these, and no guard\n"
 		 "  paths MODE, --paths      single (the default), pool, or packet for Core\n"
+		 OTA_USAGE
 		 "\n"
 		 "Each read of the input is one datagram. As with UDP, datagrams can be lost.\n"
 		 "\n"

@@ -122,13 +122,23 @@ struct socket_options {
 	int path_length;
 	int paths;		/* HORNET_PATHS_* */
 	struct relay_list path;
+	bool ota, per_flow, pad, certified;
 };
+
+#define OTA_USAGE \
+	"  ota, --ota               datagrams with one-time addresses, and no relays\n" \
+	"    per-flow               send with lasting addresses, which link the packets\n" \
+	"    pad                    give all packets one size\n" \
+	"    certified              show a certificate; a server demands one\n"
 
 /* @name is an identity, a registered name or a nickname. */
 void node_identity(const char *name, u8 identity[IDENTITY_LEN]);
 bool take_path_option(char ***args, struct socket_options *options);
 /* Those, and the one that only datagrams have. */
 bool take_datagram_option(char ***args, struct socket_options *options);
+bool take_ota_option(char ***args, struct socket_options *options);
+/* Exit unless those go together with the rest. */
+void check_ota_options(const struct socket_options *options);
 /* Seconds, perhaps with a fraction, as milliseconds. */
 s64 seconds_arg(const char *name, const char *text);
 /* Cut "NODE:PORT" in two, and return the port's text, or NULL if there is none. */

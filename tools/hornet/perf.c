@@ -5,6 +5,7 @@
 #include "perf.h"
 
 #define DEFAULT_TIME_MS	10000
+#define DEFAULT_WINDOW	64
 
 static s64 bytes_arg(const char *text)
 {
@@ -63,6 +64,16 @@ static bool take_option(char ***args, struct perf_test *test)
 		test->timeout_ms = period_arg("timeout", value);
 		return true;
 	}
+	value = take(args, "size");
+	if (value) {
+		test->size = number_arg("size", value, PERF_MIN_SIZE, PERF_MAX_SIZE);
+		return true;
+	}
+	value = take(args, "window");
+	if (value) {
+		test->window = number_arg("window", value, 1, PERF_MAX_WINDOW);
+		return true;
+	}
 	if (take_flag(args, "reverse") || take_flag(args, "-R")) {
 		test->reverse = true;
 		return true;
@@ -78,7 +89,6 @@ static u16 port_arg(const char *text)
 static void run(char **args)
 {
 	struct perf_test test = {
-		.options.stream = true,
 		.parallel = 1,
 		.interval_ms = 1000,
 		.timeout_ms = PERF_SILENCE_MS,
@@ -94,16 +104,22 @@ static void run(char **args)
 			cli.json = true;
 		} else if (take_option(&args, &test)) {
 			has_options = true;
-		} else if (!take_flag(&args, "-c")) {
+		} else if (!take_flag(&args, "-c") && !take_ota_option(&args, &test.options)) {
 			if (count == ARRAY_SIZE(words) || **args == '-')
 				no_more(args);
 			words[count++] = *args++;
 		}
 	}
+	check_ota_options(&test.options);
+	test.options.stream = !test.options.ota;
 	if (listen && (has_options || count > 1))
-		die_usage("-l takes only a port; the client chooses the rest");
+		die_usage("-l takes only a port%s; the client chooses the rest",
+			  test.options.ota ? " and the words for --ota" : "");
 	if (listen) {
-		perf_server(port_arg(words[0]));
+		if (test.options.ota)
+			perf_ota_server(port_arg(words[0]), &test.options);
+		else
+			perf_server(port_arg(words[0]));
 		return;
 	}
 
@@ -111,18 +127,25 @@ static void run(char **args)
 		die_usage("name a node that runs \"hornet perf -l\"");
 	if (test.time_ms && test.bytes)
 		die_usage("give a time or bytes, not both");
+	if (!test.options.ota && (test.size || test.window))
+		die_usage("size and window are for datagrams, and need --ota");
+	test.size = test.size ?: PERF_MAX_SIZE;
+	test.window = test.window ?: DEFAULT_WINDOW;
 	if (!test.time_ms && !test.bytes)
 		test.time_ms = DEFAULT_TIME_MS;
 	test.port = port_arg(words[1] ?: split_port(words[0]));
 	test.name = words[0];
-	perf_client(&test);
+	if (test.options.ota)
+		perf_ota_client(&test);
+	else
+		perf_client(&test);
 }
 
 const struct object perf_object = {
 	.name = "perf",
-	.summary = "measure the throughput of streams",
+	.summary = "measure the throughput of streams, or with one-time addresses",
 	.usage = "Usage: hornet perf [OPTION]... { NODE [PORT] | NODE:PORT }\n"
-		 "       hornet perf -l [PORT]\n"
+		 "       hornet perf -l [--ota] [PORT]\n"
 		 "\n"
 		 "  -l, -s                   serve tests on PORT (5201)\n"
 		 "  time SECONDS, -t         how long to send (10)\n"
@@ -133,6 +156,9 @@ const struct object perf_object = {
 		 "  timeout SECONDS, -w      fail if nothing arrives for this long (60)\n"
 		 "  path-length N            relays in each path\n"
 		 "  path RELAY[,RELAY]...    use exactly these, and no guard\n"
+		 OTA_USAGE
+		 "    size BYTES             of a datagram, from 24 to 992 (992)\n"
+		 "    window N               datagrams on their way, up to 4096 for each flow (64)\n"
 		 "  --json, -J               as \"hornet -j\"\n"
 		 "\n"
 		 "Every figure counts what the receiver has read. The last line is the result.\n",

@@ -12,8 +12,6 @@
 /* How often the server reports, if no intervals are printed. */
 #define QUIET_INTERVAL_MS	1000
 #define WATCHDOG_MS		100
-/* They are kept in memory until the end. */
-#define MAX_INTERVALS		100000
 
 /* The test on one stream. */
 struct run {
@@ -79,7 +77,7 @@ static void print_interval(s64 end_us)
 {
 	s64 bytes = total_arrived();
 
-	if (client.test->interval_ms && client.intervals < MAX_INTERVALS) {
+	if (client.test->interval_ms && client.intervals < PERF_MAX_INTERVALS) {
 		out_object(NULL);
 		perf_print(client.printed_us, end_us, bytes - client.printed_bytes, "");
 		out_end();
@@ -289,14 +287,7 @@ void perf_client(const struct perf_test *test)
 	client.test = test;
 	client.base = loop_new();
 	connect_us = connect_all();
-	out_object(NULL);
-	out_flag("reverse", NULL, test->reverse);
-	out_json("connect_ms", json_real((double)connect_us / 1000));
-	out_text("Connected in %.1f ms; %s %s on %lld stream%s\n", (double)connect_us / 1000,
-		 test->reverse ? "receiving from" : "sending to", test->name,
-		 (long long)test->parallel, test->parallel == 1 ? "" : "s");
-	fflush(stdout);
-
+	perf_print_start(test, connect_us);
 	out_array("intervals");
 	start_all();
 	loop_run(client.base);

@@ -139,10 +139,6 @@ void perf_server(u16 port)
 	acceptor.fd = socket_listen(port);
 	acceptor.accepted = accepted;
 	loop_accept(base, &acceptor);
-
-	out_object(NULL);
-	out_string("event", NULL, "ready");
-	out_number("port", "Serving port %s\n", port);
-	out_end();
+	perf_print_ready(port);
 	loop_run(base);
 }

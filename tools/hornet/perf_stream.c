@@ -87,3 +87,23 @@ void perf_print(s64 start_us, s64 end_us, s64 bytes, const char *label)
 		 rate / 1e6, *label ? "  " : "", label);
 	fflush(stdout);
 }
+
+void perf_print_start(const struct perf_test *test, s64 connect_us)
+{
+	out_object(NULL);
+	out_flag("reverse", NULL, test->reverse);
+	out_json("connect_ms", json_real((double)connect_us / 1000));
+	out_text("Connected in %.1f ms; %s %s on %lld %s%s\n", (double)connect_us / 1000,
+		 test->reverse ? "receiving from" : "sending to", test->name,
+		 (long long)test->parallel, test->options.stream ? "stream" : "flow",
+		 test->parallel == 1 ? "" : "s");
+	fflush(stdout);
+}
+
+void perf_print_ready(u16 port)
+{
+	out_object(NULL);
+	out_string("event", NULL, "ready");
+	out_number("port", "Serving port %s\n", port);
+	out_end();
+}

@@ -52,7 +52,8 @@ static bool take_option(char ***args, struct ping *ping)
 	value = take(args, "timeout") ?: take(args, "-W");
 	if (value)
 		ping->timeout_ms = seconds_arg("timeout", value);
-	return value || take_datagram_option(args, &ping->options);
+	return value || take_datagram_option(args, &ping->options) ||
+	       take_ota_option(args, &ping->options);
 }
 
 static void receive(struct ping *ping)
@@ -129,6 +130,7 @@ static void run(char **args)
 	}
 	if (!ping.name)
 		die_usage("name the node to ping");
+	check_ota_options(&ping.options);
 
 	ping.fd = socket_open(&ping.options);
 	if (setsockopt(ping.fd, SOL_HORNET, HORNET_PING, &on, sizeof(on)))
@@ -162,6 +164,7 @@ const struct object ping_object = {
 		 "  path-length N            relays in each direction\n"
 		 "  path RELAY[,RELAY]...    use exactly these, and no guard\n"
 		 "  paths MODE, --paths      single (the default), pool, or packet for Core\n"
+		 OTA_USAGE
 		 "\n"
 		 "NODE and RELAY are .anon names, or nicknames. It fails if nothing comes back.\n",
 	.commands = { { NULL, run } },

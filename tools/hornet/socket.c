@@ -8,6 +8,9 @@
 #include "common/stream.h"
 #include "lib/internal.h"
 
+/* A command opens one kind of socket, and the advice depends on which. */
+static bool uses_ota;
+
 static void resolve(const char *name, u8 identity[IDENTITY_LEN])
 {
 	int ret = hornet_resolve(name, identity);
@@ -87,6 +90,33 @@ bool take_datagram_option(char ***args, struct socket_options *options)
 	die_usage("paths must be single, pool or packet");
 }
 
+/* With or without the dashes of @option. */
+static bool take_switch(char ***args, const char *option, bool *value)
+{
+	bool found = take_flag(args, option) || take_flag(args, option + strlen("--"));
+
+	*value |= found;
+	return found;
+}
+
+bool take_ota_option(char ***args, struct socket_options *options)
+{
+	return take_switch(args, "--ota", &options->ota) ||
+	       take_switch(args, "--per-flow", &options->per_flow) ||
+	       take_switch(args, "--pad", &options->pad) ||
+	       take_switch(args, "--certified", &options->certified);
+}
+
+void check_ota_options(const struct socket_options *options)
+{
+	if (!options->ota && (options->per_flow || options->pad || options->certified))
+		die_usage("per-flow, pad and certified need --ota");
+	if (options->ota && options->stream)
+		die_usage("--ota is for datagrams, and does not go with --stream");
+	if (options->ota && (options->path_length || options->path.count || options->paths))
+		die_usage("--ota uses no relays, so it takes no path-length, path or paths");
+}
+
 s64 seconds_arg(const char *name, const char *text)
 {
 	char *end;
@@ -132,11 +162,18 @@ struct sockaddr_hornet socket_address(const char *name, u16 port)
 	return address;
 }
 
+static bool fails_to_turn_on(int fd, int option, bool wanted)
+{
+	return wanted && setsockopt(fd, SOL_HORNET, option, &(int){ 1 }, sizeof(int));
+}
+
 int socket_try_open(const struct socket_options *options, int family, int flags)
 {
 	int type = options->stream ? SOCK_STREAM : SOCK_DGRAM;
-	int fd = socket(family, type | SOCK_CLOEXEC | flags, HORNET_PROTO_ONION), ret = 0;
+	int protocol = options->ota ? HORNET_PROTO_OTA : HORNET_PROTO_ONION;
+	int fd = socket(family, type | SOCK_CLOEXEC | flags, protocol), ret = 0;
 
+	uses_ota = options->ota;
 	if (fd < 0 && (errno == EAFNOSUPPORT || errno == EPERM || errno == EACCES))
 		return error_set(&cli.err, -errno,
 				 "cannot open a socket: %s; a sandbox must allow the address family AF_ASH",
@@ -144,6 +181,9 @@ int socket_try_open(const struct socket_options *options, int family, int flags)
 	if (fd < 0 && errno == ESOCKTNOSUPPORT)
 		return error_set(&cli.err, -errno,
 				 "the module that is loaded has no streams; load a newer one");
+	if (fd < 0 && errno == EPROTONOSUPPORT)
+		return error_set(&cli.err, -errno,
+				 "the module that is loaded has no one-time addresses; load a newer one");
 	if (fd < 0)
 		return error_errno(&cli.err, "cannot open a socket");
 	if (options->path_length && setsockopt(fd, SOL_HORNET, HORNET_PATH_LENGTH,
@@ -156,6 +196,10 @@ int socket_try_open(const struct socket_options *options, int family, int flags)
 	else if (options->paths &&
 		 setsockopt(fd, SOL_HORNET, HORNET_PATHS, &options->paths, sizeof(options->paths)))
 		ret = error_errno(&cli.err, "paths");
+	else if (fails_to_turn_on(fd, HORNET_OTA_PER_FLOW, options->per_flow) ||
+		 fails_to_turn_on(fd, HORNET_OTA_PAD, options->pad) ||
+		 fails_to_turn_on(fd, HORNET_OTA_CERTIFIED, options->certified))
+		ret = error_errno(&cli.err, "ota");
 	if (ret)
 		close(fd);
 	return ret ?: fd;
@@ -172,11 +216,25 @@ int socket_open(const struct socket_options *options)
 	return fd;
 }
 
+/* A user who cannot read the settings gets no warning. */
+static void warn_unless_listener(void)
+{
+	struct config config;
+	struct error err;
+
+	if (!config_load(&config, &cli.layout, &err) && !config.ota.listen)
+		fprintf(stderr,
+			"hornet: only this node can send here: %s lacks \"listen = yes\" under [ota]\n",
+			cli.layout.config);
+}
+
 void socket_bind(int fd, u16 port)
 {
 	struct sockaddr_hornet address = { .shn_family = hornet_family(), .shn_port = htons(port) };
 
-	if (!nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER))
+	if (uses_ota)
+		warn_unless_listener();
+	else if (!nl_number(&cli.nl.reply, HORNET_A_NODE_SERVER))
 		fprintf(stderr,
 			"hornet: only this node can send here: %s lacks the role server\n",
 			cli.layout.config);
@@ -226,7 +284,29 @@ static const char *const advice[] = {
 	[HORNET_REASON_NO_STREAMS] = "it needs \"streams = yes\", and you its new descriptor",
 	[HORNET_REASON_NOT_ALLOWED] = "give its operator what \"hornet service key\" prints",
 	[HORNET_REASON_NO_DIRECTORY] = "see \"hornet directory\"",
+	[HORNET_REASON_NO_OTA] = "make it a host of an AS; see \"hornet ota help\"",
+	[HORNET_REASON_NO_ROUTER] = "see \"hornet ota\" here and on the router",
+	[HORNET_REASON_UNTRUSTED] = "add its AS's anchor to \"trust\" under [ota]",
+	[HORNET_REASON_UNREACHABLE] = "check that it is up, and the routes of both ASes",
+	[HORNET_REASON_TOO_BIG] = "every link between the routers must carry 1128 bytes",
+	[HORNET_REASON_UNCERTIFIED] = "add \"certified\", or have it trust this host's AS",
 };
+
+/* In place of those, since there are no relays, and a listener has a record for a descriptor. */
+static const char *const ota_advice[] = {
+	[HORNET_REASON_NO_DESCRIPTOR] =
+		"it needs \"listen = yes\" under [ota], and you its network or its .ota file",
+	[HORNET_REASON_EXPIRED] = "a listener's .ota file lasts a day, so get its new one",
+	[HORNET_REASON_NO_ANSWER] = "check \"hornet ota\" on the routers and the destination",
+	[HORNET_REASON_REFUSED] = "check the port, and that the server uses --ota too",
+};
+
+static const char *advice_for(size_t reason)
+{
+	if (uses_ota && reason < ARRAY_SIZE(ota_advice) && ota_advice[reason])
+		return ota_advice[reason];
+	return reason < ARRAY_SIZE(advice) ? advice[reason] : NULL;
+}
 
 struct error failure_text(int code, int reason)
 {
@@ -234,9 +314,9 @@ struct error failure_text(int code, int reason)
 
 	if (!reason)
 		error_format(&err, "%s", strerror(code));
-	else if ((size_t)reason < ARRAY_SIZE(advice) && advice[reason])
+	else if (advice_for(reason))
 		error_format(&err, "%s: %s; %s", strerror(code), hornet_reason_text(reason),
-			     advice[reason]);
+			     advice_for(reason));
 	else
 		error_format(&err, "%s: %s", strerror(code), hornet_reason_text(reason));
 	return err;

@@ -9,6 +9,7 @@ with hornet.socket() as sock:
 with hornet.create_connection((name, 7)) as stream:
     stream.sendall(b"hello")
 
+hornet.ota_socket() makes a datagram socket with one-time addresses.
 hornet.aio has streams for asyncio, hornet.tls has TLS, and hornet.http has HTTP.
 """
 
@@ -21,6 +22,10 @@ from .constants import (
     HORNET_ADDR_PEER,
     HORNET_MAX_MESSAGE,
     HORNET_MAX_RELAYS,
+    HORNET_OTA_CERTIFIED,
+    HORNET_OTA_ERRORS,
+    HORNET_OTA_PAD,
+    HORNET_OTA_PER_FLOW,
     HORNET_PATH,
     HORNET_PATH_LENGTH,
     HORNET_PATHS,
@@ -30,12 +35,13 @@ from .constants import (
     HORNET_PING,
     HORNET_PROTO_CORE,
     HORNET_PROTO_ONION,
+    HORNET_PROTO_OTA,
     HORNET_REASON,
     HORNET_REUSEPORT,
     SOL_HORNET,
     Reason,
 )
-from .sockets import reason_of, reason_text, socket
+from .sockets import ota_socket, reason_of, reason_text, socket
 from .streams import create_connection, create_server
 
 __all__ = [
@@ -46,6 +52,10 @@ __all__ = [
     "HORNET_ADDR_PEER",
     "HORNET_MAX_MESSAGE",
     "HORNET_MAX_RELAYS",
+    "HORNET_OTA_CERTIFIED",
+    "HORNET_OTA_ERRORS",
+    "HORNET_OTA_PAD",
+    "HORNET_OTA_PER_FLOW",
     "HORNET_PATH",
     "HORNET_PATHS",
     "HORNET_PATHS_PACKET",
@@ -55,6 +65,7 @@ __all__ = [
     "HORNET_PING",
     "HORNET_PROTO_CORE",
     "HORNET_PROTO_ONION",
+    "HORNET_PROTO_OTA",
     "HORNET_REASON",
     "HORNET_REUSEPORT",
     "SOL_HORNET",
@@ -65,6 +76,7 @@ __all__ = [
     "family",
     "format_identity",
     "getaddrinfo",
+    "ota_socket",
     "pack_address",
     "parse_identity",
     "reason_of",

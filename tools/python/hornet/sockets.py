@@ -19,10 +19,15 @@ from .address import SOCKADDR, Address, family, format_identity, pack_address, p
 from .constants import (
     HORNET_ADDR_LEN,
     HORNET_MAX_RELAYS,
+    HORNET_OTA_CERTIFIED,
+    HORNET_OTA_ERRORS,
+    HORNET_OTA_PAD,
+    HORNET_OTA_PER_FLOW,
     HORNET_PATH,
     HORNET_PATH_LENGTH,
     HORNET_PATHS,
     HORNET_PROTO_ONION,
+    HORNET_PROTO_OTA,
     HORNET_REASON,
     HORNET_REUSEPORT,
     REASON_ERRNO,
@@ -268,3 +273,17 @@ class socket(stdlib.socket):
     def get_path(self) -> list[str]:
         keys = super().getsockopt(SOL_HORNET, HORNET_PATH, HORNET_MAX_RELAYS * HORNET_ADDR_LEN)
         return [format_identity(keys[at : at + HORNET_ADDR_LEN]) for at in range(0, len(keys), HORNET_ADDR_LEN)]
+
+
+def ota_socket(*, per_flow: bool = False, pad: bool = False, certified: bool = False, errors: bool = False) -> socket:
+    """A datagram socket with one-time addresses. Each keyword is the option HORNET_OTA_* of its name."""
+    sock = socket(proto=HORNET_PROTO_OTA)
+    options = {HORNET_OTA_PER_FLOW: per_flow, HORNET_OTA_PAD: pad, HORNET_OTA_CERTIFIED: certified,
+               HORNET_OTA_ERRORS: errors}
+    try:
+        for name, value in options.items():
+            sock.setsockopt(SOL_HORNET, name, value)
+    except BaseException:
+        sock.close()
+        raise
+    return sock
