@@ -8,11 +8,14 @@ from pathlib import Path
 
 from lib import ktap
 from lib.ktap import equal, raises
-from model import descriptor, names, vectors
+from model import descriptor, names, ota, vectors
 from model.hctr2 import Hctr2, Polyval
 from model.layers import Chdr, Core, Data, Frame, FrameContent, LinkPacket, Opening, Sealed
 from model.link import LinkKeys
 from model.noise import Handshake
+from model.ota_flow import RESERVE, End
+from model.ota_handshake import believe
+from model.ota_router import Cover, Router, System
 from model.primitives import Refused
 
 HERE = Path(__file__).resolve().parent
@@ -121,6 +124,43 @@ def test_ipsec_field():
     for values in ([b"\0\0" + key], [b"\0\1" + key[1:]], [b"\0\1" + key] * 2):
         with raises(Refused):
             descriptor.parse(record.sign(*seeds, tuple((descriptor.Field.IPSEC, value) for value in values)))
+
+
+def test_ota_layers_dissect():
+    vector = published("ota_packets")
+    equal(ota.OtaPacket(bytes.fromhex(vector["packet"])).source.hex(), vector["source"])
+    equal(ota.OtaError(bytes(ota.OtaPacket(bytes.fromhex(vector["error"])).payload)).mtu, vector["mtu"])
+    packet, request, _ = (ota.Access(bytes.fromhex(message)) for message in vector["from_host"])
+    equal((packet.fid, packet[ota.AccessPacket].destination.hex()), (vector["fid"], vector["destination"]))
+    equal(request[ota.AccessAddresses].count, 2)
+
+
+def test_ota_certificate():
+    vector = published("ota_handshake")
+    data, now = bytes.fromhex(vector["certificate"]), vector["now"]
+    anchors = [(data[:32], ota.locator_of(bytes.fromhex(vector["address"])))]
+    equal(believe(data, anchors, now).key.hex(), vector["noise_key"])
+    changed = [(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], anchors, now) for at in (40, 100, 150, 275)]
+    for arguments in (*changed, (data, anchors, vector["expires"]), (data, [(data[:32], "192.0.2.2")], now)):
+        with raises(Refused):
+            believe(*arguments)
+
+
+def test_ota_flow_through_a_cover():
+    now, keys, hid = vectors.NOW, (os.urandom(16), os.urandom(16)), "10.0.0.2"
+    hidden = System("192.0.2.1", {now // ota.DAY: os.urandom(32)}, "198.51.100.1")
+    cover, router = Cover(hidden.cover, {hidden.locator: hidden.cover_key}), Router(hidden, ["access"], "10.0.0.0/8")
+    sender = End(True, *keys, [hidden.issue(hid, 5, now) for _ in range(RESERVE + 2)])
+    receiver = End(False, *keys[::-1])
+    for body in sender.cut(message := os.urandom(1500)):
+        delivery = router.packet(cover.packet(sender.seal(body), "203.0.113.1").parcel, now, outside=True)
+        equal(delivery[:2], (hid, 5))
+        receiver.receive(delivery.content)
+    equal(list(receiver.messages), [message])
+    with raises(Refused):
+        receiver.receive(delivery.content)
+    with raises(Refused):
+        sender.seal(*sender.cut(b"from the reserve"))
 
 
 ktap.main()

@@ -96,7 +96,7 @@ static json_t *load_vectors(const char *neighbour)
 static unsigned int each_case(const char *name, bool run)
 {
 	static const struct test_case *const parts[] = {
-		vector_cases, source_cases, circuit_cases, rendezvous_cases, core_cases,
+		vector_cases, source_cases, circuit_cases, rendezvous_cases, core_cases, ota_cases,
 	};
 	unsigned int count = 0;
 

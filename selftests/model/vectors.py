@@ -37,6 +37,7 @@ from .layers import (
 from .layers import CellType as Cell
 from .link import Initiator, LinkKeys, Responder
 from .names import identity_text, node_id
+from .ota_vectors import ota_addresses, ota_bodies, ota_handshake, ota_packets
 from .primitives import dh, encipher, expiry_at, kdf
 from .rendezvous import HiddenKeys, HiddenSession, JoinedEnd, Reception, Tunnel, Visit, cross, read_greeting, unnest
 from .segment import add_fs, make_fs
@@ -379,7 +380,8 @@ def core(random: Tape) -> Vector:
 def generate() -> str:
     makers: list[Callable[[Tape], object]] = [
         identity, sealed, fs, fs_payload, data, bodies, setup, link, descriptor, circuit_setup, circuit, frames,
-        ipsec_descriptor, tunnel_setup, nested, introduction, joined, core,
+        ipsec_descriptor, tunnel_setup, nested, introduction, joined, core, ota_addresses, ota_packets, ota_handshake,
+        ota_bodies,
     ]
     vectors = {"version": 1} | {make.__name__: make(Tape(make.__name__)) for make in makers}
     return json.dumps(vectors, indent=1, default=bytes.hex) + "\n"

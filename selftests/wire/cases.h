@@ -23,7 +23,7 @@ struct test_case {
 
 /* Each ends with an empty case. */
 extern const struct test_case vector_cases[], source_cases[], circuit_cases[], rendezvous_cases[];
-extern const struct test_case core_cases[];
+extern const struct test_case core_cases[], ota_cases[];
 
 /* wire_test.c */
 
@@ -69,5 +69,10 @@ void data_hop(const struct node *node, struct hornet_data_cell *cell, bool last)
 /* Apply or undo the layer of @hop's circuit_key. */
 void circuit_layer(const json_t *hop, bool undo, enum hornet_direction direction, u64 first,
 		   struct hornet_body *bodies, unsigned int count);
+
+/* core.c */
+
+/* The head that a vector describes. Its data goes to @data. */
+struct hornet_head load_body(const json_t *body, u8 *data, size_t room);
 
 #endif

@@ -34,7 +34,7 @@ static void make_both(const json_t *vector, struct hornet_core_header *header,
 	MATCH(block->expected, vector, "expected");
 }
 
-static struct hornet_head load_body(const json_t *body, u8 *data, size_t room)
+struct hornet_head load_body(const json_t *body, u8 *data, size_t room)
 {
 	return (struct hornet_head) {
 		.seq = cpu_to_be64(number(body, "seq")),
