@@ -572,6 +572,53 @@ def test_bad_records(anonymous, direct):
     equal(anonymous(place).expect(), largest)
 
 
+def test_listeners_records(anonymous, direct):
+    identity, signer, start, path = Key(), Key(), now(direct.target), "/v1/listener"
+    place = f"{path}/{identity.public.hex()}"
+    # An authority trusts no AS, and reads only when the certificate's two parts end.
+    end = (start + 2 * DAY).to_bytes(8)
+    address = os.urandom(64) + end + os.urandom(132) + end + os.urandom(64)
+
+    def record(revision=5, lifetime=DAY, certificate=address, signer=signer, days=30):
+        return records.listener_record(identity, signer, start + days * DAY, certificate, revision, start + lifetime)
+
+    good, thief = record(), Key()
+    parsed = Record.parse(good)
+    direct(path, good).refused(403, "through HORNET")
+    anonymous("/v1/record", good).refused(400, "another kind")
+    for signed, status, words in [
+        (record(certificate=address[:-1]), 400, "no listener's record"),
+        (record(certificate=address + b"x"), 413, "560 bytes"),
+        (record(certificate=bytes(276)), 400, "outlasts"),
+        (replace(parsed, owner=thief.public).sign(thief), 403, "not certified"),
+        (replace(parsed, index=thief.public).sign(signer), 403, "not certified"),
+        (record(days=0), 410, "signing key"),
+        (record(lifetime=0), 410, "ran out"),
+        (record(lifetime=2 * DAY), 422, "at most"),
+    ]:
+        anonymous(path, signed).refused(status, words)
+    direct(place).refused(404, "no address")
+
+    anonymous(path, good).expect()
+    anonymous(path, record(4)).refused(409, "later record")
+    equal(records.listener_certificate(Record.parse(anonymous(place).expect()), identity.public, start), address)
+    anonymous(path, record(6, certificate=b"")).expect()
+    anonymous(path, good).refused(409, "later record")
+    equal(records.listener_certificate(Record.parse(direct(place).expect()), identity.public, start), b"")
+
+    later = Key()
+    renewed = record(1, signer=later, days=31)
+    anonymous(path, renewed).expect()
+    anonymous(path, record(2**40)).refused(409, "later record")
+    equal(direct(place).expect(), renewed)
+
+    direct("/v1/charter", amended(direct, revoked=[later.public])).expect()
+    anonymous(path, renewed).refused(403, "revoked")
+    anonymous(path, good).expect()
+    direct("/v1/charter", amended(direct, revoked=[identity.public])).expect()
+    anonymous(path, record(7)).refused(403, "revoked")
+
+
 def test_the_model_opens_a_real_record(net, direct):
     service, client_secret = net["service"], os.urandom(32)
     text = service.cli("service", "add", "web").stdout.strip()
@@ -662,12 +709,16 @@ def test_names_are_first_come_first_served(net, anonymous, direct):
     anonymous(path, record(second, 1)).expect()
     renewed = record(second, 2, 4 * HOUR)
     anonymous(path, renewed).expect()
+    listener = f"/v1/listener/{identity.public.hex()}"
+    anonymous("/v1/listener", records.listener_record(identity, Key(), start + DAY, b"", 1, start + 4 * HOUR)).expect()
     running = [node for node in net if node.pid]
     move_clocks(running, advance=3 * HOUR)
     direct.await_consensus(lambda consensus: consensus.time > start + 3 * HOUR, "the new time")
     equal(direct(place).expect(), renewed)
+    direct(listener).expect()
     move_clocks(running, advance=2 * HOUR)
     ktap.wait_for(lambda: direct(place).status == 404, "the name to run out")
+    direct(listener).expect(404)
     anonymous(path, record(first, 3, DAY)).expect()
 
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Blinded keys, and the records of hidden services and names. */
+/* Blinded keys, and the records of hidden services, names and listeners. */
 #include "common/access.h"
 #include "common/blind.h"
 #include "common/record.h"
@@ -265,6 +265,90 @@ TEST_F(owner, a_name_needs_its_identitys_consent)
 	memcpy(holder.signer.certificate.identity, forged(FORGE_NODE, 1)->public, KEY_LEN);
 	claim("shop", NOW, false);
 	ASSERT_FALSE(resolves("shop", NOW));
+}
+
+static struct listener_record listening(void)
+{
+	struct listener_record listener = {
+		.signer = holder.signer.certificate, .revision = 7, .expires = NOW + DAY,
+	};
+	struct hornet_ota_address address;
+	struct signer as;
+
+	randombytes_buf(&address, sizeof(address));
+	signer_create(&as, forged(FORGE_OTHER, 0)->secret, NOW);
+	ota_certificate_make(&listener.certificate, &as, &address, clients[0].public, NOW + DAY);
+	return listener;
+}
+
+static int announce(const struct listener_record *listener, struct listener_record *found)
+{
+	bytes_free(&made);
+	listener_record_make(&made, listener, holder.signer.secret);
+	return reread() ?: listener_record_open(&record, found, &err);
+}
+
+TEST_F(owner, a_listener_gives_its_certificate_or_withdraws_it)
+{
+	struct listener_record listener = listening(), found;
+
+	ASSERT_EQ(0, announce(&listener, &found));
+	ASSERT_EQ(84U + 136 + 276 + 64, made.len);
+	ASSERT_EQ(LISTENER_RECORD_LEN, made.len);
+	ASSERT_TRUE(same_key(record.head->index, identity.public));
+	ASSERT_EQ(0, memcmp(&found.certificate, &listener.certificate, sizeof(found.certificate)));
+	ASSERT_TRUE(!found.withdrawn && found.revision == 7 && listener_end(&found) == NOW + DAY);
+	ASSERT_FALSE(resolves("shop", NOW));
+	ASSERT_EQ(-EBADMSG, visit(0));
+
+	listener.expires++;
+	ASSERT_EQ(-EINVAL, announce(&listener, &found));
+	listener.withdrawn = true;
+	ASSERT_EQ(0, announce(&listener, &found));
+	ASSERT_TRUE(found.withdrawn && made.len == 84 + 136 + 64);
+
+	signer_create(&holder.signer, identity.secret, NOW - CERTIFICATE_LIFETIME + HOUR);
+	listener = listening();
+	ASSERT_EQ(0, announce(&listener, &found));
+	ASSERT_EQ(NOW + HOUR, listener_end(&found));
+
+	claim("shop", NOW, false);
+	ASSERT_EQ(-EINVAL, listener_record_open(&record, &found, &err));
+}
+
+TEST_F(owner, a_listener_needs_its_identitys_consent)
+{
+	struct listener_record listener = listening(), found;
+	struct signing_key signer;
+
+	ASSERT_EQ(0, announce(&listener, &found));
+	sign_as(forged(FORGE_OTHER, 1));
+	ASSERT_EQ(0, reread());
+	ASSERT_EQ(-EBADMSG, listener_record_open(&record, &found, &err));
+
+	/* A good certificate, under another's index. */
+	signing_key_from_seed(&signer, holder.signer.secret);
+	sign_as(&signer);
+	ASSERT_EQ(0, reread() ?: listener_record_open(&record, &found, &err));
+	memcpy(((struct record_head *)made.data)->index, forged(FORGE_NODE, 1)->public, KEY_LEN);
+	sign_as(&signer);
+	ASSERT_EQ(0, reread());
+	ASSERT_EQ(-EBADMSG, listener_record_open(&record, &found, &err));
+
+	memcpy(listener.signer.identity, forged(FORGE_NODE, 1)->public, KEY_LEN);
+	ASSERT_EQ(-EBADMSG, announce(&listener, &found));
+}
+
+TEST_F(owner, a_listeners_later_key_outranks_any_revision)
+{
+	struct listener_record first = listening(), second = first, renewed;
+
+	second.revision = TIME_MAX;
+	signer_create(&holder.signer, identity.secret, NOW + 1);
+	renewed = listening();
+	ASSERT_TRUE(listener_is_newer(&second, &first) && !listener_is_newer(&first, &second));
+	ASSERT_TRUE(listener_is_newer(&renewed, &second) && !listener_is_newer(&second, &renewed));
+	ASSERT_FALSE(listener_is_newer(&first, &first));
 }
 
 TEST_HARNESS_MAIN

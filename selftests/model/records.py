@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The records of hidden services and of names."""
+"""The records of hidden services, of names and of listeners."""
 
 import hashlib
 import struct
@@ -13,7 +13,7 @@ from .hctr2 import xor
 from .primitives import dh, kdf, require, split
 from .signing import Key, Reader, box, unbox, valid, verified
 
-DESCRIPTOR, SERVICE, NAME = 1, 2, 3
+DESCRIPTOR, SERVICE, NAME, LISTENER = 1, 2, 3, 4
 MAX_SIZE, SERVICE_LIFETIME, NAME_LIFETIME = 4096, 600, 90 * 86400
 LABEL, CLAIM_LABEL = b"hornet-v1 record", b"hornet-v1 name claim"
 HEAD = struct.Struct(">B3s32s32sQQ")
@@ -106,3 +106,21 @@ def name_holder(record: Record, name: str, network: bytes, now: int) -> bytes:
     identity, signer, until = split(verified(certificate[:32], CERTIFICATE_LABEL, certificate), 32, 32, 8)
     require(now < int.from_bytes(until) and valid(signer, CLAIM_LABEL, record.head, signature), "wrong claim")
     return identity
+
+
+def listener_record(identity: Key, signer: Key, until: int, certificate: bytes, revision: int, expires: int) -> bytes:
+    """The signing key is good `until` then. With an empty certificate, it withdraws the address."""
+    signing = identity.signed(CERTIFICATE_LABEL, identity.public + signer.public + until.to_bytes(8))
+    return Record(LISTENER, identity.public, signer.public, revision, expires, signing + certificate).sign(signer)
+
+
+def listener_certificate(record: Record, identity: bytes, now: int) -> bytes:
+    """That of its address, which is yet to be checked, or nothing if it is withdrawn."""
+    require(record.kind == LISTENER and len(record.payload) in (136, 136 + 276), "no listener's record")
+    signing, certificate = record.payload[:136], record.payload[136:]
+    named, signer, until = split(verified(identity, CERTIFICATE_LABEL, signing), 32, 32, 8)
+    require(named == identity == record.index and signer == record.owner, "another's")
+    require(now < min(record.expires, int.from_bytes(until)), "expired")
+    ends = [int.from_bytes(certificate[at : at + 8]) for at in (64, 204)]
+    require(not certificate or record.expires <= min(ends), "it outlasts its certificate")
+    return certificate
