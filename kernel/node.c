@@ -6,6 +6,7 @@
 #include "circuit/circuit.h"
 #include "netdev/netdev.h"
 #include "netlink/netlink.h"
+#include "ota/end.h"
 #include "relay/relay.h"
 #include "socket/core.h"
 #include "socket/socket.h"
@@ -50,6 +51,7 @@ static const struct hornet_flow_ops flow_ops = {
 	.introduction = hornet_notify_introduction,
 	.listener = hornet_port_listener,
 	.device = hornet_device_listener,
+	.ota = &hornet_ota_carrier,
 };
 
 struct hornet_net *hornet_net(const struct net *net)
@@ -77,6 +79,7 @@ static void node_tick(struct work_struct *work)
 	hornet_events_tick(node);
 	hornet_relay_tick(node);
 	hornet_keys_tick(node);
+	hornet_ota_tick(node);
 	hornet_circuits_tick(node);	/* before links that it needs can be deleted */
 	hornet_links_tick(node);
 	hornet_flows_tick(node);
@@ -282,6 +285,7 @@ void hornet_node_stop(struct net *net)
 	hornet_links_stop(node);
 	hornet_relay_stop(node);
 	hornet_flows_stop(node);
+	hornet_ota_stop(node);		/* only now, so that the flows could say goodbye */
 	hornet_ports_stop(node);
 	hornet_notify_node(node);
 	/* A sender may still be in a flow that has ended. */

@@ -8,7 +8,7 @@
  *   devices_lock	  see netdev/netdev.h; RTNL comes before all of these
  *   hornet_flows.lock	  the existence of flows, sessions and bound sockets
  *   hornet_circuits.lock  see circuit/circuit.h
- *   hornet_keys.lock	  SVs and onion keys; held for each setup and Core cell
+ *   hornet_keys.lock	  the key store; held for each setup and Core cell
  *   hornet_links.lock	  the existence of links and their keys
  *   spinlocks		  of a flow, a link, a lane and so on; not held while sending
  *
@@ -82,6 +82,7 @@ struct hornet_node {
 	struct hornet_flows *flows;
 	struct hornet_ports *ports;
 	struct hornet_circuits *circuits;
+	struct hornet_ota __rcu *ota;			/* hornet_net.lock and hornet_keys.lock */
 	struct list_head devices;			/* hornet_flows.lock */
 	struct hornet_device __rcu *resolver;		/* likewise; one of those */
 

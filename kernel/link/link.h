@@ -221,6 +221,8 @@ void hornet_inboxes_destroy(struct hornet_links *links);
 void hornet_inbox_add(struct hornet_links *links, struct sk_buff *skb);
 
 /* receive.c. Under RCU; the skb's data starts at UDP. */
+/* Nothing that a packet picked up on its way in may leave with it. */
+void hornet_scrub(struct sk_buff *skb);
 void hornet_link_receive(struct hornet_node *node, struct sk_buff *skb);
 /* Up to HORNET_BATCH sealed packets. With softirqs off and under RCU. */
 void hornet_link_open(struct hornet_links *links, struct sk_buff **skbs, unsigned int count);

@@ -125,8 +125,7 @@ static struct hornet_link_key *find_key(struct hornet_links *links, struct sk_bu
 	return NULL;
 }
 
-/* Nothing that the packet picked up on its way in may leave with the cell. */
-static void scrub(struct sk_buff *skb)
+void hornet_scrub(struct sk_buff *skb)
 {
 	skb_scrub_packet(skb, true);
 	skb_clear_hash(skb);
@@ -237,7 +236,7 @@ void hornet_link_open(struct hornet_links *links, struct sk_buff **skbs, unsigne
 		} else if (unlikely(!link_accept(links, key, skbs[i]))) {
 			hornet_drop(links->node, skbs[i], HORNET_STAT_drop_link_replay);
 		} else {
-			scrub(skbs[i]);
+			hornet_scrub(skbs[i]);
 			sort_cell(links, key->link, skbs[i], &batch);
 		}
 	}

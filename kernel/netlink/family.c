@@ -14,8 +14,9 @@
 #define SESSION_KEYS	(SESSION(ID) | SESSION(EXPIRY) | SESSION(FIRST_HOP) | SESSION(TX_KEY) | \
 			 SESSION(RX_KEY))
 #define SESSION_ITEM	(SESSION(FLOW) | SESSION(EXPIRY) | SESSION(PAYLOAD_KEYS))
+#define OTA_SECRETS	(OTA(TX_KEY) | OTA(RX_KEY) | OTA(ADDRESSES))
 
-static_assert(HORNET_A_NODE_MAX < 64 && HORNET_A_SESSION_MAX < 64);
+static_assert(HORNET_A_NODE_MAX < 64 && HORNET_A_SESSION_MAX < 64 && HORNET_A_OTA_MAX < 64);
 
 struct command {
 	hornet_command_t *run;
@@ -156,6 +157,26 @@ static const struct command commands[] = {
 		SESSION_ITEM | SESSION(REPLY_BLOCK) | SESSION(EXPECTED),
 		.secret = SESSION(PAYLOAD_KEYS) | SESSION(REPLY_BLOCK),
 	},
+	[HORNET_CMD_OTA_SET] = {
+		hornet_nl_ota_set, NULL, HORNET_A_OTA_MAX,
+		.optional = OTA(ROLES) | OTA(LOCATOR) | OTA(COVER) | OTA(ISSUER) | OTA(HOSTS) |
+			    OTA(OUTSIDE) | OTA(TUNNEL) | OTA(ROUTER),
+	},
+	[HORNET_CMD_OTA_GET] = { hornet_nl_ota_get },
+	[HORNET_CMD_OTA_SEND] = {
+		hornet_nl_ota_send, NULL, HORNET_A_OTA_MAX, OTA(MESSAGE), OTA(HID),
+	},
+	[HORNET_CMD_OTA_CONNECT] = {
+		hornet_nl_ota_connect, NULL, HORNET_A_OTA_MAX,
+		OTA_SECRETS | OTA(FLOW), OTA(KNOWN) | OTA(PADDED),
+		.secret = OTA_SECRETS,
+	},
+	[HORNET_CMD_OTA_ACCEPT] = {
+		hornet_nl_ota_accept, NULL, HORNET_A_OTA_MAX,
+		OTA_SECRETS | OTA(TOKEN) | OTA(IDENTITY) | OTA(PORT), OTA(PADDED) | OTA(CERTIFIED),
+		.secret = OTA_SECRETS,
+	},
+	[HORNET_CMD_OTA_FLOW_GET] = { NULL, hornet_nl_ota_flow_dump },
 };
 
 /* Who opened the socket counts, not who writes to it, so hornetd needs no capability. */
@@ -193,6 +214,17 @@ int hornet_nl_all_or_none(struct genl_info *info, u64 group)
 	for (u64 left = group; left; left &= left - 1)
 		if (info->attrs[__ffs64(left)])
 			return hornet_nl_require(info, group);
+	return 0;
+}
+
+int hornet_nl_read_array(struct genl_info *info, const struct nlattr *attr, void *items,
+			 size_t room, size_t size, unsigned int *count)
+{
+	if (!attr)
+		return 0;
+	if (nla_len(attr) % size)
+		return hornet_nl_refuse(info, -EINVAL, "the last item of a list is cut short");
+	*count = nla_memcpy(items, attr, room) / size;
 	return 0;
 }
 
@@ -359,6 +391,12 @@ static const struct genl_ops operations[] = {
 	{ DO(EXIT_SET), TAKES(device) },
 	{ DO(HEADER_ADD), TAKES(session) },
 	{ DO(BLOCK_ADD), TAKES(session) },
+	{ DO(OTA_SET), TAKES(ota) },
+	{ DO(OTA_GET) },
+	{ DO(OTA_SEND), TAKES(ota) },
+	{ DO(OTA_CONNECT), TAKES(ota) },
+	{ DO(OTA_ACCEPT), TAKES(ota) },
+	{ .cmd = HORNET_CMD_OTA_FLOW_GET, DUMP },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {

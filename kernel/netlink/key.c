@@ -2,9 +2,10 @@
 /* Commands on the key store. Secrets go in and never come out. */
 #include "keys.h"
 #include "netlink.h"
+#include "ota/ota.h"
 
 const struct nla_policy hornet_key_policy[HORNET_A_KEY_MAX + 1] = {
-	[HORNET_A_KEY_TYPE] = NLA_POLICY_MAX(NLA_U32, HORNET_KEY_TYPE_ONION),
+	[HORNET_A_KEY_TYPE] = NLA_POLICY_MAX(NLA_U32, HORNET_KEY_TYPE_COVER),
 	[HORNET_A_KEY_ID] = NLA_POLICY_MIN(NLA_U32, 1),
 	[HORNET_A_KEY_SECRET] = NLA_POLICY_EXACT_LEN(32),
 	[HORNET_A_KEY_LIFETIME] = NLA_POLICY_MIN(NLA_U32, 1),
@@ -58,34 +59,69 @@ static int set_onion(struct hornet_node *node, struct genl_info *info, const u8 
 	return 0;
 }
 
+static int set_ota(struct hornet_node *node, struct genl_info *info, enum hornet_key_type type,
+		   const u8 *secret)
+{
+	struct hornet_ota *ota = hornet_ota_locked(node);
+	struct nlattr **attrs = info->attrs;
+	int err;
+
+	if (attrs[HORNET_A_KEY_LIFETIME] || attrs[HORNET_A_KEY_FLOOR] || attrs[HORNET_A_KEY_CEILING])
+		return hornet_nl_refuse(info, -EINVAL, "this key takes only an id and a secret");
+	err = hornet_nl_require(info, KEY(ID) | KEY(SECRET));
+	if (err)
+		return err;
+	if (!ota || !hornet_ota_settings(ota)->locator)
+		return hornet_nl_refuse(info, -ENODEV, "the node is no router of one-time addresses");
+
+	err = hornet_ota_key_set(ota, type, nla_get_u32(attrs[HORNET_A_KEY_ID]), secret);
+	if (err == -ERANGE)
+		NL_SET_ERR_MSG(info->extack, "by the node's clock this key is over a day away");
+	else if (err == -ENOSPC)
+		NL_SET_ERR_MSG(info->extack, "the node has 64 cover keys already");
+	return err;
+}
+
 int hornet_nl_key_set(struct hornet_node *node, struct genl_info *info)
 {
+	enum hornet_key_type type = nla_get_u32(info->attrs[HORNET_A_KEY_TYPE]);
 	struct nlattr *attr = info->attrs[HORNET_A_KEY_SECRET];
 	const u8 *secret = attr ? nla_data(attr) : NULL;
 	int err;
 
 	mutex_lock(&node->keys->lock);
-	if (nla_get_u32(info->attrs[HORNET_A_KEY_TYPE]) == HORNET_KEY_TYPE_SV)
+	if (type == HORNET_KEY_TYPE_SV)
 		err = set_sv(node, info, secret);
-	else
+	else if (type == HORNET_KEY_TYPE_ONION)
 		err = set_onion(node, info, secret);
+	else
+		err = set_ota(node, info, type, secret);
 	mutex_unlock(&node->keys->lock);
 	return err;
 }
 
 int hornet_nl_key_del(struct hornet_node *node, struct genl_info *info)
 {
+	enum hornet_key_type type = nla_get_u32(info->attrs[HORNET_A_KEY_TYPE]);
+	u32 id = nla_get_u32(info->attrs[HORNET_A_KEY_ID]);
+	struct hornet_ota *ota = hornet_ota_locked(node);
 	struct hornet_onion *onion;
+	bool found;
 
-	if (nla_get_u32(info->attrs[HORNET_A_KEY_TYPE]) != HORNET_KEY_TYPE_ONION)
+	if (type == HORNET_KEY_TYPE_SV)
 		return hornet_nl_refuse(info, -EINVAL, "SVs are replaced, not deleted");
 
 	mutex_lock(&node->keys->lock);
-	onion = hornet_onion_find(node->keys, nla_get_u32(info->attrs[HORNET_A_KEY_ID]));
-	if (onion)
-		hornet_onion_erase(onion);
+	if (type == HORNET_KEY_TYPE_ONION) {
+		onion = hornet_onion_find(node->keys, id);
+		if (onion)
+			hornet_onion_erase(onion);
+		found = onion;
+	} else {
+		found = ota && hornet_ota_key_del(ota, type, id);
+	}
 	mutex_unlock(&node->keys->lock);
-	return onion ? 0 : hornet_nl_refuse(info, -ENOENT, "no onion key has this id");
+	return found ? 0 : hornet_nl_refuse(info, -ENOENT, "no key of this type has this id");
 }
 
 struct key_view {
@@ -102,14 +138,39 @@ static int fill_key(struct sk_buff *skb, void *object)
 
 	return nla_put_u32(skb, HORNET_A_KEY_TYPE, view->type) ||
 	       nla_put_u32(skb, HORNET_A_KEY_ID, view->id) ||
-	       nla_put_u32(skb, HORNET_A_KEY_LIFETIME, view->lifetime) ||
-	       nla_put_u32(skb, HORNET_A_KEY_FLOOR, view->floor) ||
+	       (view->type != HORNET_KEY_TYPE_COVER &&
+		nla_put_u32(skb, HORNET_A_KEY_LIFETIME, view->lifetime)) ||
+	       (view->type <= HORNET_KEY_TYPE_ONION &&
+		nla_put_u32(skb, HORNET_A_KEY_FLOOR, view->floor)) ||
 	       (view->active && nla_put_flag(skb, HORNET_A_KEY_CURRENT)) ||
 	       (onion && (nla_put_u32(skb, HORNET_A_KEY_CEILING, onion->ceiling) ||
 			  nla_put(skb, HORNET_A_KEY_PUBLIC, HORNET_X25519_LEN, onion->key.public)));
 }
 
-/* The SVs come first, then the onion keys. An empty slot has id zero. */
+#define ONION_SLOTS	(HORNET_MAX_SVS + HORNET_MAX_ONION_KEYS)
+#define ALL_SLOTS	(ONION_SLOTS + HORNET_OTA_DAYS + HORNET_OTA_MAX_COVERS)
+
+static struct key_view view_ota(struct hornet_node *node, unsigned int slot)
+{
+	struct hornet_ota *ota = hornet_ota_locked(node);
+	bool cover = slot >= HORNET_OTA_DAYS;
+	const struct hornet_ota_key *key;
+
+	if (!ota)
+		return (struct key_view) {};
+	key = rcu_dereference_protected(cover ? ota->covers[slot - HORNET_OTA_DAYS] : ota->days[slot],
+					lockdep_is_held(&node->keys->lock));
+	if (!key)
+		return (struct key_view) {};
+	return (struct key_view) {
+		.type = cover ? HORNET_KEY_TYPE_COVER : HORNET_KEY_TYPE_AS,
+		.id = key->id,
+		.lifetime = hornet_time_left(&node->clock, key->ends),
+		.active = !cover && key->id == hornet_time(&node->clock) / HORNET_OTA_DAY,
+	};
+}
+
+/* In the order of their types. An empty slot has id zero. */
 static struct key_view view_slot(struct hornet_node *node, unsigned int slot)
 {
 	const struct hornet_svs *svs = hornet_svs_locked(node->keys);
@@ -125,6 +186,8 @@ static struct key_view view_slot(struct hornet_node *node, unsigned int slot)
 		};
 	if (slot < HORNET_MAX_SVS)
 		return (struct key_view) {};
+	if (slot >= ONION_SLOTS)
+		return view_ota(node, slot - ONION_SLOTS);
 
 	onion = &node->keys->onions[slot - HORNET_MAX_SVS];
 	return (struct key_view) {
@@ -141,7 +204,7 @@ int hornet_nl_key_dump(struct hornet_node *node, struct sk_buff *skb, struct net
 	int err = 0;
 
 	mutex_lock(&node->keys->lock);
-	for (long *next = &cb->args[0]; *next < HORNET_MAX_SVS + HORNET_MAX_ONION_KEYS; ++*next) {
+	for (long *next = &cb->args[0]; *next < ALL_SLOTS; ++*next) {
 		struct key_view view = view_slot(node, *next);
 
 		err = view.id ? hornet_nl_dump_one(skb, cb, fill_key, &view) : 0;

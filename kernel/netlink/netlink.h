@@ -17,6 +17,10 @@ bool hornet_nl_privileged(const struct sk_buff *request);
 int hornet_nl_require(struct genl_info *info, u64 wanted);
 int hornet_nl_all_or_none(struct genl_info *info, u64 group);
 
+/* Copy an attribute, if it is there, that is an array of @size-byte items. */
+int hornet_nl_read_array(struct genl_info *info, const struct nlattr *attr, void *items,
+			 size_t room, size_t size, unsigned int *count);
+
 /* Adds a message's attributes. Not zero if they do not fit. */
 typedef int hornet_fill_t(struct sk_buff *skb, void *object);
 
@@ -125,6 +129,14 @@ hornet_command_t hornet_nl_device_get, hornet_nl_device_set, hornet_nl_device_se
 hornet_command_t hornet_nl_device_map, hornet_nl_exit_set;
 hornet_dump_t hornet_nl_device_dump;
 extern const struct hornet_device_link_ops hornet_device_link_ops;
+
+/* ota.c */
+#define OTA(name)	BIT_ULL(HORNET_A_OTA_##name)
+
+extern const struct nla_policy hornet_ota_policy[HORNET_A_OTA_MAX + 1];
+hornet_command_t hornet_nl_ota_set, hornet_nl_ota_get, hornet_nl_ota_send;
+hornet_command_t hornet_nl_ota_connect, hornet_nl_ota_accept;
+hornet_dump_t hornet_nl_ota_flow_dump;
 
 /* session_report.c */
 int hornet_nl_put_relays(struct sk_buff *skb, int type, const struct hornet_relays *relays);

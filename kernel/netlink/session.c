@@ -152,29 +152,17 @@ int hornet_nl_cell_send(struct hornet_node *node, struct genl_info *info)
 	return send_cell(node, info, HORNET_CELL_DATA);
 }
 
-/* Copy an attribute, if it is there, that is an array of @size-byte items. */
-static int read_array(struct genl_info *info, const struct nlattr *attr, void *items, size_t room,
-		      size_t size, unsigned int *count)
-{
-	if (!attr)
-		return 0;
-	if (nla_len(attr) % size)
-		return hornet_nl_refuse(info, -EINVAL, "a key or an identity is cut short");
-	*count = nla_memcpy(items, attr, room) / size;
-	return 0;
-}
-
 int hornet_nl_read_layers(struct genl_info *info, const struct nlattr *attr,
 			  struct hornet_layers *layers)
 {
-	return read_array(info, attr, layers->keys, sizeof(layers->keys), HORNET_KEY_LEN,
-			  &layers->count);
+	return hornet_nl_read_array(info, attr, layers->keys, sizeof(layers->keys), HORNET_KEY_LEN,
+				    &layers->count);
 }
 
 static int read_path(struct genl_info *info, const struct nlattr *attr, struct hornet_relays *path)
 {
-	return read_array(info, attr, path->identities, sizeof(path->identities), HORNET_ADDR_LEN,
-			  &path->count);
+	return hornet_nl_read_array(info, attr, path->identities, sizeof(path->identities),
+				    HORNET_ADDR_LEN, &path->count);
 }
 
 static int read_routes(struct genl_info *info, struct hornet_session *session)
@@ -256,6 +244,8 @@ int hornet_nl_session_new(struct hornet_node *node, struct genl_info *info)
 	else if (!IS_ERR(flow) && flow->wishes.paths == HORNET_PATHS_PACKET &&
 		 (flow->core || !session->hidden))
 		err = hornet_nl_refuse(info, -EINVAL, "this flow takes a path for each packet");
+	else if (!IS_ERR(flow) && flow->ota)
+		err = hornet_nl_refuse(info, -EINVAL, "this flow takes one-time addresses");
 	else if (stream)
 		err = hornet_stream_dial(flow, session, nla_data(ATTR(FIRST_HOP)), cookie_of(info));
 	else

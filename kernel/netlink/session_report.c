@@ -145,8 +145,10 @@ static int fill_request(struct sk_buff *skb, void *object)
 	spin_lock_bh(&flow->lock);
 	full = put_flow(skb, flow) ||
 	       nla_put(skb, HORNET_A_SESSION_TOKEN, HORNET_TOKEN_LEN, flow->token) ||
-	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL,
+	       nla_put_u8(skb, HORNET_A_SESSION_PROTOCOL, flow->ota ? HORNET_PROTO_OTA :
 			  flow->sprayed ? HORNET_PROTO_CORE : HORNET_PROTO_ONION) ||
+	       (flow->wishes.padded && nla_put_flag(skb, HORNET_A_SESSION_PADDED)) ||
+	       (flow->wishes.certified && nla_put_flag(skb, HORNET_A_SESSION_CERTIFIED)) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_PATHS, flow->wishes.paths) ||
 	       (flow->wishes.paths == HORNET_PATHS_PACKET && hornet_nl_put_wanted(skb, flow)) ||
 	       nla_put_u8(skb, HORNET_A_SESSION_SOCKET_TYPE,

@@ -30,9 +30,27 @@ static void datagram_fail(struct hornet_sink *sink, enum hornet_reason reason)
 	hornet_sock_fail(container_of(sink, struct hornet_sock, sink), reason);
 }
 
+/* Nothing is sent under these wishes before the flow has keys. */
+static int datagram_join(struct hornet_sink *sink, struct hornet_flow *flow)
+{
+	const struct hornet_wishes *wishes = &container_of(sink, struct hornet_sock, sink)->wishes;
+
+	flow->wishes.per_flow = wishes->per_flow;
+	flow->wishes.padded = wishes->padded;
+	return wishes->certified && !flow->wishes.certified ? -EACCES : 0;
+}
+
+static void datagram_warn(struct hornet_sink *sink, enum hornet_reason reason)
+{
+	if (READ_ONCE(container_of(sink, struct hornet_sock, sink)->errors))
+		datagram_fail(sink, reason);
+}
+
 const struct hornet_sink_ops hornet_datagram_sink_ops = {
 	.deliver = datagram_deliver,
 	.fail = datagram_fail,
+	.join = datagram_join,
+	.warn = datagram_warn,
 };
 
 void hornet_datagram_detach(struct hornet_sock *hsk, struct hornet_flow *keep)
@@ -62,8 +80,8 @@ static struct hornet_flow *find_flow(struct hornet_sock *hsk, const struct socka
 	/* Pairs with set_name(). A datagram socket is bound only once. */
 	if (!flow->port || !smp_load_acquire(&hsk->bound) || !uid_eq(flow->uid, hsk->sink.uid))
 		return NULL;
-	return hornet_has_port(hsk, SOCK_DGRAM, flow->service ? flow->identity : NULL, flow->port) ?
-	       flow : NULL;
+	return hornet_has_port(hsk, flow->ota ? HORNET_OTA_PORTS : SOCK_DGRAM,
+			       flow->service ? flow->identity : NULL, flow->port) ? flow : NULL;
 }
 
 /* With hornet_flows.lock held. Only a port of this node itself gives ECONNREFUSED. */
@@ -92,7 +110,7 @@ static void set_peer(struct hornet_sock *hsk, const struct sockaddr_hornet *peer
 	struct hornet_flow *flow;
 
 	list_for_each_entry(flow, &hsk->sink.flows, of_sink)
-		flow->pinned = peer;
+		WRITE_ONCE(flow->pinned, peer);
 	spin_lock(&hsk->name_lock);
 	hsk->connected = peer;
 	if (peer)
@@ -165,6 +183,39 @@ static struct sk_buff *copy_message(struct sock *sk, struct msghdr *msg, size_t 
 	return skb;
 }
 
+static bool must_wait(struct hornet_sock *hsk, const struct sockaddr_hornet *peer)
+{
+	struct hornet_flow *flow;
+	bool wait;
+
+	rcu_read_lock();
+	flow = find_flow(hsk, peer);
+	wait = flow && hornet_flow_is_backed_up(flow);
+	rcu_read_unlock();
+	return wait;
+}
+
+/* A peer that is slow with its addresses holds up only what is sent to it. */
+static int wait_for_peer(struct hornet_sock *hsk, const struct sockaddr_hornet *peer, int flags)
+{
+	long timeo = sock_sndtimeo(&hsk->inet.sk, flags & MSG_DONTWAIT);
+
+	/* In slices, since nothing wakes it when the flow ends or falls silent. */
+	while (hsk->wishes.ota && must_wait(hsk, peer)) {
+		long slice = min_t(long, timeo, HZ), left;
+
+		if (!timeo)
+			return -EAGAIN;
+		left = wait_event_interruptible_timeout(hsk->node->flows->room,
+							!must_wait(hsk, peer), slice);
+		if (left < 0)
+			return sock_intr_errno(timeo);
+		if (timeo != MAX_SCHEDULE_TIMEOUT)
+			timeo -= slice - left;
+	}
+	return 0;
+}
+
 static int send_message(struct hornet_sock *hsk, const struct sockaddr_hornet *peer,
 			struct sk_buff *skb)
 {
@@ -215,7 +266,8 @@ int hornet_datagram_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		return -EMSGSIZE;
 	if (msg->msg_flags & (MSG_OOB | MSG_MORE))
 		return -EOPNOTSUPP;
-	err = hornet_check_control(msg) ?: destination(hsk, msg, &peer);
+	err = hornet_check_control(msg) ?: destination(hsk, msg, &peer) ?:
+	      wait_for_peer(hsk, &peer, msg->msg_flags);
 	if (err)
 		return err;
 

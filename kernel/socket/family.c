@@ -28,6 +28,12 @@ static const int reason_errnos[] = {
 	[HORNET_REASON_NO_DIRECTORY] = EHOSTUNREACH,
 	[HORNET_REASON_REVOKED] = EHOSTUNREACH,
 	[HORNET_REASON_NOT_ALLOWED] = ECONNREFUSED,
+	[HORNET_REASON_NO_OTA] = ENETUNREACH,
+	[HORNET_REASON_NO_ROUTER] = ENETUNREACH,
+	[HORNET_REASON_UNTRUSTED] = EHOSTUNREACH,
+	[HORNET_REASON_UNREACHABLE] = EHOSTUNREACH,
+	[HORNET_REASON_TOO_BIG] = EMSGSIZE,
+	[HORNET_REASON_UNCERTIFIED] = ECONNREFUSED,
 };
 
 int hornet_family(void)
@@ -268,6 +274,7 @@ int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 static int hornet_create(struct net *net, struct socket *sock, int protocol, int kern)
 {
 	bool core = protocol == HORNET_PROTO_CORE && sock->type == SOCK_DGRAM;
+	bool ota = protocol == HORNET_PROTO_OTA && sock->type == SOCK_DGRAM;
 	const struct hornet_socket_type *type = NULL;
 	struct hornet_node *node;
 	int err;
@@ -277,15 +284,16 @@ static int hornet_create(struct net *net, struct socket *sock, int protocol, int
 			type = socket_types[i];
 	if (!type)
 		return -ESOCKTNOSUPPORT;
-	if (protocol != HORNET_PROTO_ONION && protocol != type->ip_protocol && !core)
+	if (protocol != HORNET_PROTO_ONION && protocol != type->ip_protocol && !core && !ota)
 		return -EPROTONOSUPPORT;
 	node = hornet_node_get(net);
 	if (!node)
 		return -ENETDOWN;
 	err = hornet_sock_create(node, sock, type, kern);
-	if (!err && core) {
-		sock->sk->sk_protocol = HORNET_PROTO_CORE;
-		hornet_sk(sock->sk)->wishes.paths = HORNET_PATHS_PACKET;
+	if (!err && (core || ota)) {
+		sock->sk->sk_protocol = protocol;
+		hornet_sk(sock->sk)->wishes.paths = core ? HORNET_PATHS_PACKET : HORNET_PATHS_SINGLE;
+		hornet_sk(sock->sk)->wishes.ota = ota;
 	}
 	hornet_node_put(node);
 	return err;

@@ -97,6 +97,7 @@ static void flow_free_rcu(struct rcu_head *head)
 
 	kfree_sensitive(flow->notes);
 	kfree(flow->core);
+	kfree_sensitive(flow->carried);
 	kfree_sensitive(flow);
 }
 
@@ -136,7 +137,9 @@ void hornet_flow_end(struct hornet_flow *flow)
 	struct hornet_session *session, *next;
 	struct hornet_flow *twin;
 
-	if (!flow->source && flow->core)
+	if (flow->carried)
+		flows->ops->ota->stop(flow);
+	else if (!flow->source && flow->core)
 		hornet_core_close(flow);
 	else if (!flow->source)
 		send_close(flow);
@@ -279,7 +282,9 @@ static int flow_publish(struct hornet_flow *flow)
 	struct hornet_flows *flows = flow->flows;
 	int err;
 
-	err = flow->source ? count_user(flows, flow->payer, 1) : 0;
+	err = flow->ota && !flow->local ? flows->ops->ota->start(flow) : 0;
+	if (!err && flow->source)
+		err = count_user(flows, flow->payer, 1);
 	if (err)
 		goto free;
 	err = xa_alloc_cyclic(&flows->by_id, &flow->id, flow, xa_limit_31b, &flows->next_id,
@@ -305,7 +310,8 @@ uncount:
 	if (flow->source)
 		count_user(flows, flow->payer, -1);
 free:
-	kfree_sensitive(flow);
+	/* A packet may have found it by its id. */
+	call_rcu(&flow->rcu, flow_free_rcu);
 	return err;
 }
 
@@ -355,8 +361,8 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
 	service = caller->hidden ? hornet_service_find(flows, identity) : NULL;
 	if (caller->hidden ? !service : !hornet_is_own(flows->node, identity))
 		return ERR_PTR(-ECONNREFUSED);
-	err = derive_handle(flows, caller->token, identity, caller->hidden | caller->core << 1,
-			    peer.shn_addr);
+	err = derive_handle(flows, caller->token, identity,
+			    caller->hidden | caller->core << 1 | caller->ota << 2, peer.shn_addr);
 	if (err)
 		return ERR_PTR(err);
 	flow = hornet_flow_find(flows, NULL, &peer);
@@ -367,7 +373,7 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
 		sink = flows->ops->device(flows->node, identity, caller->port);
 	else if (caller->port)
 		sink = flows->ops->listener(flows->node, service ? identity : NULL, caller->port,
-					    get_unaligned_le32(peer.shn_addr));
+					    caller->ota, get_unaligned_le32(peer.shn_addr));
 	else
 		sink = service ? &service->echo : &flows->echo;
 	if (!sink)
@@ -379,6 +385,9 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
 	flow->service = service;
 	flow->port = caller->port;
 	flow->sprayed = caller->sprayed;
+	flow->local = caller->local;
+	flow->ota = caller->ota;
+	flow->wishes.certified = caller->certified;
 	err = flow_publish(flow);
 	if (err)
 		return ERR_PTR(err);
@@ -395,12 +404,14 @@ static int join_twin(struct hornet_flow *flow)
 		.identity = flow->identity,
 		.port = flow->port,
 		.packets = flow->packets,
+		.local = true,
+		.ota = flow->ota,
+		.certified = flow->wishes.certified,
 	};
 	struct hornet_flow *twin = hornet_flow_accept(flow->flows, &caller);
 
 	if (IS_ERR(twin))
 		return PTR_ERR(twin);
-	twin->local = true;
 	rcu_assign_pointer(twin->twin, flow);
 	rcu_assign_pointer(flow->twin, twin);
 	return 0;
@@ -434,6 +445,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 	flow->port = ntohs(peer->shn_port);
 	get_random_bytes(flow->token, sizeof(flow->token));
 	flow->wishes = *wishes;
+	flow->ota = wishes->ota;
 	flow->local = hornet_is_own(flows->node, flow->identity);
 	flow->sprayed = !flow->local && wishes->paths != HORNET_PATHS_SINGLE;
 	err = flow_publish(flow);
@@ -447,7 +459,7 @@ struct hornet_flow *hornet_flow_open(struct hornet_flows *flows, struct hornet_s
 	err = join_twin(flow);
 	if (err)
 		hornet_flow_end(flow);
-	return err ? ERR_PTR(err) : flow;
+	return err ? ERR_PTR(err == -EACCES ? -ECONNREFUSED : err) : flow;
 }
 
 static void echo_deliver(struct hornet_sink *sink, struct hornet_flow *flow, struct sk_buff *skb)
@@ -486,6 +498,7 @@ int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *
 	INIT_WORK(&flows->work, hornet_flows_work);
 	INIT_DELAYED_WORK(&flows->squeeze, hornet_reassembly_squeeze);
 	INIT_LIST_HEAD(&flows->widows);
+	init_waitqueue_head(&flows->room);
 	hornet_budget_init(&flows->requests, REQUESTS_PER_SECOND);
 	hornet_echo_init(flows, &flows->echo, MAX_ECHO_FLOWS);
 
@@ -541,7 +554,8 @@ void hornet_flows_destroy(struct hornet_node *node)
 	struct hornet_flows *flows = node->flows;
 
 	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes) ||
-		atomic_read(&flows->partial_bytes) || atomic_read(&flows->order_bytes));
+		atomic_read(&flows->partial_bytes) || atomic_read(&flows->order_bytes) ||
+		atomic_read(&flows->pooled));
 	hornet_core_destroy(flows);
 	hornet_tunnels_destroy(&flows->tunnels);
 	hornet_replies_destroy(&flows->replies);

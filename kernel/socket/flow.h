@@ -11,6 +11,9 @@
 #define HORNET_MAX_SESSIONS		4	/* of one flow, unless it is sprayed */
 #define HORNET_RENEW_SECONDS		45	/* before a session's expiry */
 
+/* Bodies that a listener may queue for one-time addresses before its sender must wait. */
+#define HORNET_BACKLOG			256
+
 /* Unanswered path bodies after which a session counts as dead. */
 #define HORNET_MAX_UNANSWERED		4
 
@@ -33,6 +36,9 @@ struct hornet_sink_ops {
 	void (*leave)(struct hornet_sink *sink, struct hornet_flow *flow);
 	/* An outgoing flow can send. */
 	void (*ready)(struct hornet_sink *sink, struct hornet_flow *flow);
+
+	/* Optional, with softirqs off and under RCU. The network reports an error; the flow goes on. */
+	void (*warn)(struct hornet_sink *sink, enum hornet_reason reason);
 };
 
 /* Where flows deliver. Protected by hornet_flows.lock, and freed by RCU. */
@@ -56,13 +62,15 @@ struct hornet_wishes {
 	u8 length;		/* zero for the default */
 	u8 paths;		/* HORNET_PATHS_* */
 	struct hornet_relays path;
+	bool ota;		/* HORNET_PROTO_OTA, which takes the rest instead */
+	bool per_flow, padded, certified;
 };
 
 /* What names an incoming flow, and must be the same whenever it is named. */
 struct hornet_caller {
 	const u8 *token, *identity;
 	u16 port;
-	bool hidden, packets, sprayed, core;
+	bool hidden, packets, sprayed, core, local, ota, certified;
 };
 
 /* What only the maker of a path has: a source, or either end of a hidden session. */
@@ -151,13 +159,15 @@ struct hornet_flow {
 	u32 id;
 	bool source, stream, packets;
 	bool sprayed;		/* its cells take many paths, and are put back in order */
+	bool ota;
+	void *carried;		/* then, unless it is local, the carrier's own state */
 	bool local;		/* it never leaves this node, and has a twin instead of sessions */
 	kuid_t uid, payer;
 	u16 port;
 	u8 identity[HORNET_ADDR_LEN];	/* the destination's, as is the port */
 	u8 token[HORNET_TOKEN_LEN];
 	struct hornet_service *service;	/* at a hidden service */
-	struct hornet_wishes wishes;
+	struct hornet_wishes wishes;	/* at a destination, only those for HORNET_PROTO_OTA */
 	unsigned long used;		/* jiffies, of its last message; no lock */
 
 	/* hornet_flows.lock */
@@ -186,6 +196,8 @@ struct hornet_flow {
 	bool ended, flushing;
 	bool closed;			/* by the destination */
 	bool lost_data;			/* which had not received all that was sent */
+	u8 warnings;			/* errors from the network, since the peer was last heard */
+	enum hornet_reason warning;	/* the latest */
 	u64 tx_next, tx_data_next;
 	struct list_head partials;	/* oldest first */
 	unsigned int partial_count;
@@ -196,6 +208,24 @@ struct hornet_flow {
 	unsigned int note_turn;		/* how many have been sent, or received */
 
 	struct rcu_head rcu;
+};
+
+enum hornet_carriage {
+	HORNET_CARRIAGE_NEW,
+	HORNET_CARRIAGE_UP,
+	HORNET_CARRIAGE_SILENT,
+};
+
+/* What carries a flow that has no sessions, and takes its queue a body at a time. */
+struct hornet_carrier_ops {
+	/* With hornet_flows.lock held. The first sets flow->carried, which is freed with the flow. */
+	int (*start)(struct hornet_flow *flow);
+	void (*stop)(struct hornet_flow *flow);
+	void (*tick)(struct hornet_flow *flow);
+	/* Under RCU or that lock. */
+	void (*flush)(struct hornet_flow *flow);
+	/* With the flow's lock held. */
+	enum hornet_carriage (*state)(const struct hornet_flow *flow);
 };
 
 struct hornet_flow_ops {
@@ -211,9 +241,10 @@ struct hornet_flow_ops {
 			     const struct hornet_inner *inner);
 	/* The sink that serves @port, or NULL. @hash chooses among equals. */
 	struct hornet_sink *(*listener)(struct hornet_node *node, const u8 *service, u16 port,
-					u32 hash);
+					bool ota, u32 hash);
 	/* Likewise, for IP packets to an identity of either kind. */
 	struct hornet_sink *(*device)(struct hornet_node *node, const u8 *identity, u16 port);
+	const struct hornet_carrier_ops *ota;
 };
 
 /* The replies that this node's setups wait for. */
@@ -255,6 +286,8 @@ struct hornet_flows {
 
 	struct rhashtable awaited;	/* Core replies; each changes under its flow's lock */
 	atomic_t source_items, destination_items;
+	atomic_t pooled;		/* one-time addresses */
+	wait_queue_head_t room;		/* for senders whose flow is backed up */
 };
 
 /* With the flow's lock held. */
@@ -276,6 +309,12 @@ static inline struct hornet_session *hornet_flow_usable(const struct hornet_flow
 	if (flow->sprayed)
 		return hornet_spray_any(flow);
 	return session && hornet_session_answers(session) ? session : NULL;
+}
+
+/* With the flow's lock held. For one that is carried. */
+static inline enum hornet_carriage hornet_flow_carriage(const struct hornet_flow *flow)
+{
+	return flow->flows->ops->ota->state(flow);
 }
 
 /* Add @skb to a count of bytes, unless that would pass @limit. */
@@ -350,6 +389,10 @@ void hornet_flow_cut(struct hornet_flow *flow, struct hornet_head *head, u8 *dat
 /* Likewise. How many times that could be done, counted up to @limit. */
 unsigned int hornet_flow_backlog(struct hornet_flow *flow, unsigned int payload_len,
 				 unsigned int limit);
+/* Under RCU. Whether a sender must wait for an incoming flow's addresses. */
+bool hornet_flow_is_backed_up(struct hornet_flow *flow);
+/* Likewise. Its carrier has sent what it could. */
+void hornet_flow_drained(struct hornet_flow *flow);
 /* With hornet_flows.lock held. */
 void hornet_session_send_path(struct hornet_session *session);
 void hornet_flow_flush(struct hornet_flow *flow);

@@ -15,10 +15,15 @@ static struct hlist_head *bucket(struct hornet_node *node, u16 port)
 	return &node->ports->bound[port % HORNET_PORT_BUCKETS];
 }
 
+static int port_type(const struct hornet_sock *hsk)
+{
+	return hsk->inet.sk.sk_protocol == HORNET_PROTO_OTA ? HORNET_OTA_PORTS : hsk->inet.sk.sk_type;
+}
+
 /* Datagrams and streams have ports of their own, and so has each identity. */
 bool hornet_has_port(const struct hornet_sock *hsk, int type, const u8 *service, u16 port)
 {
-	return hsk->name.shn_port == htons(port) && hsk->inet.sk.sk_type == type &&
+	return hsk->name.shn_port == htons(port) && port_type(hsk) == type &&
 	       hsk->hidden == !!service &&
 	       (!service || !memcmp(hsk->name.shn_addr, service, HORNET_ADDR_LEN));
 }
@@ -38,7 +43,7 @@ static bool port_free(struct hornet_sock *hsk, const u8 *service, u16 port, bool
 	struct hornet_sock *other;
 
 	hlist_for_each_entry(other, bucket(hsk->node, port), of_port)
-		if (hornet_has_port(other, hsk->inet.sk.sk_type, service, port) &&
+		if (hornet_has_port(other, port_type(hsk), service, port) &&
 		    !(share && can_share(hsk, other)))
 			return false;
 	return true;
@@ -102,7 +107,7 @@ static int serve(struct hornet_sock *hsk, struct sockaddr_hornet *name)
 	const u8 *hidden;
 	int err;
 
-	if (name->shn_kind == HORNET_ADDR_IDENTITY)
+	if (name->shn_kind == HORNET_ADDR_IDENTITY && !hsk->wishes.ota)
 		service = hornet_service_find(hsk->node->flows, name->shn_addr);
 	rcu_read_lock();
 	err = may_serve(rcu_dereference(hsk->node->settings), service, name);
@@ -142,8 +147,8 @@ static bool listens(const struct hornet_sock *hsk, int type, const u8 *service, 
 {
 	if (!hornet_has_port(hsk, type, service, port))
 		return false;
-	return type == SOCK_DGRAM ? !hsk->connected :
-				    READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN;
+	return type != SOCK_STREAM ? !hsk->connected :
+				     READ_ONCE(hsk->inet.sk.sk_state) == TCP_LISTEN;
 }
 
 /* The newest socket or, if it has SO_REUSEPORT, any that has. */
@@ -170,9 +175,10 @@ struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, const u
 }
 
 struct hornet_sink *hornet_port_listener(struct hornet_node *node, const u8 *service, u16 port,
-					 u32 hash)
+					 bool ota, u32 hash)
 {
-	struct hornet_sock *hsk = hornet_port_find(node, SOCK_DGRAM, service, port, hash);
+	struct hornet_sock *hsk = hornet_port_find(node, ota ? HORNET_OTA_PORTS : SOCK_DGRAM,
+						   service, port, hash);
 
 	return hsk ? &hsk->sink : NULL;
 }

@@ -17,7 +17,7 @@ struct hornet_sock {
 	struct inet_sock inet;
 	struct hornet_node *node;
 	int reason;		/* no lock */
-	bool ping;		/* no lock */
+	bool ping, errors;	/* no lock */
 	struct hornet_sink sink;
 
 	struct list_head of_node;
@@ -81,6 +81,8 @@ int hornet_ports_create(struct hornet_node *node);
 /* Fail every socket. */
 void hornet_ports_stop(struct hornet_node *node);
 void hornet_ports_destroy(struct hornet_node *node);
+/* One-time addresses have ports of their own, under this in place of a socket type. */
+#define HORNET_OTA_PORTS	(-1)
 /* Whether @hsk is bound to @port, of a hidden @service or else of the node. */
 bool hornet_has_port(const struct hornet_sock *hsk, int type, const u8 *service, u16 port);
 /* With hornet_flows.lock held. */
@@ -94,7 +96,7 @@ int hornet_port_ensure(struct hornet_sock *hsk);
 struct hornet_sock *hornet_port_find(struct hornet_node *node, int type, const u8 *service,
 				     u16 port, u32 hash);
 struct hornet_sink *hornet_port_listener(struct hornet_node *node, const u8 *service, u16 port,
-					 u32 hash);
+					 bool ota, u32 hash);
 
 /* datagram.c */
 extern const struct hornet_sink_ops hornet_datagram_sink_ops;

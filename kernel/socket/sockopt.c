@@ -17,6 +17,24 @@ static int copy_path(struct hornet_relays *path, sockptr_t value, unsigned int l
 	return 0;
 }
 
+/* Options on paths and options on one-time addresses exclude each other. */
+static bool applies(const struct hornet_sock *hsk, int name)
+{
+	switch (name) {
+	case HORNET_PATH_LENGTH:
+	case HORNET_PATH:
+	case HORNET_PATHS:
+		return !hsk->wishes.ota;
+	case HORNET_OTA_PER_FLOW:
+	case HORNET_OTA_PAD:
+	case HORNET_OTA_CERTIFIED:
+	case HORNET_OTA_ERRORS:
+		return hsk->wishes.ota;
+	default:
+		return name == HORNET_REASON || name == HORNET_PING || name == HORNET_REUSEPORT;
+	}
+}
+
 /* Either @number or @path. A flow that has begun cannot honour a new wish, so it is refused. */
 static int wish(struct hornet_sock *hsk, int name, int number, const struct hornet_relays *path)
 {
@@ -29,6 +47,12 @@ static int wish(struct hornet_sock *hsk, int name, int number, const struct horn
 		hsk->wishes.path = *path;
 	else if (name == HORNET_PATHS)
 		hsk->wishes.paths = number;
+	else if (name == HORNET_OTA_PER_FLOW)
+		hsk->wishes.per_flow = number;
+	else if (name == HORNET_OTA_PAD)
+		hsk->wishes.padded = number;
+	else if (name == HORNET_OTA_CERTIFIED)
+		hsk->wishes.certified = number;
 	else
 		hsk->wishes.length = number;
 	mutex_unlock(&hsk->node->flows->lock);
@@ -46,15 +70,12 @@ int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 		name = HORNET_REUSEPORT;
 	else if (level == SOL_SOCKET)
 		return sock_setsockopt(sock, level, name, value, len);
-	else if (level != SOL_HORNET)
+	else if (level != SOL_HORNET || !applies(hsk, name) || name == HORNET_REASON)
 		return -ENOPROTOOPT;
 
 	if (name == HORNET_PATH)
 		return copy_path(&path, value, len) ?: wish(hsk, name, 0, &path);
 	if ((name == HORNET_PING || name == HORNET_PATHS) && sock->type != SOCK_DGRAM)
-		return -ENOPROTOOPT;
-	if (name != HORNET_PATH_LENGTH && name != HORNET_PING && name != HORNET_REUSEPORT &&
-	    name != HORNET_PATHS)
 		return -ENOPROTOOPT;
 	if (len < sizeof(number))
 		return -EINVAL;
@@ -66,9 +87,13 @@ int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 
 		return number < 0 || number > most ? -EINVAL : wish(hsk, name, number, NULL);
 	}
+	if (name == HORNET_OTA_PER_FLOW || name == HORNET_OTA_PAD || name == HORNET_OTA_CERTIFIED)
+		return wish(hsk, name, number, NULL);
 	lock_sock(sock->sk);
 	if (name == HORNET_PING)
 		WRITE_ONCE(hsk->ping, !!number);
+	else if (name == HORNET_OTA_ERRORS)
+		WRITE_ONCE(hsk->errors, !!number);
 	else
 		sock->sk->sk_reuseport = !!number;
 	release_sock(sock->sk);
@@ -83,7 +108,7 @@ int hornet_getsockopt(struct socket *sock, int level, int name, char __user *val
 	struct hornet_wishes wishes;
 	const void *result = &number;
 
-	if (level != SOL_HORNET)
+	if (level != SOL_HORNET || !applies(hsk, name))
 		return -ENOPROTOOPT;
 	if (get_user(room, len))
 		return -EFAULT;
@@ -116,6 +141,18 @@ int hornet_getsockopt(struct socket *sock, int level, int name, char __user *val
 		break;
 	case HORNET_REUSEPORT:
 		number = sock->sk->sk_reuseport;
+		break;
+	case HORNET_OTA_PER_FLOW:
+		number = wishes.per_flow;
+		break;
+	case HORNET_OTA_PAD:
+		number = wishes.padded;
+		break;
+	case HORNET_OTA_CERTIFIED:
+		number = wishes.certified;
+		break;
+	case HORNET_OTA_ERRORS:
+		number = READ_ONCE(hsk->errors);
 		break;
 	default:
 		return -ENOPROTOOPT;

@@ -186,8 +186,12 @@ static void transmit_message(struct hornet_session *session, struct sk_buff *mes
 /* With the flow's lock held. Queue a message that no socket pays for. */
 static void enqueue_loose(struct hornet_flow *flow, struct sk_buff *skb)
 {
+	/* All that a carrier sends passes through here, so others' backlogs must leave it room. */
+	int limit = flow->carried && skb_queue_empty(&flow->queue) ? 2 * MAX_LOOSE_BYTES :
+								     MAX_LOOSE_BYTES;
+
 	skb_orphan(skb);
-	if (hornet_charge(&flow->flows->loose_bytes, skb, MAX_LOOSE_BYTES))
+	if (hornet_charge(&flow->flows->loose_bytes, skb, limit))
 		__skb_queue_tail(&flow->queue, skb);
 	else
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_unsent);
@@ -270,7 +274,41 @@ unsigned int hornet_flow_room(struct hornet_flow *flow)
 /* Core's replies wait for blocks as a matter of course. But TCP would fill any queue. */
 static unsigned int loose_limit(const struct hornet_flow *flow)
 {
+	if (flow->carried)
+		return 2 * HORNET_BACKLOG;
 	return flow->core && !flow->packets ? MAX_WAITING_CORE : MAX_WAITING_REPLIES;
+}
+
+/* Only for a socket that is connected to it may a peer use up the send buffer. */
+static bool is_shared_out(const struct hornet_flow *flow)
+{
+	return flow->carried && !flow->source && !READ_ONCE(flow->pinned);
+}
+
+bool hornet_flow_is_backed_up(struct hornet_flow *flow)
+{
+	bool full;
+
+	if (!is_shared_out(flow) || skb_queue_empty_lockless(&flow->queue))
+		return false;
+	spin_lock_bh(&flow->lock);
+	full = hornet_flow_carriage(flow) == HORNET_CARRIAGE_UP &&
+	       hornet_flow_backlog(flow, HORNET_BODY_DATA_LEN, HORNET_BACKLOG) == HORNET_BACKLOG;
+	spin_unlock_bh(&flow->lock);
+	return full;
+}
+
+void hornet_flow_drained(struct hornet_flow *flow)
+{
+	if (is_shared_out(flow) && wq_has_sleeper(&flow->flows->room) &&
+	    !hornet_flow_is_backed_up(flow))
+		wake_up_interruptible_all(&flow->flows->room);
+}
+
+/* With the flow's lock held. A peer that withholds its way back must not block a server's socket. */
+static bool may_charge(const struct hornet_flow *flow, const struct hornet_session *session)
+{
+	return flow->source || session || (flow->carried && !is_shared_out(flow));
 }
 
 bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
@@ -295,8 +333,7 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 
 	core = flow->core;
 	progress_of(skb)->index = 0;
-	/* A peer that withholds its way back must not block a server's socket for the rest. */
-	if (skb->sk && (flow->source || session))
+	if (skb->sk && may_charge(flow, session))
 		__skb_queue_tail(&flow->queue, skb);
 	else if (skb_queue_len(&flow->queue) < loose_limit(flow))
 		enqueue_loose(flow, skb);
@@ -305,6 +342,8 @@ bool hornet_flow_send(struct hornet_flow *flow, struct sk_buff *skb)
 	spin_unlock_bh(&flow->lock);
 	if (core)
 		hornet_core_flush(flow);
+	else if (flow->carried)
+		flow->flows->ops->ota->flush(flow);
 	return true;
 }
 
@@ -314,6 +353,10 @@ void hornet_flow_flush(struct hornet_flow *flow)
 
 	if (flow->core) {
 		hornet_core_flush(flow);
+		return;
+	}
+	if (flow->carried) {
+		flow->flows->ops->ota->flush(flow);
 		return;
 	}
 	/*

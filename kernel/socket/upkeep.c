@@ -12,6 +12,7 @@
 
 #define SETUP_TIME		(30 * HZ)	/* that a source waits for a session */
 #define DAEMON_TIME		(5 * HZ)	/* and for hornetd, which may be restarting */
+#define DOOMING_WARNINGS	3		/* that end a flow which has never worked */
 #define REFUSAL_PAUSE		(5 * HZ)
 #define REASSEMBLY_TIME		(5 * HZ)
 #define WAY_BACK_TIME		(10 * HZ)	/* that a destination's messages wait */
@@ -33,7 +34,10 @@ static bool has_usable(struct hornet_flow *flow)
 	bool usable;
 
 	spin_lock_bh(&flow->lock);
-	usable = flow->core ? hornet_core_can_send(flow) : !!hornet_flow_usable(flow);
+	if (flow->carried)
+		usable = hornet_flow_carriage(flow) == HORNET_CARRIAGE_UP;
+	else
+		usable = flow->core ? hornet_core_can_send(flow) : !!hornet_flow_usable(flow);
 	spin_unlock_bh(&flow->lock);
 	return usable;
 }
@@ -154,6 +158,8 @@ static bool path_due(struct hornet_flow *flow, const struct hornet_session *sess
 
 static bool is_short(struct hornet_flow *flow, u32 now)
 {
+	if (flow->carried)
+		return false;
 	return flow->sprayed ? hornet_spray_is_short(flow, now) :
 			       hornet_session_is_due(flow->active, now);
 }
@@ -168,9 +174,32 @@ static void check_paths(struct hornet_flow *flow, u32 now)
 			hornet_session_send_path(session);
 }
 
-static bool has_session(const struct hornet_flow *flow)
+static bool has_session(struct hornet_flow *flow)
 {
-	return flow->active || (flow->sprayed && flow->session_count);
+	bool keyed;
+
+	if (!flow->carried)
+		return flow->active || (flow->sprayed && flow->session_count);
+	spin_lock_bh(&flow->lock);
+	keyed = hornet_flow_carriage(flow) != HORNET_CARRIAGE_NEW;
+	spin_unlock_bh(&flow->lock);
+	return keyed;
+}
+
+/* Why to give up on a source that is not @usable, if it is time to. */
+static enum hornet_reason hopeless(struct hornet_flow *flow, bool usable)
+{
+	bool late = stalled_for(flow, !usable, SETUP_TIME);
+	enum hornet_reason warning;
+	unsigned int warnings;
+
+	spin_lock_bh(&flow->lock);
+	warning = flow->warning;
+	warnings = flow->warnings;
+	spin_unlock_bh(&flow->lock);
+	if (late)
+		return warnings ? warning : HORNET_REASON_NO_ANSWER;
+	return warnings >= DOOMING_WARNINGS && !has_session(flow) ? warning : HORNET_REASON_NONE;
 }
 
 static bool needs_daemon(struct hornet_flow *flow, u32 now, bool usable, enum hornet_cause *cause)
@@ -191,6 +220,7 @@ static bool needs_daemon(struct hornet_flow *flow, u32 now, bool usable, enum ho
 static void source_tick(struct hornet_flow *flow, u32 now)
 {
 	struct hornet_flows *flows = flow->flows;
+	enum hornet_reason reason;
 	enum hornet_cause cause;
 	bool usable;
 
@@ -200,8 +230,9 @@ static void source_tick(struct hornet_flow *flow, u32 now)
 		check_paths(flow, now);
 
 	usable = has_usable(flow);
-	if (stalled_for(flow, !usable, SETUP_TIME)) {
-		hornet_flow_fail(flow, HORNET_REASON_NO_ANSWER);
+	reason = hopeless(flow, usable);
+	if (reason) {
+		hornet_flow_fail(flow, reason);
 		return;
 	}
 	if (usable || has_session(flow) || flow->opening)
@@ -248,6 +279,8 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 		hornet_spray_tick(flow, now);
 	if (flow->core && !flow->source)
 		hornet_core_destination_tick(flow);
+	if (flow->carried)
+		flow->flows->ops->ota->tick(flow);
 
 	spin_lock_bh(&flow->lock);
 	hornet_order_tick(flow);
@@ -260,7 +293,7 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 		hornet_flow_end(flow);
 	else if (flow->source && !flow->local)
 		source_tick(flow, now);
-	else if (stalled_for(flow, waiting, WAY_BACK_TIME))
+	else if (stalled_for(flow, waiting && !(flow->carried && has_usable(flow)), WAY_BACK_TIME))
 		hornet_flow_purge(flow);
 }
 
