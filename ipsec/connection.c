@@ -10,6 +10,14 @@
 #define DER_PUBLIC	"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00"
 #define DER_PRIVATE	"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20"
 
+static const struct {
+	const char *file, *prefix;
+} kinds[] = {
+	[CONNECTION_CIRCUITS] = { "connection.json", CONNECTION_PREFIX },
+	[CONNECTION_HOST] = { "ota-host.json", ACCESS_PREFIX },
+	[CONNECTION_ROUTER] = { "ota-router.json", ACCESS_PREFIX },
+};
+
 struct blank {
 	const char *name, *value;
 };
@@ -44,11 +52,11 @@ json_t *connection_private_key(const struct ike_self *self)
 	return request;
 }
 
-static struct text port_text(u16 port)
+static struct text number_text(u32 number)
 {
 	struct text text;
 
-	snprintf(text.s, sizeof(text.s), "%u", port);
+	snprintf(text.s, sizeof(text.s), "%u", number);
 	return text;
 }
 
@@ -107,14 +115,15 @@ json_t *connection_compose(const struct template *template, const struct ike_sel
 	/* An end's identity is its key, so one that charon still holds cannot shadow a newer. */
 	return fill(template->text, (const struct blank[]) {
 		{ "@LOCAL_ADDRESS@", local_address(self, peer).s },
-		{ "@LOCAL_PORT@", port_text(self->port).s },
+		{ "@LOCAL_PORT@", number_text(self->port).s },
 		{ "@LOCAL_ID@", hex_text(public, sizeof(public)).s },
 		{ "@LOCAL_KEY@", public_pem(public).s },
 		{ "@REMOTE_ADDRESS@", address_text(peer->endpoint).s },
-		{ "@REMOTE_PORT@", port_text(endpoint_port(&peer->endpoint)).s },
+		{ "@REMOTE_NUMBER@", number_text(ntohl(peer->endpoint.v4.sin_addr.s_addr)).s },
+		{ "@REMOTE_PORT@", number_text(endpoint_port(&peer->endpoint)).s },
 		{ "@REMOTE_ID@", hex_text(peer->key, sizeof(peer->key)).s },
 		{ "@REMOTE_KEY@", public_pem(peer->key).s },
-	}, 8);
+	}, 9);
 }
 
 void connection_name(const struct template *template, const struct ike_self *self,
@@ -128,15 +137,16 @@ void connection_name(const struct template *template, const struct ike_self *sel
 	crypto_generichash_update(&state, (const u8 *)peer, sizeof(*peer));
 	crypto_generichash_final(&state, hash, sizeof(hash));
 	explicit_bzero(&state, sizeof(state));
-	snprintf(name, CONNECTION_NAME_SIZE, CONNECTION_PREFIX "%.16s", hex_text(hash, 8).s);
+	sodium_bin2hex(stpcpy(name, kinds[template->kind].prefix), CONNECTION_HASH_DIGITS + 1, hash,
+		       CONNECTION_HASH_DIGITS / 2);
 }
 
-bool connection_is_ours(const char *name)
+bool connection_is_ours(enum connection_kind kind, const char *name)
 {
-	size_t prefix = strlen(CONNECTION_PREFIX);
+	size_t prefix = strlen(kinds[kind].prefix);
 
-	return strlen(name) == CONNECTION_NAME_SIZE - 1 &&
-	       !strncmp(name, CONNECTION_PREFIX, prefix) &&
+	return strlen(name) == prefix + CONNECTION_HASH_DIGITS &&
+	       !strncmp(name, kinds[kind].prefix, prefix) &&
 	       !name[prefix + strspn(name + prefix, "0123456789abcdef")];
 }
 
@@ -145,15 +155,17 @@ static bool has_connection(json_t *root, void *object __always_unused)
 	return json_is_object(json_object_get(root, "connection"));
 }
 
-int template_load(struct template *template, struct error *err)
+int template_load(struct template *template, enum connection_kind kind, struct error *err)
 {
-	char program[PATH_MAX] = "", path[PATH_MAX + sizeof(TEMPLATE_PATH)];
+	char program[PATH_MAX] = "", path[PATH_MAX + NAME_MAX];
 	ssize_t len;
 	int ret;
 
 	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
 		return error_errno(err, "/proc/self/exe");
-	snprintf(path, sizeof(path), "%s/" TEMPLATE_PATH, dirname(program));
+	template->kind = kind;
+	snprintf(path, sizeof(path), "%s/" TEMPLATE_FOLDER "/%s", dirname(program),
+		 kinds[kind].file);
 	len = file_read(NULL, path, template->text, sizeof(template->text), err);
 	if (len < 0) {
 		error_prefix(err, "IPsec needs what \"make install\" installs");
@@ -203,4 +215,10 @@ bool sa_has_child(json_t *sa, const char *child)
 			return true;
 	}
 	return false;
+}
+
+bool sa_is_direct(json_t *sa, const union endpoint *remote)
+{
+	return !*vici_value(sa, "nat-any") &&
+	       !strcmp(vici_value(sa, "remote-host"), address_text(*remote).s);
 }

@@ -11,6 +11,7 @@
 #define CHECK_MAX_MS	10000
 #define AUDIT_MS	(5 * MINUTE * 1000)
 #define SURVEY_MS	30000
+#define HOST_SURVEY_MS	5000
 /* How long the end that answered a link leaves IKE to the end that dialled. */
 #define YIELD_MS	2000
 /* SAs outlive their link by at least a survey's interval. */
@@ -22,6 +23,12 @@
 #define SEEN_STARTING	0x02
 #define SEEN_OUT	0x04
 #define SEEN_IN		0x08
+#define SEEN_ACCESS	0x10
+
+static bool is_for(const struct keeper *keeper, enum connection_kind kind)
+{
+	return keeper->template.kind == kind;
+}
 
 static void table_free(struct kept_table *table)
 {
@@ -118,10 +125,10 @@ static int attempt(struct keeper *keeper, const char *command, json_t *request)
 }
 
 /* A timeout of -1 tells charon not to wait for the other end. */
-static int terminate(struct keeper *keeper, const char *name)
+static int terminate(struct keeper *keeper, const char *by, const char *value)
 {
 	return attempt(keeper, "terminate",
-		       json_pack("{ss ss ss}", "ike", name, "force", "yes", "timeout", "-1"));
+		       json_pack("{ss ss ss}", by, value, "force", "yes", "timeout", "-1"));
 }
 
 static int initiate(struct keeper *keeper, const char *name, const char *child)
@@ -178,9 +185,9 @@ static int check_connections(struct keeper *keeper)
 
 		if (peer) {
 			peer->loaded = true;
-		} else if (connection_is_ours(name)) {
+		} else if (connection_is_ours(keeper->template.kind, name)) {
 			ret = ret ?: attempt(keeper, "unload-conn", json_pack("{ss}", "name", name));
-			ret = ret ?: terminate(keeper, name);
+			ret = ret ?: terminate(keeper, "ike", name);
 		} else {
 			crypto_shorthash((u8 *)&hash, (const u8 *)name, strlen(name), hash_key);
 			foreign += hash;
@@ -246,6 +253,8 @@ static int load_peer(struct keeper *keeper, struct kept_peer *peer)
 	/* If charon has restarted, only this end knows that the SAs are gone. */
 	if (peer->linked && peer->due_ms < monotonic_ms())
 		set_link(peer, PEER_DIALLED);
+	if (is_for(keeper, CONNECTION_ROUTER))
+		peer->due_ms = monotonic_ms();
 	return ret;
 }
 
@@ -270,11 +279,44 @@ static int load_some(struct keeper *keeper)
 	return 0;
 }
 
+/*
+ * Even without MOBIKE, charon follows a peer that says that it has moved, perhaps to
+ * another's HID. And an SA outlives a connection that someone else has unloaded.
+ */
+static bool is_stray(const struct keeper *keeper, const char *name, json_t *sa,
+		     const struct kept_peer *peer)
+{
+	if (is_for(keeper, CONNECTION_CIRCUITS) || !connection_is_ours(keeper->template.kind, name))
+		return false;
+	return !peer || (!strcmp(vici_value(sa, "state"), "ESTABLISHED") &&
+			 !sa_is_direct(sa, &peer->peer.endpoint));
+}
+
+static int end_strays(struct keeper *keeper)
+{
+	struct text id;
+	int ret = 0;
+
+	for (unsigned int i = 0; !ret && i < keeper->stray_count; i++) {
+		snprintf(id.s, sizeof(id.s), "%u", keeper->strays[i]);
+		ret = terminate(keeper, "ike-id", id.s);
+	}
+	return ret;
+}
+
 static void survey_one(const char *name, json_t *sa, void *data)
 {
-	struct kept_peer *peer = find(data, name);
+	struct keeper *keeper = data;
+	struct kept_peer *peer = find(keeper, name);
 	const char *state = vici_value(sa, "state");
+	s64 id;
 
+	if (is_stray(keeper, name, sa, peer)) {
+		if (keeper->stray_count < KEEPER_STRAYS_MAX &&
+		    parse_number(vici_value(sa, "uniqueid"), 1, UINT32_MAX, &id))
+			keeper->strays[keeper->stray_count++] = id;
+		return;
+	}
 	if (!peer || !strcmp(state, "DELETING"))
 		return;
 	peer->seen |= SEEN_SA;
@@ -284,6 +326,8 @@ static void survey_one(const char *name, json_t *sa, void *data)
 		peer->seen |= SEEN_OUT;
 	if (sa_has_child(sa, CHILD_IN))
 		peer->seen |= SEEN_IN;
+	if (sa_has_child(sa, CHILD_ACCESS))
+		peer->seen |= SEEN_ACCESS;
 }
 
 /* A trap would do this too, but only by losing a circuit's first SYN. */
@@ -294,6 +338,8 @@ static int start(struct keeper *keeper, struct kept_peer *peer)
 	peer->due_ms = 0;
 	if (peer->seen & SEEN_STARTING)
 		return 0;
+	if (!is_for(keeper, CONNECTION_CIRCUITS))
+		return peer->seen & SEEN_ACCESS ? 0 : initiate(keeper, peer->name, CHILD_ACCESS);
 	if (!(peer->seen & SEEN_OUT))
 		ret = initiate(keeper, peer->name, CHILD_OUT);
 	if (!(peer->seen & SEEN_IN))
@@ -323,18 +369,20 @@ static int survey(struct keeper *keeper, s64 now)
 	if (!due && !all)
 		return 0;
 	if (all)
-		keeper->survey_ms = now + SURVEY_MS;
+		keeper->survey_ms = now + (is_for(keeper, CONNECTION_HOST) ? HOST_SURVEY_MS :
+									     SURVEY_MS);
+	keeper->stray_count = 0;
 	ret = vici_list(&keeper->vici, "list-sas", "list-sa", json_pack("{ss*}", "ike", name),
-			survey_one, keeper);
+			survey_one, keeper) ?: end_strays(keeper);
 
 	for (struct kept_peer *peer = peers; !ret && peer < end; peer++) {
 		if (is_due(peer, now) || (all && peer->loaded && peer->linked && !peer->due_ms))
 			ret = start(keeper, peer);
-		if (!all || ret)
+		if (!all || ret || !is_for(keeper, CONNECTION_CIRCUITS))
 			continue;
 		peer->idle = !peer->linked && peer->seen ? peer->idle + 1 : 0;
 		if (peer->idle >= IDLE_SURVEYS)
-			ret = terminate(keeper, peer->name);
+			ret = terminate(keeper, "ike", peer->name);
 	}
 	return ret;
 }

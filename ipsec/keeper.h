@@ -2,6 +2,9 @@
 /*
  * Keeps charon in step with a table of peers. It asks charon what it has rather
  * than remembering, so a restart of either, or a "swanctl --load-all", mends itself.
+ *
+ * The SAs of circuits follow links. A host's one peer, its access router, counts as
+ * always linked. The router's peers never do: it calls each once, when it loads it.
  */
 #ifndef HORNET_IPSEC_KEEPER_H
 #define HORNET_IPSEC_KEEPER_H
@@ -41,6 +44,8 @@ struct kept_table {
 	struct kept_peer **by_name;
 };
 
+#define KEEPER_STRAYS_MAX	64
+
 struct keeper {
 	struct template template;
 	const char *socket;
@@ -53,6 +58,8 @@ struct keeper {
 	struct error exposed;	/* why no key may be loaded, if so */
 	bool loading;
 	s64 check_ms, audit_ms, survey_ms;	/* when each is next due */
+	u32 strays[KEEPER_STRAYS_MAX];		/* the ids of SAs that a survey found unfit */
+	unsigned int stray_count;
 
 	struct error trouble;	/* empty if all is well */
 };

@@ -40,23 +40,30 @@ void signer_create(struct signer *signer, const u8 seed[crypto_sign_SEEDBYTES], 
 	explicit_bzero(identity_secret, sizeof(identity_secret));
 }
 
+bool signer_complete(struct signer *signer, const u8 seed[crypto_sign_SEEDBYTES])
+{
+	u8 public[crypto_sign_PUBLICKEYBYTES];
+
+	return !crypto_sign_seed_keypair(public, signer->secret, seed) &&
+	       !memcmp(public, signer->certificate.signing_key, sizeof(public)) &&
+	       certificate_verify(&signer->certificate);
+}
+
 bool signer_from_json(json_t *root, void *object)
 {
-	u8 seed[crypto_sign_SEEDBYTES], public[crypto_sign_PUBLICKEYBYTES];
+	u8 seed[crypto_sign_SEEDBYTES];
 	struct signer *signer = object;
 	bool ok;
 
 	ok = store_get_hex(root, "certificate", &signer->certificate,
 			   sizeof(signer->certificate)) &&
-	     store_get_hex(root, "secret", seed, sizeof(seed)) &&
-	     !crypto_sign_seed_keypair(public, signer->secret, seed) &&
-	     !memcmp(public, signer->certificate.signing_key, sizeof(public)) &&
-	     certificate_verify(&signer->certificate);
+	     store_get_hex(root, "secret", seed, sizeof(seed)) && signer_complete(signer, seed);
 	explicit_bzero(seed, sizeof(seed));
 	return ok;
 }
 
-int signer_save(const struct signer *signer, const struct folder *folder, struct error *err)
+int signer_save_as(const struct signer *signer, const struct folder *folder, const char *name,
+		   struct error *err)
 {
 	/* libsodium's secret key starts with the seed. */
 	json_t *root = json_pack("{so so}",
@@ -64,7 +71,7 @@ int signer_save(const struct signer *signer, const struct folder *folder, struct
 				 store_hex(&signer->certificate, sizeof(signer->certificate)),
 				 "secret", store_hex(signer->secret, crypto_sign_SEEDBYTES));
 
-	return store_save(folder, SIGNER_FILE, root, 0600, err);
+	return store_save(folder, name, root, 0600, err);
 }
 
 static void ike_key_complete(struct ike_key *key)
@@ -85,15 +92,16 @@ bool ike_key_from_json(json_t *root, void *object)
 	return true;
 }
 
-int ike_key_load(struct ike_key *key, const struct folder *folder, struct error *err)
+int ike_key_load_as(struct ike_key *key, const struct folder *folder, const char *name,
+		    struct error *err)
 {
-	int ret = store_load(folder, IKE_KEY_FILE, ike_key_from_json, key, err);
+	int ret = store_load(folder, name, ike_key_from_json, key, err);
 
 	if (ret != -ENOENT)
 		return ret;
 	randombytes_buf(key->seed, sizeof(key->seed));
 	ike_key_complete(key);
-	return store_save(folder, IKE_KEY_FILE,
+	return store_save(folder, name,
 			  json_pack("{so}", "secret", store_hex(key->seed, sizeof(key->seed))),
 			  0600, err);
 }

@@ -16,6 +16,7 @@
 #define OWN_DESCRIPTOR_FILE	"descriptor"
 
 #define CERTIFICATE_LIFETIME	(365 * DAY)
+#define CERTIFICATE_NOTICE	(30 * DAY)
 #define ONION_KEY_LIFETIME	(7 * DAY)
 /* Its owner accepts an onion key for this long before and after its time. */
 #define ONION_KEY_GRACE		300
@@ -57,11 +58,26 @@ int identity_load(const struct layout *layout, u8 identity[IDENTITY_LEN], struct
 
 /* Make a signing key, certified by the identity whose secret is @seed. */
 void signer_create(struct signer *signer, const u8 seed[crypto_sign_SEEDBYTES], s64 now);
-int signer_save(const struct signer *signer, const struct folder *folder, struct error *err);
+/* Sets the secret. False unless the certificate is good, and for that key. */
+bool signer_complete(struct signer *signer, const u8 seed[crypto_sign_SEEDBYTES]);
+int signer_save_as(const struct signer *signer, const struct folder *folder, const char *name,
+		   struct error *err);
+
+static inline int signer_save(const struct signer *signer, const struct folder *folder,
+			      struct error *err)
+{
+	return signer_save_as(signer, folder, SIGNER_FILE, err);
+}
 
 store_parser ike_key_from_json;
 /* Makes and stores one if there is none. */
-int ike_key_load(struct ike_key *key, const struct folder *folder, struct error *err);
+int ike_key_load_as(struct ike_key *key, const struct folder *folder, const char *name,
+		    struct error *err);
+
+static inline int ike_key_load(struct ike_key *key, const struct folder *folder, struct error *err)
+{
+	return ike_key_load_as(key, folder, IKE_KEY_FILE, err);
+}
 
 /* Sets the public key from the secret one. */
 void keypair_complete(struct keypair *pair);

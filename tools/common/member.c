@@ -9,8 +9,6 @@
 #define TOKEN_PREFIX		"hornet:"
 #define TOKEN_FORMAT		1
 #define TOKEN_FLAG_CLOSED	0x01
-#define CHECKSUM_LEN		4
-#define BASE64			sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
 struct token_head {
 	u8 format, flags, roles, seat_count;
@@ -19,9 +17,9 @@ struct token_head {
 } __packed;
 
 #define TOKEN_MAX	(sizeof(struct token_head) + SEATS_MAX * sizeof(struct seat) + \
-			 sizeof(struct invitation) + crypto_sign_SEEDBYTES + CHECKSUM_LEN)
+			 sizeof(struct invitation) + crypto_sign_SEEDBYTES + TOKEN_CHECKSUM_LEN)
 
-static_assert(sizeof(TOKEN_PREFIX) + sodium_base64_ENCODED_LEN(TOKEN_MAX, BASE64) <=
+static_assert(sizeof(TOKEN_PREFIX) + sodium_base64_ENCODED_LEN(TOKEN_MAX, TOKEN_BASE64) <=
 	      TOKEN_TEXT_MAX);
 
 void token_invite(struct token *token, const struct signing_key *network, s64 expires)
@@ -53,8 +51,7 @@ void token_format(const struct token *token, char text[TOKEN_TEXT_MAX])
 		.seat_count = token->seat_count,
 		.serial = htobe32(token->serial),
 	};
-	u8 bytes[TOKEN_MAX], digest[DIGEST_LEN], *end;
-	char *body = stpcpy(text, TOKEN_PREFIX);
+	u8 bytes[TOKEN_MAX], *end;
 
 	memcpy(head.network, token->network, KEY_LEN);
 	end = mempcpy(bytes, &head, sizeof(head));
@@ -63,10 +60,7 @@ void token_format(const struct token *token, char text[TOKEN_TEXT_MAX])
 		end = mempcpy(end, &token->invitation, sizeof(token->invitation));
 		end = mempcpy(end, token->secret.secret, crypto_sign_SEEDBYTES);
 	}
-	crypto_hash_sha256(digest, bytes, end - bytes);
-	end = mempcpy(end, digest, CHECKSUM_LEN);
-	sodium_bin2base64(body, TOKEN_TEXT_MAX - (body - text), bytes, end - bytes, BASE64);
-	explicit_bzero(bytes, sizeof(bytes));
+	token_wrap(text, TOKEN_PREFIX, bytes, end - bytes);
 }
 
 static bool read_token(struct token *token, struct reader *reader)
@@ -96,23 +90,12 @@ static bool read_token(struct token *token, struct reader *reader)
 
 int token_parse(struct token *token, const char *text, struct error *err)
 {
-	const char *body = strstr(text, TOKEN_PREFIX);
-	u8 bytes[TOKEN_MAX], digest[DIGEST_LEN];
-	size_t len;
-	int ret = 0;
+	u8 bytes[TOKEN_MAX];
+	ssize_t len = token_unwrap(bytes, sizeof(bytes), TOKEN_PREFIX, text, err);
+	int ret = (int)MIN(len, 0);
 
 	memset(token, 0, sizeof(*token));
-	if (!body)
-		return error_set(err, -EINVAL, "that is no token; one starts with \"%s\"",
-				 TOKEN_PREFIX);
-	body += strlen(TOKEN_PREFIX);
-	/* Mail and terminals break long lines. */
-	if (sodium_base642bin(bytes, sizeof(bytes), body, strlen(body), " \t\r\n", &len, NULL,
-			      BASE64) || len < CHECKSUM_LEN ||
-	    crypto_hash_sha256(digest, bytes, len - CHECKSUM_LEN) ||
-	    memcmp(digest, bytes + len - CHECKSUM_LEN, CHECKSUM_LEN) != 0)
-		ret = error_set(err, -EBADMSG, "the token is cut short or damaged; copy it again");
-	else if (!read_token(token, &(struct reader) { bytes, len - CHECKSUM_LEN }))
+	if (!ret && !read_token(token, &(struct reader) { bytes, len }))
 		ret = error_set(err, -EPROTO, "the token needs a later version of HORNET");
 	explicit_bzero(bytes, sizeof(bytes));
 	return ret;

@@ -4,8 +4,7 @@
 #define HORNET_COMMON_MEMBER_H
 
 #include "charter.h"
-
-#define TOKEN_TEXT_MAX		1600
+#include "token.h"
 
 /* With ROLE_RELAY and ROLE_SERVER, in an invitation. */
 #define ROLE_AUTHORITY		0x80

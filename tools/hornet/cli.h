@@ -31,14 +31,14 @@ struct command {
 
 struct object {
 	const char *name, *summary, *usage;
-	struct command commands[8];	/* the first is the default */
+	struct command commands[10];	/* the first is the default */
 };
 
 extern const struct object cat_object, clock_object, descriptor_object, guard_object,
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
 extern const struct object device_object, exec_object, exit_object;
-extern const struct object circuit_object, forward_object, ipsec_object, perf_object;
+extern const struct object circuit_object, forward_object, ipsec_object, ota_object, perf_object;
 extern const struct object directory_object, name_object, network_object, revoke_object,
 	service_object;
 
@@ -104,6 +104,11 @@ void identity_secret_load(struct signing_key *key, const char *path);
 
 /* reload.c. False if hornetd is not running; it then takes a change up when it starts. */
 bool reload_daemon(void);
+
+/* paste.c */
+typedef int token_parser(void *token, const char *text, struct error *err);
+/* Read lines until they make a token. */
+void paste_token(FILE *in, token_parser *parse, void *token);
 
 /* network_join.c */
 void network_create(char **args);

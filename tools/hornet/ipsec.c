@@ -45,7 +45,7 @@ static void add_connection(const char *name, json_t *connection, void *data)
 	json_t *address = json_array_get(json_object_get(connection, "remote_addrs"), 0);
 	struct view *view = data;
 
-	if (!connection_is_ours(name) || !json_is_string(address))
+	if (!connection_is_ours(CONNECTION_CIRCUITS, name) || !json_is_string(address))
 		return;
 	json_object_set(view->addresses, name, address);
 	json_object_set_new(view->sas, json_string_value(address), json_array());

@@ -1,12 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "cli.h"
 
+/* The id of an AS key is its day, and that of a cover key a locator. */
+static void print_ota_key(const struct nl_message *key, bool cover)
+{
+	u32 id = nl_number(key, HORNET_A_KEY_ID);
+
+	out_object(NULL);
+	out_string("type", "%s", cover ? "cover" : "as");
+	out_number("id", cover ? NULL : " %s", id);
+	if (cover) {
+		out_string("locator", " %s", ota_address_text((struct in_addr) { htonl(id) }).s);
+	} else {
+		out_flag("current", " current", nl_has(key, HORNET_A_KEY_CURRENT));
+		out_date("from", " from %s", id * DAY);
+	}
+	out_text("\n");
+	out_end();
+}
+
 static void print_key(const struct nl_message *key, void *data __always_unused)
 {
-	bool onion = nl_number(key, HORNET_A_KEY_TYPE) == HORNET_KEY_TYPE_ONION;
+	u32 type = nl_number(key, HORNET_A_KEY_TYPE);
+	bool onion = type == HORNET_KEY_TYPE_ONION;
 	const u8 *public = nl_bytes(key, HORNET_A_KEY_PUBLIC, HORNET_X25519_LEN);
 	s64 floor = (s64)nl_number(key, HORNET_A_KEY_FLOOR);
 
+	if (type == HORNET_KEY_TYPE_AS || type == HORNET_KEY_TYPE_COVER) {
+		print_ota_key(key, type == HORNET_KEY_TYPE_COVER);
+		return;
+	}
 	out_object(NULL);
 	out_string("type", "%s", onion ? "onion" : "sv");
 	out_number("id", " %s", (s64)nl_number(key, HORNET_A_KEY_ID));

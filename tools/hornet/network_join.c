@@ -160,29 +160,17 @@ void network_create(char **args)
 	check(charter_save(charter, &state, &cli.err));
 }
 
+static int parse_token(void *token, const char *text, struct error *err)
+{
+	return token_parse(token, text, err);
+}
+
 static void read_token(char ***args, struct token *token)
 {
-	char text[2 * TOKEN_TEXT_MAX] = "";
-	size_t len = 0;
-
-	if (**args && strchr(**args, ':')) {
+	if (**args && strchr(**args, ':'))
 		check(token_parse(token, *(*args)++, &cli.err));
-		return;
-	}
-	if (isatty(STDIN_FILENO))
-		fputs("Paste the token: ", stderr);
-	/* It may have been broken into lines. */
-	while (token_parse(token, text, &cli.err)) {
-		if (len == sizeof(text) - 1 ||
-		    !fgets(text + len, (int)(sizeof(text) - len), stdin) ||
-		    (text[len] == '\n' && len && isatty(STDIN_FILENO)))
-			die("%s", cli.err.text);
-		/* A chat or a mail may have put it in quotes or brackets. */
-		for (char *c = text + len; (c = strpbrk(c, "\"'`<>."));)
-			*c = ' ';
-		len = strlen(text);
-	}
-	explicit_bzero(text, sizeof(text));
+	else
+		paste_token(stdin, parse_token, token);
 }
 
 /* A refusal counts once no majority is left to agree. Those that are down are told later. */

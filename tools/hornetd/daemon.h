@@ -12,6 +12,7 @@
 #include "common/keys.h"
 #include "common/log.h"
 #include "common/netlink.h"
+#include "common/ota_store.h"
 #include "common/seen.h"
 #include "common/timer.h"
 #include "gateway.h"
@@ -62,6 +63,20 @@ struct ipsec {
 	bool table_told, kernel_told;
 	unsigned int conflicts;
 	struct error peer_trouble, charon_trouble;
+};
+
+/* The operator's side of one-time addresses. */
+struct ota_node {
+	bool keys_told;			/* since the files were last known to change */
+	s64 due_ms;			/* of the next upkeep */
+	s64 stepped;			/* the uptime when the stored chain last moved, or at the start */
+	u32 chain_day;			/* of the stored chain, or 0 */
+	bool has_signer;
+	struct signer signer;
+	struct ota_table hosts;
+	u32 ipsec_role;			/* host or access, if the parent keeps its SAs */
+	struct ipsec ipsec;
+	struct error trouble, key_trouble, chain_trouble, signer_trouble;
 };
 
 /* Times here are the node's uptime. */
@@ -119,6 +134,7 @@ struct daemon {
 	struct node_clock clock;
 	struct own own;
 	struct ipsec ipsec;
+	struct ota_node ota;
 
 	struct network network;
 	struct asker asker;
@@ -174,11 +190,14 @@ static inline struct event *setup_timer_new(struct daemon *daemon, event_callbac
 /* Does nothing unless the configuration allows peers in the log. */
 __printf(2, 3) void log_peer(const struct daemon *daemon, const char *format, ...);
 
-/* parent.c. Only the child returns, with its channels for @ipsec and for the gateway. */
+/* parent.c. Only the child returns, with its channels for IPsec and for the gateway. */
 int parent_fork(struct daemon *daemon, bool ipsec, bool background, struct error *err);
 
 /* ipsec.c */
-int ipsec_watch(struct daemon *daemon, struct error *err);
+int ipsec_watch(struct daemon *daemon, struct ipsec *ipsec, struct error *err);
+/* Give a keeper a new table. It takes @peers, which come from malloc(). */
+void ipsec_replace(struct ipsec *ipsec, const struct ike_self *self, struct ipsec_peer *peers,
+		   u32 count);
 /* Bring the peers in line with the descriptors, the settings and the time. */
 void ipsec_update(struct daemon *daemon);
 void ipsec_handle_link(struct daemon *daemon, const struct nl_message *link);

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What an operator should know. Any user may read it, so it names no peer. */
-#include "daemon.h"
+#include "ota.h"
 
 #define DESCRIPTOR_NOTICE	(7 * DAY)
-#define CERTIFICATE_NOTICE	(30 * DAY)
 #define UPDATE_FAILURES_NOTED	3
 
 /* A check describes the trouble and returns true, if there is any. */
@@ -29,6 +28,9 @@ static bool check_relays(const struct daemon *daemon, s64 now, struct error *tex
 {
 	size_t count = directory_relays(&daemon->directory, daemon->identity, now);
 
+	/* One-time addresses need no relays. */
+	if (daemon->config.ota.roles && !count)
+		return false;
 	return !daemon->config.roles && count < daemon->config.path_length &&
 	       trouble(text, "a path needs %u relays, and %zu are known; %s",
 		       daemon->config.path_length, count,
@@ -231,6 +233,10 @@ static const struct {
 	{ "listener_unpublished", check_listener },
 	{ "gateway", check_gateway },
 	{ "exit", check_exit },
+	{ "ota", ota_check_settings },
+	{ "ota_keys", ota_check_keys },
+	{ "ota_signer", ota_check_signer },
+	{ "ota_ipsec", ota_check_ipsec },
 };
 
 json_t *health_warnings(struct daemon *daemon)

@@ -64,6 +64,17 @@ static void flush(struct ipsec *ipsec)
 	}
 }
 
+void ipsec_replace(struct ipsec *ipsec, const struct ike_self *self, struct ipsec_peer *peers,
+		   u32 count)
+{
+	free(ipsec->peers);
+	ipsec->self = *self;
+	ipsec->peers = peers;
+	ipsec->count = count;
+	ipsec->table_told = false;
+	flush(ipsec);
+}
+
 static void on_writable(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
 {
 	flush(data);
@@ -72,7 +83,8 @@ static void on_writable(evutil_socket_t fd __always_unused, short what __always_
 static void on_report(evutil_socket_t fd, short what __always_unused, void *data)
 {
 	struct daemon *daemon = data;
-	struct error *trouble = &daemon->ipsec.charon_trouble;
+	struct ipsec *ipsec = fd == daemon->ipsec.channel ? &daemon->ipsec : &daemon->ota.ipsec;
+	struct error *trouble = &ipsec->charon_trouble;
 
 	if (recv(fd, trouble, sizeof(*trouble), MSG_DONTWAIT) == sizeof(*trouble)) {
 		health_log(daemon);
@@ -81,11 +93,12 @@ static void on_report(evutil_socket_t fd, short what __always_unused, void *data
 	exit_without_parent(daemon);
 }
 
-int ipsec_watch(struct daemon *daemon, struct error *err)
+int ipsec_watch(struct daemon *daemon, struct ipsec *ipsec, struct error *err)
 {
-	struct ipsec *ipsec = &daemon->ipsec;
 	struct event *readable;
 
+	if (ipsec->channel < 0)
+		return 0;
 	readable = event_new(daemon->base, ipsec->channel, EV_READ | EV_PERSIST, on_report, daemon);
 	ipsec->writable = event_new(daemon->base, ipsec->channel, EV_WRITE, on_writable, ipsec);
 	if (!readable || !ipsec->writable || event_add(readable, NULL))

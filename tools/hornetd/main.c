@@ -6,6 +6,7 @@
 #include "common/launch.h"
 #include "common/sandbox.h"
 #include "forwarder.h"
+#include "ota.h"
 #include "version.h"
 
 static const char summary[] =
@@ -128,7 +129,10 @@ static int make_parent(struct daemon *daemon, bool background, struct error *err
 
 	daemon->ipsec.channel = -1;
 	daemon->gateway.on = node_wants_gateway(daemon, &daemon->config);
-	return ipsec || daemon->gateway.on ? parent_fork(daemon, ipsec, background, err) : 0;
+	ota_ipsec_prepare(daemon);
+	if (!ipsec && !daemon->gateway.on && !daemon->ota.ipsec_role)
+		return 0;
+	return parent_fork(daemon, ipsec, background, err);
 }
 
 static bool has_forwarder(const struct daemon *daemon)
@@ -169,7 +173,8 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	    !watch(daemon, SIGTERM, EV_SIGNAL, on_signal) || !watch(daemon, -1, 0, on_tick))
 		return error_errno(err, "cannot start the event loop");
 	update_prepare(daemon);
-	return (daemon->ipsec.channel < 0 ? 0 : ipsec_watch(daemon, err)) ?:
+	return ipsec_watch(daemon, &daemon->ipsec, err) ?:
+	       ipsec_watch(daemon, &daemon->ota.ipsec, err) ?:
 	       (daemon->gateway.on ? gateway_watch(daemon, err) : 0) ?:
 	       (has_forwarder(daemon) ? forwarder_watch(daemon, err) : 0);
 }
@@ -212,5 +217,6 @@ int main(int argc, char **argv)
 		ret = event_base_dispatch(daemon.base);
 	explicit_bzero(&daemon.own, sizeof(daemon.own));
 	explicit_bzero(&daemon.ipsec.self, sizeof(daemon.ipsec.self));
+	explicit_bzero(&daemon.ota, sizeof(daemon.ota));
 	return ret || daemon.failed ? 1 : 0;
 }

@@ -2,7 +2,7 @@
 /* The kernel's node: its settings, and the upkeep that runs each second. */
 #include <unistd.h>
 
-#include "daemon.h"
+#include "ota.h"
 
 #define RESCAN_INTERVAL		5
 /* Looking at the folder takes at most one part in this many of the daemon's time. */
@@ -148,6 +148,7 @@ int node_start(struct daemon *daemon, struct error *err)
 	if (*daemon->own.key_trouble.text)
 		return error_set(err, -EIO, "%s", daemon->own.key_trouble.text);
 	scan(daemon, true);
+	ota_router_start(daemon);
 	link_expel(daemon);
 	enrol_review(daemon, true);
 	update_tick(daemon);
@@ -175,6 +176,7 @@ static int reload(struct daemon *daemon, struct error *err)
 		ret = error_set(err, -EINVAL, "turning \"ipsec\" on needs a restart");
 	if (!ret && config.ipsec && strcmp(config.charon_socket, daemon->config.charon_socket) != 0)
 		ret = error_set(err, -EINVAL, "a change of \"charon-socket\" needs a restart");
+	ret = ret ?: ota_ipsec_check(daemon, &config, err);
 	if (!ret && strcmp(config.descriptors, daemon->config.descriptors) != 0)
 		ret = folder_open(&descriptors, config.descriptors, err);
 	if (!ret)
@@ -204,6 +206,7 @@ int node_reload(struct daemon *daemon, struct error *err)
 		streams_configure(daemon);
 	exit_configure(daemon);
 	own_upkeep(daemon);
+	ota_router_reload(daemon);
 	scan(daemon, true);
 	services_reload(daemon);
 	renew_reload(daemon);
@@ -221,6 +224,7 @@ void node_tick(struct daemon *daemon)
 	if (ret == -ENOENT || (!ret && !nl_has(&nl->reply, HORNET_A_NODE_RUNNING))) {
 		log_line(LOG_INFO, ret ? "the module was unloaded" : "the node was stopped");
 		ipsec_withdraw(daemon);
+		ota_ipsec_withdraw(daemon);
 		event_base_loopbreak(daemon->base);
 		return;
 	}
@@ -235,6 +239,7 @@ void node_tick(struct daemon *daemon)
 	}
 	if (jumped || monotonic_ms() >= daemon->rescan_ms + RESCAN_INTERVAL * 1000L)
 		node_rescan(daemon);
+	ota_router_tick(daemon, jumped);
 	clock_count_drops(daemon);
 	update_tick(daemon);
 	enrol_tick(daemon);
