@@ -11,6 +11,7 @@ from .authority import network
 from .internet import internet
 from .network import Lab
 from .node import Node
+from .ota import ota
 from .pctcp import pctcp
 
 
@@ -73,6 +74,9 @@ TOPOLOGIES: dict[str, Callable[..., Lab]] = {
     "line3-ipsec": partial(line3, ipsec=True),
     "network": network,
     "internet": internet,
+    "ota": ota,
+    "ota-cover": partial(ota, cover=True),
+    "ota-directory": partial(ota, directory=True),
     "pctcp": pctcp,
     "pctcp-shared": partial(pctcp, dedicated=False),
 }
