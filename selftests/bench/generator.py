@@ -17,6 +17,11 @@ class Kind(enum.IntEnum):
     LAYER = 3
     CLOCK = 4
     CORE = 5
+    OTA_PLAIN = 6
+    OTA_TO_HOST = 7
+    OTA_FROM_HOST = 8
+    OTA_ISSUE = 9
+    OTA_OPEN = 10
 
 
 class Hop(ctypes.Structure):
@@ -47,6 +52,11 @@ class Round(ctypes.Structure):
         ("onion_key_id", c_uint32),
         ("onion_public", c_uint8 * 32),
         ("sink_id", c_uint8 * 16),
+        ("sink_netns", ctypes.c_int),
+        ("first_host", c_uint8 * 4),
+        ("locator", c_uint8 * 4),
+        ("leaves_in_esp", c_uint32),
+        ("as_key", c_uint8 * 32),
     )
 
 

@@ -36,7 +36,7 @@ SLACK_MAX = 0.05
 # The labs whose times are real ones, and which gains.LIMITS therefore applies to.
 TIMED_LABS = ("pctcp", "spray", "pattern")
 # Past these, other work on the host has spoilt a figure.
-NOISE_MAX = {"netdev_spread": 0.2, "core_spread": 0.1, "core_range": 0.5}
+NOISE_MAX = {"netdev_spread": 0.2, "core_spread": 0.1, "core_range": 0.5, "ota_spread": 0.25}
 
 
 class Ratio(NamedTuple):
@@ -91,6 +91,12 @@ RATIOS = {
                             lambda f: f["core_ns"] / (2 * f["core_x25519_ns"]), at_most=1.15),
     "consensus_10k_vs_1k": Ratio("time to build, verify and load 10,000 relays, over 1,000", (),
                                  lambda f: f["consensus_10k_ms"] / f["consensus_1k_ms"], at_most=12),
+    "ota_core_vs_ip": Ratio("packets a second of a core router with 1,000 hosts, over IP forwarding", (),
+                            lambda f: f["ota_core_vs_ip"], at_least=0.6),
+    "ota_access_vs_ip": Ratio("the same for an access router's own work on packets from hosts", (),
+                              lambda f: f["ota_access_vs_ip"], at_least=0.5),
+    "ota_deliver_vs_ip": Ratio("the same toward hosts", (), lambda f: f["ota_deliver_vs_ip"]),
+    "ota_2m_vs_1k": Ratio("a core router's rate with 2 million hosts, over 1,000", (), lambda f: f["ota_2m_vs_1k"]),
 }
 CYCLES, GOODPUT, PATTERN = "cycles_per_cell", "core_goodput_mbit", "pattern_attack"
 KEYS = [*RATIOS, CYCLES, GOODPUT, PATTERN]
@@ -172,6 +178,18 @@ MEANINGS = {
     "client_empty_mb": "a client's hornetd with no relays, resident",
     "client_10k_mb": "the same with 10,000, after an update",
     "client_10k_peak_mb": "the most that it ever held",
+    "ota_ip_ns": "forwarding a small IP packet, with 1,000 routes",
+    "ota_ip_2m_ns": "the same with 2 million",
+    "ota_core_ns": "a core router's packet, with 1,000 hosts",
+    "ota_core_2m_ns": "the same with 2 million",
+    "ota_access_ns": "an access router's packet from a host, after ESP",
+    "ota_deliver_ns": "its packet to a host, less what ESP adds to IP forwarding",
+    "ota_deliver_esp_ns": "the same with ESP and the null cipher",
+    "ota_ip_esp_ns": "IP forwarding with those",
+    "ota_direct_ns": "generator and sink alone, already subtracted",
+    "ota_issue_ns": "sealing an address; the paper has 62",
+    "ota_open_ns": "opening one; the paper has 63",
+    "ota_spread": f"the interquartile range of ota_core_vs_ip, over its median; at most {NOISE_MAX['ota_spread']}",
 }
 
 
@@ -329,6 +347,10 @@ def measure(keys: list[str]) -> Figures:
         figures |= measure_pattern()
     if "consensus_10k_vs_1k" in keys:
         figures |= measure_consensus()
+    if any(key.startswith("ota_") for key in keys):
+        say("timing routers with one-time addresses")
+        figures |= in_guest(LAB_MEMORY, "ota")
+        ratios |= {key: ratio for key, ratio in RATIOS.items() if key.startswith("ota_")}
     cycles = measure_cycles() if CYCLES in keys else {}
     return {**{key: ratio.value(figures) for key, ratio in ratios.items()}, **cycles,
             **{key: figures[key] for key in MEANINGS if key in figures}}

@@ -4,8 +4,10 @@
 
 #include <linux/if_ether.h>
 #include <linux/ip.h>
+#include <linux/netdevice.h>
 #include <linux/udp.h>
 
+#include "wire/ota.h"
 #include "wire/wire.h"
 
 #define BENCH_MAX_RELAYS	3
@@ -20,6 +22,11 @@ enum bench_kind {
 	BENCH_LAYER,			/* a source's work on a circuit's body, for one hop */
 	BENCH_CLOCK,			/* no round: cpu_ns is the clock's reading */
 	BENCH_CORE,
+	BENCH_OTA_PLAIN,		/* a packet with a host as its IP destination */
+	BENCH_OTA_TO_HOST,		/* the same, with the round's destination */
+	BENCH_OTA_FROM_HOST,		/* a message, as ESP hands it on */
+	BENCH_OTA_ISSUE,
+	BENCH_OTA_OPEN,
 };
 
 /* The argument of the ioctl. selftests/bench/generator.py has the same layout. */
@@ -47,6 +54,16 @@ struct bench_round {
 	u32 onion_key_id;
 	u8 onion_public[HORNET_X25519_LEN];
 	u8 sink_id[HORNET_NODE_ID_LEN];
+
+	/*
+	 * With one-time addresses the sessions are hosts. Packets appear at the feed, which is
+	 * the router's own device or, if it is 0, the sink.
+	 */
+	int sink_netns;			/* a descriptor */
+	__be32 first_host;
+	__be32 locator;			/* of the destination addresses */
+	u32 leaves_in_esp;
+	u8 as_key[HORNET_OTA_KEY_LEN];
 };
 
 /* The SVs of a round's relays, and then the sink's. */
@@ -72,6 +89,9 @@ int bench_path(const struct bench_round *round, u32 number, struct hornet_path *
 int bench_data_init(void);
 void bench_data_exit(void);
 
+int bench_ota(struct bench_round *round);
+void bench_ota_exit(void);
+
 struct bench_frame {
 	struct ethhdr ethernet;
 	struct iphdr ip;
@@ -86,5 +106,17 @@ void bench_frame_address(const struct bench_round *round, struct bench_frame *fr
 /* Send the round's frames and time that. Returns how many the sink put in @arrived. */
 int bench_exchange(struct bench_round *round, const struct bench_frame *frames,
 		   struct bench_frame *arrived, u32 room);
+
+/* Frames of any kind. */
+struct bench_traffic {
+	void (*feed)(struct net_device *dev, const void *frame);
+	const void *frames;
+	void *arrived;			/* where the first IP packet goes */
+	size_t stride;			/* of both arrays */
+	u32 room, min_len, max_len;
+};
+
+/* As bench_exchange(), with the devices of a round with one-time addresses. */
+int bench_time_traffic(struct bench_round *round, const struct bench_traffic *traffic);
 
 #endif

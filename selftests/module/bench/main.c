@@ -147,6 +147,8 @@ static int run(struct bench_round *round)
 	case BENCH_LAYER:
 		time_layers(round);
 		return 0;
+	case BENCH_OTA_PLAIN ... BENCH_OTA_OPEN:
+		return bench_ota(round);
 	case BENCH_CLOCK:
 		round->cpu_ns = bench_cpu_ns();
 		return 0;
@@ -180,6 +182,7 @@ static const struct proc_ops bench_ops = {
 
 static void release(void)
 {
+	bench_ota_exit();
 	bench_data_exit();
 	vfree(arrived);
 	vfree(frames);

@@ -19,8 +19,8 @@
 static const u8 station[ETH_ALEN] __aligned(2) = { 2, 0, 0, 0, 0, 1 };
 
 struct sink {
-	struct bench_frame *frames;
-	u32 room, count, awaited;
+	struct bench_traffic traffic;
+	u32 count, awaited;
 	wait_queue_head_t wait;
 };
 
@@ -75,9 +75,11 @@ static rx_handler_result_t sink_receive(struct sk_buff **pskb)
 {
 	struct sk_buff *skb = *pskb;
 	struct sink *sink = rcu_dereference(skb->dev->rx_handler_data);
+	const struct bench_traffic *traffic = &sink->traffic;
 
-	if (skb->len == sizeof(struct bench_frame) - ETH_HLEN && sink->count < sink->room &&
-	    !skb_copy_bits(skb, 0, &sink->frames[sink->count].ip, skb->len) &&
+	if (skb->len >= traffic->min_len && skb->len <= traffic->max_len &&
+	    sink->count < traffic->room &&
+	    !skb_copy_bits(skb, 0, traffic->arrived + sink->count * traffic->stride, skb->len) &&
 	    ++sink->count == sink->awaited)
 		wake_up(&sink->wait);
 	consume_skb(skb);
@@ -85,22 +87,22 @@ static rx_handler_result_t sink_receive(struct sk_buff **pskb)
 }
 
 /* As from a NIC that checks checksums and has no GRO: one linear skb for each packet. */
-static void feed(struct net_device *dev, const struct bench_frame *frame)
+static void feed(struct net_device *dev, const void *frame)
 {
-	struct sk_buff *skb = netdev_alloc_skb_ip_align(dev, sizeof(*frame));
+	struct sk_buff *skb = netdev_alloc_skb_ip_align(dev, sizeof(struct bench_frame));
 
 	if (!skb)
 		return;
-	skb_put_data(skb, frame, sizeof(*frame));
+	skb_put_data(skb, frame, sizeof(struct bench_frame));
 	skb_set_network_header(skb, ETH_HLEN);
 	skb->protocol = htons(ETH_P_IP);
 	skb->ip_summed = CHECKSUM_UNNECESSARY;
 	dev_queue_xmit(skb);
 }
 
-static void generate(struct bench_round *round, struct net_device *dev,
-		     const struct bench_frame *frames, struct sink *sink)
+static void generate(struct bench_round *round, struct net_device *dev, struct sink *sink)
 {
+	const struct bench_traffic *traffic = &sink->traffic;
 	u64 start = bench_cpu_ns();
 
 	for (u32 sent = 0; sent < round->count;) {
@@ -109,7 +111,7 @@ static void generate(struct bench_round *round, struct net_device *dev,
 		local_bh_disable();
 		sink->awaited = sink->count + burst;
 		while (burst--)
-			feed(dev, &frames[sent++]);
+			traffic->feed(dev, traffic->frames + sent++ * traffic->stride);
 		local_bh_enable();
 		/* Setups go through a worker. Whatever is lost leaves the round short. */
 		if (!wait_event_timeout(sink->wait, READ_ONCE(sink->count) >= sink->awaited,
@@ -119,12 +121,11 @@ static void generate(struct bench_round *round, struct net_device *dev,
 	round->cpu_ns = bench_cpu_ns() - start;
 }
 
-int bench_exchange(struct bench_round *round, const struct bench_frame *frames,
-		   struct bench_frame *arrived, u32 room)
+/* It takes the references to the devices, which may be NULL. */
+static int exchange(struct bench_round *round, const struct bench_traffic *traffic,
+		    struct net_device *in, struct net_device *out)
 {
-	struct net_device *in = dev_get_by_index(current->nsproxy->net_ns, round->feed);
-	struct net_device *out = dev_get_by_index(current->nsproxy->net_ns, round->sink);
-	struct sink sink = { .frames = arrived, .room = room };
+	struct sink sink = { .traffic = *traffic };
 	int err = -ENODEV;
 
 	init_waitqueue_head(&sink.wait);
@@ -132,11 +133,40 @@ int bench_exchange(struct bench_round *round, const struct bench_frame *frames,
 	if (in && out)
 		err = netdev_rx_handler_register(out, sink_receive, &sink);
 	if (!err) {
-		generate(round, in, frames, &sink);
+		generate(round, in, &sink);
 		netdev_rx_handler_unregister(out);
 	}
 	rtnl_unlock();
 	dev_put(in);
 	dev_put(out);
 	return err ?: sink.count;
+}
+
+int bench_exchange(struct bench_round *round, const struct bench_frame *frames,
+		   struct bench_frame *arrived, u32 room)
+{
+	struct bench_traffic traffic = {
+		.feed = feed, .frames = frames, .stride = sizeof(*frames), .room = room,
+		.arrived = (void *)arrived + ETH_HLEN,
+		.min_len = sizeof(*frames) - ETH_HLEN, .max_len = sizeof(*frames) - ETH_HLEN,
+	};
+	struct net *net = current->nsproxy->net_ns;
+
+	return exchange(round, &traffic, dev_get_by_index(net, round->feed),
+			dev_get_by_index(net, round->sink));
+}
+
+int bench_time_traffic(struct bench_round *round, const struct bench_traffic *traffic)
+{
+	struct net *far = get_net_ns_by_fd(round->sink_netns);
+	struct net_device *in;
+	int result;
+
+	if (IS_ERR(far))
+		return PTR_ERR(far);
+	in = round->feed ? dev_get_by_index(current->nsproxy->net_ns, round->feed) :
+			   dev_get_by_index(far, round->sink);
+	result = exchange(round, traffic, in, dev_get_by_index(far, round->sink));
+	put_net(far);
+	return result;
 }
