@@ -60,10 +60,11 @@ static struct sk_buff *next_message(struct hornet_ota *ota, struct hornet_flow *
 	struct sk_buff *skb, *queued = skb_peek(&flow->queue);
 	struct hornet_access_addresses request;
 
+	/* Even with no address to ask by: only an end that waits can find its peer silent. */
+	if (queued && end->keyed && !end->waiting && !has_address(end, HORNET_OTA_RESERVE))
+		hornet_supply_ask(end, true);
 	if (!has_address(end, 0))
 		return NULL;
-	if (queued && !end->waiting && !has_address(end, HORNET_OTA_RESERVE))
-		hornet_supply_ask(end, true);
 	if (hornet_supply_request(end, &request)) {
 		skb = hornet_ota_alloc(ota, sizeof(request));
 		if (skb)
