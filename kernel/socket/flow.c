@@ -366,6 +366,8 @@ struct hornet_flow *hornet_flow_accept(struct hornet_flows *flows,
 	if (err)
 		return ERR_PTR(err);
 	flow = hornet_flow_find(flows, NULL, &peer);
+	if (flow && flow->wishes.certified && !caller->certified)
+		return ERR_PTR(-EACCES);
 	if (flow)
 		return is_called(flow, caller) ? flow : ERR_PTR(-ECONNREFUSED);
 
