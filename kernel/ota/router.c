@@ -150,6 +150,11 @@ static unsigned int take_packet(struct hornet_ota *ota, struct sk_buff *skb)
 	const struct hornet_ota_settings *settings = hornet_ota_settings(ota);
 	const struct udphdr *udp;
 
+	/* A host that spoke as a router would escape the check on its source address. */
+	if (unlikely(hornet_ota_serves(settings, ip_hdr(skb)->saddr))) {
+		hornet_count(ota->node, HORNET_STAT_drop_ota_clear);
+		return NF_DROP;
+	}
 	if (skb_is_gso(skb) ||
 	    skb_ensure_writable(skb, HORNET_OTA_OUTER_LEN + sizeof(struct hornet_ota_header)))
 		goto malformed;
