@@ -17,12 +17,13 @@ from pathlib import Path
 import hornet
 
 import lab
-from lab import bare, far_end, module, tunnels
+from lab import bare, bare_ota, far_end, module, ota_ends, tunnels
 from lab.namespace import run
 from lib import cores, ktap, packets
 from lib.ktap import equal
 from lib.netlink import HEADER, Netlink, NetlinkError, pack_attribute, pack_endpoint
 from lib.traffic import exchange
+from model import ota
 
 DEBUGFS = Path("/sys/kernel/debug")
 EXPEDITED = Path("/sys/kernel/rcu_expedited")
@@ -314,6 +315,63 @@ def test_core_source():
 
     prepare()
     each_failure(send, check)
+
+
+def test_ota_router():
+    inject()
+    node = ktap.use(bare_ota.BareOta(ktap.use(bare_ota.wired())))
+    locator, hid = map(bare_ota.number_of, (bare_ota.LOCATOR, bare_ota.HID))
+    settings = {"roles": ["access"], "locator": locator, "hosts": bare_ota.prefix(bare_ota.HOSTS)}
+    steps = [
+        ("ota-set", {"roles": ["host"], "router": hid}),
+        ("ota-set", settings),
+        ("key-set", {"type": "as", "id": node.today, "secret": bytes(32)}),
+        ("key-set", {"type": "cover", "id": 1, "secret": bytes(32)}),
+    ]
+
+    def start():
+        for name, values in steps:
+            node.nl.do(name, **values)
+
+    def check(error):
+        assert error or len(node.keys("as") + node.keys("cover")) == 2
+        start()
+        node.tell(ota.Addresses(bytes(8), 1).message(1))
+        ota.open_address([bytes(32)], node.message_in(node.receive())[-ota.ADDRESS_SIZE :])
+        node.set_ota()
+
+    each_failure(start, check)
+
+
+def test_ota_flows():
+    inject()
+    node = ktap.use(ota_ends.Host(ktap.use(bare_ota.wired())))
+    server, client, peers = node.serve(), node.socket(), []
+
+    def prepare():
+        # An event for which there was no memory leaves ENOBUFS, which a daemon would have read.
+        assert node.events.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in (0, errno.ENOBUFS)
+        peers[:] = ota_ends.Peer(node, True, os.urandom(16)), node.callee(client)
+
+    def talk():
+        peers[0].offer()
+        peers[1].answer()
+        client.send(b"first")
+
+    def check(_):
+        caller, callee = peers
+        caller.offer()
+        caller.send(b"in")
+        equal(server.recv(100), b"in")
+        if "locator" not in callee.state():
+            callee.answer()
+        client.send(b"second")
+        node.until(lambda: b"second" in callee.messages, "the second message")
+        callee.generous = False
+        prepare()
+
+    prepare()
+    each_failure(talk, check)
 
 
 def test_device():

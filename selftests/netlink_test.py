@@ -29,6 +29,7 @@ from lib.netlink import (
 from model.circuit import FORWARD
 from model.layers import DATA_CHDR, NOTE_SIZE, CellType, chdr
 from model.names import identity_text
+from model.ota import DAY
 
 NOBODY = 65534
 CTRL_CMD_GETPOLICY = 10
@@ -89,6 +90,17 @@ def add_hidden_session(node):
     client = tunnels.Client(point, point.way(), tunnels.add_service(node, uid=NOBODY), 0)
     client.connect()
     return client, [*client.keys, *client.way.tunnel.tx_layers, *client.way.tunnel.rx_layers]
+
+
+def add_ota(node):
+    """A router's settings and keys, and a flow with one-time addresses. Returns the secrets."""
+    as_key, cover_key, tx_key, rx_key = secrets = [os.urandom(size) for size in (32, 32, 16, 16)]
+    node.nl.do("ota-set", roles=["core"], locator=0xC0000201, cover=0xC0000202, issuer=1, tunnel=True)
+    node.nl.do("key-set", type="as", id=node.now() // DAY, secret=as_key)
+    node.nl.do("key-set", type="cover", id=0xC0000202, secret=cover_key)
+    node.nl.do("ota-accept", token=bytes(16), identity=node.identity, port=0, tx_key=tx_key, rx_key=rx_key,
+               addresses=bytes(36))
+    return secrets
 
 
 def add_device(node, neighbour):
@@ -174,6 +186,7 @@ def test_secrets_are_never_read(net):
     ktap.use(ends.serve(node))
     session = ends.ModelSource(node, a).add_session()
     _, hidden_keys = add_hidden_session(node)
+    ota_keys = add_ota(node)
     node.nl.do("node-set", lanes=2)
 
     # Raw bytes, so that an attribute which the spec does not list is searched as well.
@@ -188,7 +201,7 @@ def test_secrets_are_never_read(net):
         while True:
             seen += events.receive().payload
     for secret in (node.sv, node.onion_secret[1:31], a.keys.tx_key, a.keys.rx_key, session.tx_key, session.rx_key,
-                   *circuit_keys, *hidden_keys):
+                   *circuit_keys, *hidden_keys, *ota_keys):
         assert secret[:8] not in seen
     assert node.hop.onion_key in seen and a.node_id in seen
 
@@ -214,7 +227,7 @@ def test_refusals_without_a_node(net):
 def test_every_missing_attribute_is_explained(net):
     node = start(net)
     for name, mode in REQUESTS:
-        if listed(name, mode, "request") and name not in ("node-set", "clock-set"):
+        if listed(name, mode, "request") and name not in ("node-set", "clock-set", "ota-set"):
             equal((name, refused(node.nl, name, mode).errno), (name, errno.EINVAL))
 
 
@@ -597,6 +610,7 @@ def test_spec_lists_the_kernels_replies(net):
     client, _ = add_hidden_session(node)
     client.point.neighbour.send(client.point.cell(client.way))
     client.point.neighbour.sync()
+    add_ota(node)
     requests = add_device(node, a)
 
     def check(name, allowed, values):

@@ -76,7 +76,7 @@ def test_types_and_protocols(net):
         for kind in (socket.SOCK_SEQPACKET, socket.SOCK_RAW):
             with raises(errno.ESOCKTNOSUPPORT):
                 hornet.socket(kind)
-        for protocol in (2, 3, socket.IPPROTO_TCP, 255):
+        for protocol in (3, socket.IPPROTO_TCP, 255):
             with raises(errno.EPROTONOSUPPORT):
                 hornet.socket(socket.SOCK_DGRAM, protocol)
 
