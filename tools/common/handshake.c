@@ -56,19 +56,6 @@ static bool write_first(struct noise *noise, const void *payload, size_t len, u8
 	return ok;
 }
 
-static bool read_first(struct noise *noise, const u8 *message, void *payload, size_t len)
-{
-	struct keypair ephemeral;
-	bool ok;
-
-	if (!noise_read_first(noise, message, payload, len))
-		return false;
-	keypair_create(&ephemeral);
-	ok = noise_prepare_second(noise, &ephemeral);
-	explicit_bzero(&ephemeral, sizeof(ephemeral));
-	return ok;
-}
-
 bool handshake_initiate(struct noise *noise, const struct keypair *local, const u8 *remote,
 			struct handshake *packet)
 {
@@ -125,7 +112,7 @@ bool handshake_respond(struct noise *noise, const struct keypair *local,
 	u8 pad[16];
 
 	noise_responder(noise, NOISE_IK, &prologue, sizeof(prologue), local);
-	if (!read_first(noise, initiation->initiation.noise, pad, sizeof(pad)))
+	if (!noise_take_first(noise, initiation->initiation.noise, pad, sizeof(pad)))
 		return false;
 	start_answer(response, HORNET_PACKET_RESPONSE, initiation);
 	noise_write_second(noise, welcome, sizeof(*welcome), response->response);
@@ -218,7 +205,7 @@ bool session_respond(struct noise *noise, const struct session_binding *binding,
 	struct session_prologue prologue = session_prologue(binding);
 
 	noise_responder(noise, NOISE_NK, &prologue, sizeof(prologue), noise_key);
-	return read_first(noise, noise1, hello, sizeof(*hello));
+	return noise_take_first(noise, noise1, hello, sizeof(*hello));
 }
 
 static struct meeting_prologue meeting_prologue(const u8 *service, const struct note *note)
@@ -247,7 +234,7 @@ bool introduction_respond(struct noise *noise, const u8 *service, const struct n
 	struct meeting_prologue prologue = meeting_prologue(service, note);
 
 	noise_responder(noise, NOISE_NK, &prologue, sizeof(prologue), noise_key);
-	return read_first(noise, inner->message, introduction, sizeof(*introduction));
+	return noise_take_first(noise, inner->message, introduction, sizeof(*introduction));
 }
 
 static bool derive_direction(u8 *key, u8 *handle, const u8 *split, const u8 *cookie)

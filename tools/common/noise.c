@@ -159,3 +159,16 @@ void noise_split(const struct noise *noise, struct noise_keys *keys)
 {
 	derive(noise->chain, (const u8 *)"", 0, keys->initiator, keys->responder);
 }
+
+bool noise_take_first(struct noise *noise, const u8 *message, void *payload, size_t len)
+{
+	struct keypair ephemeral;
+	bool ok;
+
+	if (!noise_read_first(noise, message, payload, len))
+		return false;
+	keypair_create(&ephemeral);
+	ok = noise_prepare_second(noise, &ephemeral);
+	explicit_bzero(&ephemeral, sizeof(ephemeral));
+	return ok;
+}

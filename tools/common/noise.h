@@ -38,6 +38,9 @@ bool __must_check noise_read_first(struct noise *noise, const u8 *message, void 
 				   size_t len);
 /* The key exchange of the second message, after which the responder can split. */
 bool __must_check noise_prepare_second(struct noise *noise, const struct keypair *ephemeral);
+/* Both of those, with a new ephemeral key. */
+bool __must_check noise_take_first(struct noise *noise, const u8 *message, void *payload,
+				   size_t len);
 void noise_write_second(struct noise *noise, const void *payload, size_t len, u8 *message);
 /* A forged message leaves the state as it was. */
 bool __must_check noise_read_second(struct noise *noise, const u8 *message, void *payload,

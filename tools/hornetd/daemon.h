@@ -17,6 +17,7 @@
 #include "common/timer.h"
 #include "gateway.h"
 #include "ipsec/keeper.h"
+#include "ota_host.h"
 #include "ota_listener.h"
 
 /* The node's clock. Only short timers run on any other. */
@@ -144,6 +145,7 @@ struct daemon {
 	struct known_service known_services[KNOWN_SERVICES_MAX];
 	LIST_HEAD(, resolution) resolutions;
 	struct renewals renewals;
+	struct ota_host ota_host;
 	struct ota_listeners ota_listeners;
 	LIST_HEAD(, service) services;
 	int forwarder;			/* the channel to it, if there is one */
@@ -296,6 +298,8 @@ void guard_probe(struct daemon *daemon);
 void source_handle_request(struct daemon *daemon, const struct nl_message *event);
 void source_lookup_done(struct daemon *daemon, const u8 *identity, enum hornet_reason reason);
 void source_forget(struct daemon *daemon, u32 flow);
+/* Tell the kernel that a request cannot be met. */
+void source_fail(struct daemon *daemon, u32 flow, enum hornet_reason reason);
 
 /* setup.c */
 void setup_handle_reply(struct daemon *daemon, const struct nl_message *event);

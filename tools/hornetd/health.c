@@ -186,6 +186,14 @@ static bool check_names(const struct daemon *daemon, s64 now __always_unused, st
 		       daemon->renewals.trouble.text);
 }
 
+static bool check_own_address(const struct daemon *daemon, s64 now __always_unused,
+			      struct error *text)
+{
+	return ota_host_is_uncertified(daemon) &&
+	       trouble(text, "the access router gives this listener no good certificate; %s",
+		       "check IPsec, that the host is enrolled there, and both clocks");
+}
+
 static bool check_listener(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	const struct ota_listeners *listeners = &daemon->ota_listeners;
@@ -230,6 +238,7 @@ static const struct {
 	{ "revoked", check_revoked },
 	{ "services", check_services },
 	{ "names", check_names },
+	{ "listener_uncertified", check_own_address },
 	{ "listener_unpublished", check_listener },
 	{ "gateway", check_gateway },
 	{ "exit", check_exit },

@@ -28,10 +28,14 @@ static void dispatch(const struct nl_message *event, void *data)
 		ipsec_handle_link(daemon, event);
 		break;
 	case HORNET_CMD_FLOW_REQUEST_NTF:
-		source_handle_request(daemon, event);
+		if (nl_number(event, HORNET_A_SESSION_PROTOCOL) == HORNET_PROTO_OTA)
+			ota_call_handle_request(daemon, event);
+		else
+			source_handle_request(daemon, event);
 		break;
 	case HORNET_CMD_FLOW_FAIL_NTF:
 		source_forget(daemon, nl_number(event, HORNET_A_SESSION_FLOW));
+		ota_call_forget(daemon, nl_number(event, HORNET_A_SESSION_FLOW));
 		errand_handle_failure(daemon, event);
 		break;
 	case HORNET_CMD_EXIT_REQUEST_NTF:
@@ -45,6 +49,12 @@ static void dispatch(const struct nl_message *event, void *data)
 		break;
 	case HORNET_CMD_INTRODUCTION_NTF:
 		introduction_handle(daemon, event);
+		break;
+	case HORNET_CMD_OTA_MESSAGE_NTF:
+		if (nl_has(event, HORNET_A_OTA_HID))
+			ota_router_certify(daemon, event);
+		else
+			ota_host_handle_message(daemon, event);
 		break;
 	case HORNET_CMD_NODE_NTF:
 		node_tick(daemon);

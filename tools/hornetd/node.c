@@ -245,6 +245,7 @@ void node_tick(struct daemon *daemon)
 	enrol_tick(daemon);
 	services_tick(daemon);
 	renew_tick(daemon);
+	ota_host_tick(daemon);
 	ota_listener_tick(daemon);
 	guard_probe(daemon);
 	health_log(daemon);

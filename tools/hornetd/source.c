@@ -43,7 +43,7 @@ struct request {
 	struct supply *supply;		/* after its setup has found the guard */
 };
 
-static void fail_flow(struct daemon *daemon, u32 flow, enum hornet_reason reason)
+void source_fail(struct daemon *daemon, u32 flow, enum hornet_reason reason)
 {
 	struct nlmsghdr *request = nl_begin(&daemon->commands, HORNET_CMD_FLOW_FAIL);
 
@@ -77,7 +77,7 @@ static void admit(struct daemon *daemon, u32 uid)
 static void request_end(struct request *request, enum hornet_reason reason)
 {
 	if (reason) {
-		fail_flow(request->daemon, request->flow, reason);
+		source_fail(request->daemon, request->flow, reason);
 		log_peer(request->daemon, "no session with %s: %s",
 			 identity_text(request->destination).s, hornet_reason_text(reason));
 	}
@@ -327,7 +327,7 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 		request->timer = setup_timer_new(daemon, on_timer, request);
 	if (!request || !request->timer) {
 		free(request);
-		fail_flow(daemon, flow, HORNET_REASON_LIMIT);
+		source_fail(daemon, flow, HORNET_REASON_LIMIT);
 		return;
 	}
 	request->daemon = daemon;
