@@ -45,6 +45,7 @@ struct hornet_ota_end {
 	u32 given, far_wanted;
 	unsigned int goal;
 	unsigned int gift;	/* of an ask that is due: how many go with it */
+	unsigned int fetching;	/* requests that the router has yet to answer */
 	bool owes_answer;
 
 	bool waiting;		/* for a supply */

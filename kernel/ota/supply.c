@@ -74,6 +74,10 @@ bool hornet_supply_request(struct hornet_ota_end *end, struct hornet_access_addr
 
 	if (!end->gift && !end->owes_answer && owed <= 0)
 		return false;
+	/* Each answer takes an address to send, so a peer cannot have more fetched than it pays for. */
+	if (end->fetching >= end->pool.count && !end->flow->wishes.per_flow)
+		return false;
+	end->fetching++;
 	*request = (struct hornet_access_addresses) {
 		.head = hornet_access_head(HORNET_ACCESS_ADDRESSES, end->flow->id),
 		.purpose = cpu_to_be32(end->gift ? HORNET_PURPOSE_ASK : HORNET_PURPOSE_SUPPLY),
@@ -93,6 +97,7 @@ void hornet_supply_write(struct hornet_ota_end *end, const struct hornet_access_
 	time64_t uptime = hornet_end_uptime(end);
 	unsigned int count = answer->count;
 
+	end->fetching -= !!end->fetching;
 	if (end->flow->wishes.per_flow && count > 1 && end->own.ends <= uptime + OWN_MARGIN) {
 		end->own.address = answer->addresses[--count];
 		end->own.ends = uptime + HORNET_OTA_USE;
@@ -155,6 +160,8 @@ void hornet_supply_tick(struct hornet_ota_end *end)
 {
 	unsigned long pause = end->waiting ? RETRY_MAX : end->busy ? ASK_BUSY : ASK_IDLE;
 
+	/* The router may have lost some. */
+	end->fetching = 0;
 	if (hornet_ota_pool_expire(&end->pool, hornet_end_uptime(end)))
 		end->goal = max(end->goal / 2, (unsigned int)HORNET_OTA_GOAL_MIN);
 	if (end->flow->source &&
