@@ -61,8 +61,8 @@ class Capture:
     def __exit__(self, *_: object) -> None:
         self._socket.close()
 
-    def packets(self) -> list[Packet]:
-        """Everything so far."""
+    def collect(self) -> None:
+        """Make room for more."""
         while True:
             try:
                 raw, (_, ethertype, kind, *_) = self._socket.recvfrom(1 << 16)
@@ -74,6 +74,10 @@ class Capture:
         _, lost = struct.unpack("2I", self._socket.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))
         if lost:
             raise RuntimeError(f"the capture lost {lost} packets")
+
+    def packets(self) -> list[Packet]:
+        """Everything so far."""
+        self.collect()
         return list(self._packets)
 
     def udp(self) -> list[Packet]:
