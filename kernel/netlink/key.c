@@ -66,13 +66,14 @@ static int set_ota(struct hornet_node *node, struct genl_info *info, enum hornet
 	struct nlattr **attrs = info->attrs;
 	int err;
 
-	if (attrs[HORNET_A_KEY_LIFETIME] || attrs[HORNET_A_KEY_FLOOR] || attrs[HORNET_A_KEY_CEILING])
+	if (attrs[HORNET_A_KEY_LIFETIME] || attrs[HORNET_A_KEY_FLOOR] ||
+	    attrs[HORNET_A_KEY_CEILING])
 		return hornet_nl_refuse(info, -EINVAL, "this key takes only an id and a secret");
 	err = hornet_nl_require(info, KEY(ID) | KEY(SECRET));
 	if (err)
 		return err;
 	if (!ota || !hornet_ota_settings(ota)->locator)
-		return hornet_nl_refuse(info, -ENODEV, "the node is no router of one-time addresses");
+		return hornet_nl_refuse(info, -ENODEV, "the node is no router of an AS or a cover");
 
 	err = hornet_ota_key_set(ota, type, nla_get_u32(attrs[HORNET_A_KEY_ID]), secret);
 	if (err == -ERANGE)
@@ -158,7 +159,8 @@ static struct key_view view_ota(struct hornet_node *node, unsigned int slot)
 
 	if (!ota)
 		return (struct key_view) {};
-	key = rcu_dereference_protected(cover ? ota->covers[slot - HORNET_OTA_DAYS] : ota->days[slot],
+	key = rcu_dereference_protected(cover ? ota->covers[slot - HORNET_OTA_DAYS] :
+						ota->days[slot],
 					lockdep_is_held(&node->keys->lock));
 	if (!key)
 		return (struct key_view) {};

@@ -94,8 +94,8 @@ static int read_address(struct genl_info *info, const struct nlattr *attr, __be3
 	if (!attr)
 		return 0;
 	*address = nla_get_be32(attr);
-	if (ipv4_is_zeronet(*address) || ipv4_is_loopback(*address) || ipv4_is_multicast(*address) ||
-	    ipv4_is_lbcast(*address))
+	if (ipv4_is_zeronet(*address) || ipv4_is_loopback(*address) ||
+	    ipv4_is_multicast(*address) || ipv4_is_lbcast(*address))
 		return hornet_nl_refuse(info, -EINVAL, "this is no address of another machine");
 	return 0;
 }

@@ -73,10 +73,10 @@ static void ask_for_certificate(struct hornet_ota *ota, const struct sk_buff *sk
 
 void hornet_access_input(struct hornet_ota *ota, struct sk_buff *skb, __be32 hid)
 {
+	unsigned int front = min_t(size_t, skb->len, sizeof(struct hornet_access_packet));
 	const struct hornet_access_head *head;
 
-	if (skb_is_gso(skb) ||
-	    skb_ensure_writable(skb, min_t(size_t, skb->len, sizeof(struct hornet_access_packet))) ||
+	if (skb_is_gso(skb) || skb_ensure_writable(skb, front) ||
 	    !hornet_access_valid(skb->data, skb->len, true)) {
 		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_malformed);
 		return;

@@ -89,7 +89,8 @@ void hornet_supply_retry(struct work_struct *work);
 /* Under RCU or hornet_flows.lock. Send all that there are addresses for. */
 void hornet_ota_flush(struct hornet_flow *flow);
 /* With softirqs off and under RCU. A body of the router's @answer or, without one, a close. */
-void hornet_ota_send_control(struct hornet_flow *flow, const struct hornet_access_addresses *answer);
+void hornet_ota_send_control(struct hornet_flow *flow,
+			     const struct hornet_access_addresses *answer);
 
 static inline struct hornet_ota_end *hornet_ota_end(const struct hornet_flow *flow)
 {

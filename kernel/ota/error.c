@@ -76,11 +76,12 @@ static bool is_ours(struct hornet_ota *ota, const struct quote *quote)
 
 bool hornet_ota_icmp(struct hornet_ota *ota, struct sk_buff *skb)
 {
+	const unsigned int start = sizeof(struct iphdr);
 	__be32 to = ip_hdr(skb)->daddr;
 	struct quote quote;
 	size_t len;
 
-	if (skb_copy_bits(skb, sizeof(struct iphdr), &quote, sizeof(quote)) ||
+	if (skb_copy_bits(skb, start, &quote, sizeof(quote)) ||
 	    (quote.icmp.type != ICMP_DEST_UNREACH && quote.icmp.type != ICMP_TIME_EXCEEDED) ||
 	    quote.ip.ihl != sizeof(quote.ip) / 4 || quote.ip.protocol != IPPROTO_UDP ||
 	    quote.udp.dest != htons(HORNET_OTA_PORT) || quote.ip.saddr != to ||
@@ -88,7 +89,7 @@ bool hornet_ota_icmp(struct hornet_ota *ota, struct sk_buff *skb)
 		return false;
 
 	len = ntohs(quote.udp.len) - sizeof(quote.udp);
-	if (csum_fold(skb_checksum(skb, sizeof(struct iphdr), skb->len - sizeof(struct iphdr), 0)) ||
+	if (csum_fold(skb_checksum(skb, start, skb->len - start, 0)) ||
 	    !hornet_ota_packet_valid(&quote.header, len)) {
 		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_malformed);
 		return true;

@@ -26,7 +26,8 @@ static void pass_handshake(struct hornet_ota *ota, struct hornet_ota_limit *limi
 /* Anyone on the path can forge one, so it changes nothing that the flow sends. */
 static void take_error(struct hornet_ota *ota, struct hornet_flow *flow, struct sk_buff *skb)
 {
-	const struct hornet_ota_error *error = (void *)skb->data + sizeof(struct hornet_access_packet);
+	const struct hornet_access_packet *message = (const void *)skb->data;
+	const struct hornet_ota_error *error = (const void *)(message + 1);
 	enum hornet_reason reason = error->code == HORNET_OTA_TOO_BIG ? HORNET_REASON_TOO_BIG :
 									HORNET_REASON_UNREACHABLE;
 	struct hornet_sink *sink = rcu_dereference(flow->sink);

@@ -4,7 +4,7 @@
 #include "pool.h"
 
 /* Of the node's pools together. Past it each keeps only a few bundles. */
-#define MAX_TOTAL	(1 << 19)
+#define MAX_TOTAL	524288
 #define CROWDED_LIMIT	(3 * HORNET_OTA_BUNDLE)
 
 struct hornet_bundle *hornet_bundle_create(const struct hornet_ota_address *addresses,
@@ -47,7 +47,8 @@ static void discard(struct hornet_ota_pool *pool, struct hornet_bundle *bundle)
 	kfree_sensitive(bundle);
 }
 
-void hornet_ota_pool_add(struct hornet_ota_pool *pool, struct hornet_bundle *bundle, unsigned int limit)
+void hornet_ota_pool_add(struct hornet_ota_pool *pool, struct hornet_bundle *bundle,
+			 unsigned int limit)
 {
 	if (atomic_add_return(bundle->size, pool->total) > MAX_TOTAL)
 		limit = CROWDED_LIMIT;
@@ -58,12 +59,15 @@ void hornet_ota_pool_add(struct hornet_ota_pool *pool, struct hornet_bundle *bun
 	pool->size += bundle->size;
 }
 
-time64_t hornet_ota_pool_take(struct hornet_ota_pool *pool, bool newest, struct hornet_ota_address *address)
+time64_t hornet_ota_pool_take(struct hornet_ota_pool *pool, bool newest,
+			      struct hornet_ota_address *address)
 {
-	struct hornet_bundle *bundle = newest ? list_last_entry(&pool->bundles, typeof(*bundle), list) :
-						oldest(pool);
-	time64_t ends = bundle->ends;
+	struct hornet_bundle *bundle = oldest(pool);
+	time64_t ends;
 
+	if (newest)
+		bundle = list_last_entry(&pool->bundles, struct hornet_bundle, list);
+	ends = bundle->ends;
 	*address = bundle->addresses[bundle->size - bundle->left--];
 	pool->count--;
 	if (!bundle->left)

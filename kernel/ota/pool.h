@@ -31,9 +31,11 @@ struct hornet_bundle *hornet_bundle_create(const struct hornet_ota_address *addr
 
 void hornet_ota_pool_init(struct hornet_ota_pool *pool, atomic_t *total);
 /* The oldest give way, so that it holds about @limit at most. */
-void hornet_ota_pool_add(struct hornet_ota_pool *pool, struct hornet_bundle *bundle, unsigned int limit);
+void hornet_ota_pool_add(struct hornet_ota_pool *pool, struct hornet_bundle *bundle,
+			 unsigned int limit);
 /* The oldest or else the @newest, of a pool that is not empty. Returns when it ends. */
-time64_t hornet_ota_pool_take(struct hornet_ota_pool *pool, bool newest, struct hornet_ota_address *address);
+time64_t hornet_ota_pool_take(struct hornet_ota_pool *pool, bool newest,
+			      struct hornet_ota_address *address);
 /* Free what has ended by @uptime. True if there was any. */
 bool hornet_ota_pool_expire(struct hornet_ota_pool *pool, time64_t uptime);
 

@@ -60,7 +60,8 @@ static void send_inward(struct hornet_ota *ota, struct sk_buff *skb, __be32 hid)
 	struct rtable *rt = hornet_ota_route(ota, &from, hid, NULL);
 
 	if (rt && leads_inward(settings, rt)) {
-		hornet_ota_send_packet(ota, skb, rt, from, settings->tunnel ? hid : settings->locator);
+		hornet_ota_send_packet(ota, skb, rt, from,
+				       settings->tunnel ? hid : settings->locator);
 		return;
 	}
 	ip_rt_put(rt);

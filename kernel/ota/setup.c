@@ -120,8 +120,11 @@ static int start_counters(struct hornet_ota *ota)
 	err = get_random_bytes_wait(&start, sizeof(start));
 	if (err)
 		return err;
-	for_each_possible_cpu(cpu)
-		*per_cpu_ptr(ota->counter, cpu) = start + ((u64)cpu << CPU_SHIFT);
+	for_each_possible_cpu(cpu) {
+		u64 *counter = per_cpu_ptr(ota->counter, cpu);
+
+		*counter = start + ((u64)cpu << CPU_SHIFT);
+	}
 	return 0;
 }
 

@@ -74,7 +74,7 @@ bool hornet_supply_request(struct hornet_ota_end *end, struct hornet_access_addr
 
 	if (!end->gift && !end->owes_answer && owed <= 0)
 		return false;
-	/* Each answer takes an address to send, so a peer cannot have more fetched than it pays for. */
+	/* Each answer takes one of the peer's addresses, so a small ask cannot fetch many. */
 	if (end->fetching >= end->pool.count && !end->flow->wishes.per_flow)
 		return false;
 	end->fetching++;

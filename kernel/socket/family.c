@@ -292,8 +292,10 @@ static int hornet_create(struct net *net, struct socket *sock, int protocol, int
 	err = hornet_sock_create(node, sock, type, kern);
 	if (!err && (core || ota)) {
 		sock->sk->sk_protocol = protocol;
-		hornet_sk(sock->sk)->wishes.paths = core ? HORNET_PATHS_PACKET : HORNET_PATHS_SINGLE;
-		hornet_sk(sock->sk)->wishes.ota = ota;
+		hornet_sk(sock->sk)->wishes = (struct hornet_wishes) {
+			.paths = core ? HORNET_PATHS_PACKET : HORNET_PATHS_SINGLE,
+			.ota = ota,
+		};
 	}
 	hornet_node_put(node);
 	return err;

@@ -37,7 +37,7 @@ struct hornet_sink_ops {
 	/* An outgoing flow can send. */
 	void (*ready)(struct hornet_sink *sink, struct hornet_flow *flow);
 
-	/* Optional, with softirqs off and under RCU. The network reports an error; the flow goes on. */
+	/* Optional, with softirqs off and under RCU. An error that does not end the flow. */
 	void (*warn)(struct hornet_sink *sink, enum hornet_reason reason);
 };
 
@@ -218,7 +218,7 @@ enum hornet_carriage {
 
 /* What carries a flow that has no sessions, and takes its queue a body at a time. */
 struct hornet_carrier_ops {
-	/* With hornet_flows.lock held. The first sets flow->carried, which is freed with the flow. */
+	/* With hornet_flows.lock held. The first sets flow->carried, which the flow frees. */
 	int (*start)(struct hornet_flow *flow);
 	void (*stop)(struct hornet_flow *flow);
 	void (*tick)(struct hornet_flow *flow);

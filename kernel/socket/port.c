@@ -17,7 +17,7 @@ static struct hlist_head *bucket(struct hornet_node *node, u16 port)
 
 static int port_type(const struct hornet_sock *hsk)
 {
-	return hsk->inet.sk.sk_protocol == HORNET_PROTO_OTA ? HORNET_OTA_PORTS : hsk->inet.sk.sk_type;
+	return hsk->wishes.ota ? HORNET_OTA_PORTS : hsk->inet.sk.sk_type;
 }
 
 /* Datagrams and streams have ports of their own, and so has each identity. */

@@ -305,7 +305,7 @@ void hornet_flow_drained(struct hornet_flow *flow)
 		wake_up_interruptible_all(&flow->flows->room);
 }
 
-/* With the flow's lock held. A peer that withholds its way back must not block a server's socket. */
+/* With the flow's lock held. A peer that withholds its way back must not block a server. */
 static bool may_charge(const struct hornet_flow *flow, const struct hornet_session *session)
 {
 	return flow->source || session || (flow->carried && !is_shared_out(flow));

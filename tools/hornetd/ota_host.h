@@ -11,12 +11,14 @@
 
 struct daemon;
 
+TAILQ_HEAD(ota_replies, ota_reply);
+
 struct ota_host {
-	LIST_HEAD(, ota_call) calls;
-	TAILQ_HEAD(, ota_reply) replies;	/* oldest first */
+	struct ota_replies replies;	/* oldest first */
 	unsigned int reply_count;
 	u32 last_reply;
 	struct seen ephemerals;
+	LIST_HEAD(, ota_call) calls;
 
 	/* As a listener. Times are the node's uptime. */
 	struct in_addr certifier;	/* the router that the rest is about */
