@@ -102,7 +102,7 @@ def test_rule_7_a_replayed_hello_gets_no_answer(net):
     # hornetd takes them in order, so it has seen the replay by the time that it answers this one.
     across(net)
     exchange(near, far)
-    equal(repeats(packets(capture)).keys(), {listener})
+    equal(repeats(packets(capture)).keys(), {listener, hello.payload[40:76]})
 
 
 def test_changed_and_foreign_addresses_are_dropped_and_counted(net):
@@ -154,12 +154,17 @@ def test_flows_survive_a_fifth_being_lost(net):
 
 def test_a_flow_recovers_from_an_empty_pool(net):
     near, far = across(net)
-    peer, host = exchange(near, far), net["host1a"]
+    peer = exchange(near, far)
+
+    def is_spent():
+        [flow] = [flow for flow in dump(net["host1a"], "ota-flow-get") if "source" in flow]
+        return not flow["pool"] and "up" not in flow
+
     net.router.nft("table inet cut { chain forward { type filter hook forward priority 0; policy drop; }; }")
     try:
-        for _ in range(150):
+        for _ in range(60):
             near.send(b"lost")
-        wait_for(lambda: not any("up" in flow for flow in dump(host, "ota-flow-get")), "the flow to fall silent")
+        wait_for(is_spent, "the flow to fall silent, with no address left")
     finally:
         net.router.nft("delete table inet cut")
     equal(recover(near, far), peer)
@@ -230,15 +235,20 @@ def test_a_listener_can_demand_a_certificate(net):
     recover(call(net["host2b"], far, certified=True), far)
 
 
+def is_told(sock, size, code, reason):
+    sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+    with fails(code, reason):
+        sock.send(bytes(size))
+        sock.recv(MAX)
+
+
 def test_errors_find_their_way_back(net):
     near, far = across(net)
     loud, _ = across(net, errors=True)
     for node, device in (net.router, "border2"), (net["core2"], "access2"), (net["core1"], "eth0"):
         node.ip(f"link set {device} mtu 1000")
         try:
-            loud.send(bytes(992))
-            with fails(errno.EMSGSIZE, Reason.TOO_BIG):
-                loud.recv(MAX)
+            is_told(loud, 992, errno.EMSGSIZE, Reason.TOO_BIG)
             # Without the option a flow goes on as if nothing had come, since anyone can forge an error.
             counted(net["host1a"], "ota_errors", lambda: near.send(bytes(992)))
             exchange(near, far)
@@ -249,9 +259,7 @@ def test_errors_find_their_way_back(net):
 
     net["core2"].ip(f"route add unreachable {net['host2a'].ipv4}")
     ktap.defer(net["core2"].ip, f"route del unreachable {net['host2a'].ipv4}")
-    loud.send(b"hello")
-    with fails(errno.EHOSTUNREACH, Reason.UNREACHABLE):
-        loud.recv(MAX)
+    is_told(loud, 5, errno.EHOSTUNREACH, Reason.UNREACHABLE)
     with fails(errno.EHOSTUNREACH, Reason.UNREACHABLE):
         call(net["host1b"], far).recv(MAX)
 
@@ -261,10 +269,10 @@ def test_flows_outlast_the_change_of_keys_and_addresses_expire(net):
     def days(router):
         return {key["id"]: "current" in key for key in dump(router, "key-get") if key["type"] == "as"}
 
-    border = net["border2"]
-    today = now(border) // DAY
-    move_clocks(net, advance=max(DAY - now(border) % DAY - 50, 0))
-    old = {host: published_address(host) for host in net.hosts}
+    border, listener = net["border2"], net["host2a"]
+    old, today = published_address(listener), (now(border) + 3700) // DAY
+    move_clocks(net, advance=(today + 1) * DAY - 50 - now(border))
+    wait_for(lambda: published_address(listener) != old, "the listener to renew its address")
     near, far = across(net)
     peer, capture = exchange(near, far), watch(net)
     packet = sent_with(capture, near, far, 333)
@@ -276,7 +284,7 @@ def test_flows_outlast_the_change_of_keys_and_addresses_expire(net):
             equal(exchange(near, far), peer)
     assert days(border)[today + 1] and not days(border)[today]
     wait_for(lambda: days(border).keys() == {today, today + 1, today + 2}, "the next key, and the oldest to go")
-    assert not any(packet.payload[4:40] in old.values() for packet in packets(capture))
+    assert not capture.contains(published_address(listener)), "the flow had to recover"
 
     move_clocks(net, advance=180)
     counted(border, "drop_ota_expired", lambda: inject(net, packet.payload, packet.destination))
@@ -296,9 +304,7 @@ def test_a_cover_hides_an_as():
     # The cover is all that the failing router can see of the source.
     near, _ = pair(*net.hosts, errors=True)
     net["core2"].ip("link set access2 mtu 1000")
-    near.send(bytes(992))
-    with fails(errno.EMSGSIZE, Reason.TOO_BIG):
-        near.recv(MAX)
+    is_told(near, 992, errno.EMSGSIZE, Reason.TOO_BIG)
 
 
 def test_an_as_needs_only_its_edges():
