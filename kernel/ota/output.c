@@ -85,11 +85,16 @@ struct rtable *hornet_ota_route(struct hornet_ota *ota, __be32 *from, __be32 to,
 	return rt;
 }
 
-/* An SA inside UDP follows its peer to any address, and so could move to another's HID. */
-static bool is_fit(const struct xfrm_state *state)
+/*
+ * An SA inside UDP follows its peer to any address, and so could move to another's HID.
+ * charon moves any other too if the peer asks, but keeps its reqid, which hornetd sets
+ * to the peer's address. Those that charon chooses are too small to be one.
+ */
+static bool is_fit(const struct xfrm_state *state, __be32 peer)
 {
 	return state && state->id.proto == IPPROTO_ESP && state->props.family == AF_INET &&
-	       state->props.mode == XFRM_MODE_TRANSPORT && !state->encap;
+	       state->props.mode == XFRM_MODE_TRANSPORT && !state->encap &&
+	       (state->props.reqid == ntohl(peer) || state->props.reqid <= IN_CLASSA_HOST);
 }
 
 /* Transport mode does not cover the IP header, so the SA's own address is what counts. */
@@ -99,7 +104,7 @@ bool hornet_ota_is_authentic(const struct sk_buff *skb)
 	const struct sec_path *path = skb_sec_path(skb);
 	const struct xfrm_state *state = path && path->len ? path->xvec[path->len - 1] : NULL;
 
-	return is_fit(state) && state->props.saddr.a4 == ip_hdr(skb)->saddr;
+	return is_fit(state, ip_hdr(skb)->saddr) && state->props.saddr.a4 == ip_hdr(skb)->saddr;
 #else
 	return false;
 #endif
@@ -111,12 +116,12 @@ struct rtable *hornet_ota_route_message(struct hornet_ota *ota, __be32 *from, __
 	struct rtable *rt = cached ? dst_cache_get_ip4(&ota->upstream, from) : NULL;
 
 	*from = rt ? *from : 0;
-	if (rt && is_fit(dst_xfrm(&rt->dst)))
+	if (rt && is_fit(dst_xfrm(&rt->dst), to))
 		return rt;
 	/* Just after a change of role, the cache may have a router's route. */
 	ip_rt_put(rt);
 	rt = find_route(ota, ota->messages->sk, from, to);
-	if (!rt || !is_fit(dst_xfrm(&rt->dst))) {
+	if (!rt || !is_fit(dst_xfrm(&rt->dst), to)) {
 		ip_rt_put(rt);
 		return NULL;
 	}
