@@ -69,8 +69,10 @@ int ota_table_set(struct ota_table *table, struct in_addr address, const u8 *key
 void ota_table_remove(struct ota_table *table, struct ota_entry *entry);
 
 /* Each kind has all that the one before it has. */
+enum { OTA_TOKEN_COVER = 1, OTA_TOKEN_ROUTER, OTA_TOKEN_ACCESS };
+
 struct ota_token {
-	enum { OTA_TOKEN_COVER = 1, OTA_TOKEN_ROUTER, OTA_TOKEN_ACCESS } kind;
+	unsigned int kind;
 	struct ota_entry cover;		/* zeros for an AS without one */
 	struct ota_as as;		/* a cover's token has only the locator */
 	struct signer signer;

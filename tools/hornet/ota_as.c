@@ -86,10 +86,11 @@ static void read_token(struct ota_token *token, const char *path, bool of_cover)
 {
 	FILE *in = path ? fopen(path, "re") : stdin;
 
-	if (!in && strchr(path, ':'))
-		die_usage("a token is secret, so give it on standard input or in a file");
-	if (!in)
+	if (path && !in) {
+		if (strchr(path, ':'))
+			die_usage("a token is secret, so give it on standard input or in a file");
 		die("%s: %s", path, strerror(errno));
+	}
 	paste_token(in, parse_token, token);
 	if (path)
 		fclose(in);

@@ -227,7 +227,7 @@ bool source_toward(struct in_addr peer, struct in_addr *source)
 	bool found;
 
 	if (fd < 0)
-		check(error_errno(&cli.err, "socket"));
+		die("socket: %s", strerror(errno));
 	found = !connect(fd, &end.any, len) && !getsockname(fd, &end.any, &len);
 	close(fd);
 	*source = end.v4.sin_addr;

@@ -103,7 +103,8 @@ static int install_as_keys(struct daemon *daemon, u32 today, struct key_list *in
 }
 
 /* A cover has a key for each customer, and a router one for its AS's cover. */
-static int install_cover_keys(struct daemon *daemon, struct key_list *installed, struct error *err)
+static int install_cover_keys(struct daemon *daemon, const struct key_list *kernel,
+			      struct key_list *installed, struct error *err)
 {
 	struct in_addr cover = daemon->config.ota.cover;
 	struct ota_table table = OTA_COVERS;
@@ -112,6 +113,14 @@ static int install_cover_keys(struct daemon *daemon, struct key_list *installed,
 	if (!ret && cover.s_addr && !ota_table_find(&table, cover))
 		ret = error_set(err, -ENOENT, "there is no key for the cover %s; run \"hornet%s %s\"",
 				ota_address_text(cover).s, daemon->layout.option, "ota cover use");
+	/* Those that have gone make room first. */
+	for (unsigned int i = 0; !ret && i < kernel->count; i++) {
+		const struct listed_key *key = &kernel->list[i];
+
+		if (key->type == HORNET_KEY_TYPE_COVER &&
+		    !ota_table_find(&table, (struct in_addr) { htonl(key->id) }))
+			set_key(&daemon->commands, key->type, key->id, NULL);
+	}
 	for (unsigned int i = 0; !ret && i < table.count; i++) {
 		const struct ota_entry *entry = &table.list[i];
 
@@ -146,7 +155,7 @@ static int keep_kernel(struct daemon *daemon, u32 today, struct error *err)
 
 	ret = router ? install_as_keys(daemon, today, &installed, err) : 0;
 	if (!ret && (config->cover.s_addr || config->roles == HORNET_OTA_ROLE_COVER))
-		ret = install_cover_keys(daemon, &installed, err);
+		ret = install_cover_keys(daemon, &kernel, &installed, err);
 	/* A file that cannot be read is no reason to stop what works. */
 	for (unsigned int i = 0; !ret && i < kernel.count; i++)
 		if (!list_has(&installed, kernel.list[i].type, kernel.list[i].id))
