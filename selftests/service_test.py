@@ -26,7 +26,7 @@ from lib.networks import (
     revive_node,
     service_state,
 )
-from lib.nodes import logs, move_clocks, now, process_status, stored, warnings
+from lib.nodes import has_in_memory, logs, move_clocks, now, process_status, stored, warnings
 from lib.traffic import (
     MAX,
     connected,
@@ -326,16 +326,6 @@ def test_the_forwarder_has_no_privilege_and_no_key(net):
         equal((status["Seccomp"], int(status["CapEff"], 16)), ("2", 0))
         assert "0" not in status["Uid"].split()
         assert not has_in_memory(child, secret)
-
-
-def has_in_memory(pid, secret):
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, rights = line.split()[:2]
-            start, end = (int(edge, 16) for edge in span.split("-"))
-            if rights.startswith("rw") and secret in os.pread(memory.fileno(), end - start, start):
-                return True
-    return False
 
 
 def test_a_deleted_service_is_gone(net):

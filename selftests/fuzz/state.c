@@ -4,7 +4,7 @@
 
 #include "common/guards.h"
 #include "common/hosting.h"
-#include "common/keys.h"
+#include "common/ota_store.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
@@ -34,6 +34,28 @@ static void try_network_files(const char *text, size_t size)
 			abort();
 }
 
+static void try_ota_files(const char *text, size_t size)
+{
+	struct ota_table table = OTA_COVERS;
+	u8 seed[crypto_sign_SEEDBYTES];
+	struct ota_as as;
+	struct error err;
+
+	store_parse(text, size, ota_anchor_seed_from_json, seed, &err);
+	if (!store_parse(text, size, ota_as_from_json, &as, &err) &&
+	    (!as.chain.day || !as.anchor.locator.s_addr))
+		abort();
+	store_parse(text, size, ota_table_from_json, &table, &err);
+	while (table.count) {
+		struct ota_entry *entry = &table.list[table.count / 2];
+
+		if (ota_table_find(&table, entry->address) != entry)
+			abort();
+		ota_table_remove(&table, entry);
+	}
+	ota_table_free(&table);
+}
+
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	const char *text = (const char *)data;
@@ -45,6 +67,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	struct keys keys;
 
 	try_network_files(text, size);
+	try_ota_files(text, size);
 	store_parse(text, size, identity_from_json, identity, &err);
 	store_parse(text, size, identity_seed_from_json, identity, &err);
 	store_parse(text, size, signer_from_json, &signer, &err);

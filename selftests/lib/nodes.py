@@ -2,6 +2,7 @@
 """Moving a running node's clock, and reading what it says and stores."""
 
 import json
+import os
 import socket
 from collections.abc import Iterable
 from pathlib import Path
@@ -64,6 +65,16 @@ def logs(node: Node, text: str, since: int = 0) -> None:
 def process_status(pid: int | str) -> dict[str, str]:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def has_in_memory(pid: int, secret: bytes) -> bool:
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, rights = line.split()[:2]
+            start, end = (int(edge, 16) for edge in span.split("-"))
+            if rights.startswith("rw") and secret in os.pread(memory.fileno(), end - start, start):
+                return True
+    return False
 
 
 def state_file(node: Node, name: str) -> Path:
