@@ -152,14 +152,14 @@ def test_cat(net):
 
 
 def test_each_word_sets_its_option(net):
-    for word, flag in ("per-flow", "per-flow"), ("--pad", "padded"), ("certified", "certified"):
+    for word, flag in ("per-flow", "per_flow"), ("--pad", "padded"), ("certified", "certified"):
         server, port = serving(net["host2a"])
         with net["host1a"].spawn("hornet", "cat", "--ota", word, net["host2a"].identity, port) as client:
             client.stdin.write("hello")
             client.stdin.flush()
             equal(server.recv(100), b"hello")
             flags = {name for host in net.hosts for flow in dump(host, "ota-flow-get") if flow["port"] == port
-                     for name in ("per-flow", "padded", "certified") if flow.get(name)}
+                     for name in ("per_flow", "padded", "certified") if flow.get(name)}
             equal(flags, {flag})
 
 
@@ -273,18 +273,19 @@ def test_a_listener_keeps_its_file(net):
     wait_for(lambda: filed(host).owner != old.owner, "a record under the new signing key")
     assert pings(client, host.identity)
 
+    host.stop()
     host.configure("ota", listen="no")
-    host.cli("reload")
+    host.start()
     wait_for(lambda: not filed(host), "the file to go")
     refuses(client, f"ping --ota -c 1 {host.identity}", "listen = yes")
 
     file_of(host).mkdir()
     host.configure("ota", listen="yes")
     host.cli("reload")
-    wait_for(lambda: "listener_unpublished" in warnings(host), "a warning", pause=0.25)
+    wait_for(lambda: "not published" in warnings(host).get("listener_unpublished", ""), "a warning", pause=0.25)
     file_of(host).rmdir()
     wait_for(lambda: "listener_unpublished" not in warnings(host), "the warning to go", pause=0.25)
-    assert pings(client, host.identity)
+    wait_for(lambda: pings(client, host.identity), "an answer", 3 * PATIENCE, pause=0.5)
 
 
 def eventually_refuses(client, name, phrase):

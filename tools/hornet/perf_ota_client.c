@@ -12,6 +12,7 @@
 
 /* After this much silence it asks again. */
 #define PROBE_MS	200
+#define LEAVE_POLL_MS	10
 
 /* The test on one socket. It counts in datagrams. */
 struct flow {
@@ -77,7 +78,7 @@ static void offer(struct flow *flow)
 	const struct perf_test *test = client.test;
 	s64 batch = MIN(MAX(test->window / 4, 1), PERF_MAX_BATCH);
 
-	if (test->time_ms && elapsed_us() >= test->time_ms * 1000)
+	if (test->time_ms && flow->offered && elapsed_us() >= test->time_ms * 1000)
 		flow->quota = flow->offered;
 	while (!flow->blocked && flow->offered < flow->quota) {
 		s64 count = test->reverse ? MIN(batch, flow->quota - flow->offered) : 1;
@@ -211,12 +212,10 @@ static bool advance(void)
 		if (flow->end_us)
 			continue;
 		offer(flow);
-		if (flow->settled < flow->quota) {
+		if (flow->settled < flow->quota)
 			running = true;
-			continue;
-		}
-		flow->end_us = elapsed_us();
-		put(flow, PERF_RESULT, flow->offered, 0);
+		else
+			flow->end_us = elapsed_us();
 	}
 	return running;
 }
@@ -267,6 +266,24 @@ static void print_results(s64 end_us)
 	out_flag("interrupted", NULL, interrupted);
 }
 
+/* So that the server prints its line. It may have to wait for an address, like any other. */
+static void take_leave(void)
+{
+	s64 deadline_ms = monotonic_ms() + client.test->timeout_ms;
+
+	for_each_flow(flow) {
+		struct perf_datagram result = { PERF_RESULT, client.test->size, flow->offered, 0 };
+		bool sent = false;
+
+		while (!interrupted && monotonic_ms() < deadline_ms) {
+			sent = sent || perf_send_datagram(flow->fd, NULL, &result);
+			if (sent ? !socket_has_unsent(flow->fd) : errno != EAGAIN)
+				break;
+			poll(NULL, 0, LEAVE_POLL_MS);
+		}
+	}
+}
+
 void perf_ota_client(const struct perf_test *test)
 {
 	s64 connect_us, end_us;
@@ -282,6 +299,8 @@ void perf_ota_client(const struct perf_test *test)
 	out_end();
 	print_results(end_us);
 	out_end();
+	fflush(stdout);
+	take_leave();
 	if (interrupted || !total_arrived())
 		exit(1);
 }

@@ -154,11 +154,37 @@ static void sign(struct daemon *daemon)
 	listeners->pause = 0;
 }
 
+static void prepare(struct daemon *daemon, const struct ota_certificate *certificate)
+{
+	struct listener_record *own = &daemon->ota_listeners.own, filed;
+	struct error err;
+
+	/* The file tells what an earlier daemon has published. */
+	if (!own->revision && !read_file(daemon, daemon->identity, &filed, &err))
+		*own = filed;
+	if (!certificate && (!own->revision || own->withdrawn))
+		return;
+	/* A withdrawal lasts as long as what it undoes. */
+	own->withdrawn = !certificate;
+	if (certificate) {
+		own->certificate = *certificate;
+		own->expires = ota_certificate_end(certificate);
+	}
+	sign(daemon);
+	/* Here, since a withdrawal that has run out is dropped before its file is looked at. */
+	if (!certificate)
+		keep_file(daemon, &err);
+}
+
 void ota_listener_tick(struct daemon *daemon)
 {
 	struct ota_listeners *listeners = &daemon->ota_listeners;
 	const struct listener_record *own = &listeners->own;
 
+	/* The setting may have changed while no daemon ran. */
+	if (!listeners->started && !daemon->config.ota.listen)
+		prepare(daemon, NULL);
+	listeners->started = true;
 	if (!listeners->record.len)
 		return;
 	if (own->withdrawn && node_time(daemon) >= own->expires) {
@@ -179,24 +205,7 @@ void ota_listener_tick(struct daemon *daemon)
 
 void ota_listener_publish(struct daemon *daemon, const struct ota_certificate *certificate)
 {
-	struct listener_record *own = &daemon->ota_listeners.own, filed;
-	struct error err;
-
-	/* The file tells what an earlier daemon has published. */
-	if (!own->revision && !read_file(daemon, daemon->identity, &filed, &err))
-		*own = filed;
-	if (!certificate && (!own->revision || own->withdrawn))
-		return;
-	/* A withdrawal lasts as long as what it undoes. */
-	own->withdrawn = !certificate;
-	if (certificate) {
-		own->certificate = *certificate;
-		own->expires = ota_certificate_end(certificate);
-	}
-	sign(daemon);
-	/* Here, since a withdrawal that has run out is dropped before its file is looked at. */
-	if (!certificate)
-		keep_file(daemon, &err);
+	prepare(daemon, certificate);
 	ota_listener_tick(daemon);
 }
 

@@ -11,6 +11,7 @@
 struct daemon;
 
 struct ota_listeners {
+	bool started;
 	struct listener_record own;
 	struct bytes record;		/* of that; empty if there is nothing to publish */
 	s64 file_ms;			/* when to look at its file again */
