@@ -242,6 +242,23 @@ static int check(struct keeper *keeper)
 	return ret;
 }
 
+/* A trap would do this too, but only by losing a circuit's first SYN. */
+static int start(struct keeper *keeper, struct kept_peer *peer)
+{
+	int ret = 0;
+
+	peer->due_ms = 0;
+	if (peer->seen & SEEN_STARTING)
+		return 0;
+	if (!is_for(keeper, CONNECTION_CIRCUITS))
+		return peer->seen & SEEN_ACCESS ? 0 : initiate(keeper, peer->name, CHILD_ACCESS);
+	if (!(peer->seen & SEEN_OUT))
+		ret = initiate(keeper, peer->name, CHILD_OUT);
+	if (!(peer->seen & SEEN_IN))
+		ret = ret ?: initiate(keeper, peer->name, CHILD_IN);
+	return ret;
+}
+
 static int load_peer(struct keeper *keeper, struct kept_peer *peer)
 {
 	json_t *connection = connection_compose(&keeper->template, &keeper->table.self,
@@ -253,9 +270,7 @@ static int load_peer(struct keeper *keeper, struct kept_peer *peer)
 	/* If charon has restarted, only this end knows that the SAs are gone. */
 	if (peer->linked && peer->due_ms < monotonic_ms())
 		set_link(peer, PEER_DIALLED);
-	if (is_for(keeper, CONNECTION_ROUTER))
-		peer->due_ms = monotonic_ms();
-	return ret;
+	return !ret && is_for(keeper, CONNECTION_ROUTER) ? start(keeper, peer) : ret;
 }
 
 /* Those with a link come first. */
@@ -330,23 +345,6 @@ static void survey_one(const char *name, json_t *sa, void *data)
 		peer->seen |= SEEN_ACCESS;
 }
 
-/* A trap would do this too, but only by losing a circuit's first SYN. */
-static int start(struct keeper *keeper, struct kept_peer *peer)
-{
-	int ret = 0;
-
-	peer->due_ms = 0;
-	if (peer->seen & SEEN_STARTING)
-		return 0;
-	if (!is_for(keeper, CONNECTION_CIRCUITS))
-		return peer->seen & SEEN_ACCESS ? 0 : initiate(keeper, peer->name, CHILD_ACCESS);
-	if (!(peer->seen & SEEN_OUT))
-		ret = initiate(keeper, peer->name, CHILD_OUT);
-	if (!(peer->seen & SEEN_IN))
-		ret = ret ?: initiate(keeper, peer->name, CHILD_IN);
-	return ret;
-}
-
 static bool is_due(const struct kept_peer *peer, s64 now)
 {
 	return peer->loaded && peer->due_ms && peer->due_ms <= now;
@@ -387,6 +385,22 @@ static int survey(struct keeper *keeper, s64 now)
 	return ret;
 }
 
+/*
+ * A router starts an SA for every host that it loads. It surveys once, before the
+ * @first slice, since a survey after each would take time by the square of their number.
+ */
+static int advance(struct keeper *keeper, bool first)
+{
+	if (!keeper->loading)
+		return survey(keeper, monotonic_ms());
+	if (!is_for(keeper, CONNECTION_ROUTER))
+		return load_some(keeper) ?: survey(keeper, monotonic_ms());
+	if (!first)
+		return load_some(keeper);
+	keeper->survey_ms = 0;
+	return survey(keeper, monotonic_ms()) ?: load_some(keeper);
+}
+
 static int time_to_wait(const struct keeper *keeper)
 {
 	s64 next = MIN(keeper->check_ms, keeper->survey_ms);
@@ -399,6 +413,7 @@ static int time_to_wait(const struct keeper *keeper)
 
 int keeper_work(struct keeper *keeper)
 {
+	bool was_loading = keeper->loading;
 	s64 now = monotonic_ms();
 	int ret = 0;
 
@@ -416,9 +431,7 @@ int keeper_work(struct keeper *keeper)
 		vici_close(&keeper->vici);
 		return -1;
 	}
-	if (!ret && keeper->loading)
-		ret = load_some(keeper);
-	ret = ret ?: survey(keeper, monotonic_ms());
+	ret = ret ?: advance(keeper, !was_loading);
 	keeper->trouble = ret ? keeper->vici.err : keeper->exposed;
 	if (!ret)
 		return time_to_wait(keeper);

@@ -34,7 +34,7 @@ struct kept_peer {
 	bool linked, loaded;
 	s64 due_ms;		/* when to see that it has SAs, or 0 */
 	unsigned int idle;	/* surveys in a row that found SAs but no link */
-	unsigned int seen;	/* SEEN_*, during a survey */
+	unsigned int seen;	/* SEEN_*, by the last survey */
 };
 
 struct kept_table {
