@@ -39,7 +39,10 @@ def call(host, far, **options):
 
 
 def inject(net, payload, locator):
+    """From the plain router, as if from the source's locator."""
     with net.router.enter(), socket.socket(type=socket.SOCK_DGRAM) as sock:
+        sock.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)
+        sock.bind((socket.inet_ntoa(payload[40:44]), OTA_PORT))
         sock.sendto(payload, (locator, OTA_PORT))
 
 

@@ -39,13 +39,14 @@ void hornet_cover_forward(struct hornet_ota *ota, struct sk_buff *skb, __be32 fr
 	__be32 locator = hornet_ota_settings(ota)->locator, to;
 	struct rtable *rt;
 
-	if (ends->destination.locator == locator) {
-		if (!find_customer(ota, &ends->destination)) {
-			hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_address);
-			return;
-		}
-	} else if (from && !is_customers(ota, ends->source, from)) {
+	/* A stranger may send only to a customer, and only under its own locator. */
+	if (from && !is_customers(ota, ends->source, from) &&
+	    (ends->destination.locator != locator || ends->source.locator != from)) {
 		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_foreign);
+		return;
+	}
+	if (ends->destination.locator == locator && !find_customer(ota, &ends->destination)) {
+		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_address);
 		return;
 	}
 

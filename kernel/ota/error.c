@@ -59,8 +59,8 @@ void hornet_ota_bounce(struct hornet_ota *ota, struct sk_buff *skb)
 	hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_unreachable);
 }
 
-/* A veiled destination is not tried: an answer would tell a stranger whose it is. */
-static bool is_ours(struct hornet_ota *ota, const struct quote *quote)
+/* For a stranger no veiled address is tried, since any effect would tell whose it is. */
+static bool is_ours(struct hornet_ota *ota, const struct quote *quote, const struct net_device *dev)
 {
 	const struct hornet_ota_settings *settings = hornet_ota_settings(ota);
 	const struct hornet_ota_ends *ends = &quote->header.ends;
@@ -69,9 +69,12 @@ static bool is_ours(struct hornet_ota *ota, const struct quote *quote)
 
 	if (settings->roles & HORNET_OTA_ROLE_COVER)
 		return hornet_cover_knows(ota, ends, quote->ip.daddr);
-	return hornet_ota_read_source(ota, &ends->source, &contents, &fault) ||
-	       (ends->destination.locator == settings->locator &&
-		hornet_ota_read(ota, &ends->destination, &contents, &fault));
+	if (ends->destination.locator == settings->locator &&
+	    hornet_ota_read(ota, &ends->destination, &contents, &fault))
+		return true;
+	if (ends->source.locator != settings->locator && hornet_ota_is_outside(settings, dev))
+		return false;
+	return hornet_ota_read_source(ota, &ends->source, &contents, &fault);
 }
 
 bool hornet_ota_icmp(struct hornet_ota *ota, struct sk_buff *skb)
@@ -94,7 +97,7 @@ bool hornet_ota_icmp(struct hornet_ota *ota, struct sk_buff *skb)
 		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_malformed);
 		return true;
 	}
-	if (!is_ours(ota, &quote)) {
+	if (!is_ours(ota, &quote, skb->dev)) {
 		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_foreign);
 		return true;
 	}

@@ -119,6 +119,29 @@ void hornet_ota_dispatch(struct hornet_ota *ota, struct sk_buff *skb)
 		send_inward(ota, skb, contents.hid);
 }
 
+/* A packet with the AS's locator. */
+static void route_inward(struct hornet_ota *ota, struct sk_buff *skb, bool from_outside)
+{
+	const struct hornet_ota_settings *settings = hornet_ota_settings(ota);
+	const struct hornet_ota_ends *ends = &header_of(skb)->ends;
+	const struct iphdr *ip = ip_hdr(skb);
+	struct hornet_ota_contents contents;
+	enum hornet_stat fault;
+
+	/* Limits and errors go by the source's locator, so naming another must take spoofing. */
+	if (from_outside && ip->saddr != ends->source.locator &&
+	    (!settings->cover || ip->saddr != settings->cover))
+		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_foreign);
+	else if (unlikely(!hornet_ota_read(ota, &ends->destination, &contents, &fault)))
+		hornet_drop(ota->node, skb, fault);
+	else if (ip->daddr != settings->locator && ip->daddr != contents.hid)
+		hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_foreign);
+	else if (hornet_ota_serves(settings, contents.hid))
+		hornet_access_deliver(ota, skb, &contents);
+	else
+		forward(ota, skb, contents.hid, from_outside);
+}
+
 /* Returns false, and leaves @skb alone, if it is for IP to take to a border. */
 static bool route_packet(struct hornet_ota *ota, struct sk_buff *skb)
 {
@@ -129,12 +152,7 @@ static bool route_packet(struct hornet_ota *ota, struct sk_buff *skb)
 	struct hornet_ota_contents contents;
 
 	if (likely(ends->destination.locator == settings->locator)) {
-		if (unlikely(!hornet_ota_read(ota, &ends->destination, &contents, &fault)))
-			hornet_drop(ota->node, skb, fault);
-		else if (hornet_ota_serves(settings, contents.hid))
-			hornet_access_deliver(ota, skb, &contents);
-		else
-			forward(ota, skb, contents.hid, from_outside);
+		route_inward(ota, skb, from_outside);
 	} else if (!settings->outside_count && ip_hdr(skb)->daddr == settings->locator) {
 		return false;
 	} else if (settings->outside_count && !from_outside &&
@@ -151,11 +169,6 @@ static unsigned int take_packet(struct hornet_ota *ota, struct sk_buff *skb)
 	const struct hornet_ota_settings *settings = hornet_ota_settings(ota);
 	const struct udphdr *udp;
 
-	/* A host that spoke as a router would escape the check on its source address. */
-	if (unlikely(hornet_ota_serves(settings, ip_hdr(skb)->saddr))) {
-		hornet_count(ota->node, HORNET_STAT_drop_ota_clear);
-		return NF_DROP;
-	}
 	if (skb_is_gso(skb) ||
 	    skb_ensure_writable(skb, HORNET_OTA_OUTER_LEN + sizeof(struct hornet_ota_header)))
 		goto malformed;
@@ -178,6 +191,38 @@ malformed:
 	return NF_DROP;
 }
 
+/* Whether IP would take a packet from outside into the AS. */
+static bool sneaks_in(const struct hornet_ota_settings *settings, struct sk_buff *skb)
+{
+	const struct iphdr *ip = ip_hdr(skb);
+
+	if (!hornet_ota_is_outside(settings, skb->dev))
+		return false;
+	skb_dst_drop(skb);
+	return ip_route_input_noref(skb, ip->daddr, ip->saddr, 0, skb->dev) ||
+	       !hornet_ota_is_outside(settings, skb_dst(skb)->dev);
+}
+
+static unsigned int sort_packet(struct hornet_ota *ota, struct sk_buff *skb)
+{
+	const struct hornet_ota_settings *settings = hornet_ota_settings(ota);
+	const struct iphdr *ip = ip_hdr(skb);
+
+	/* A host that spoke as a router would escape the check on its source address. */
+	if (unlikely(hornet_ota_serves(settings, ip->saddr))) {
+		hornet_count(ota->node, HORNET_STAT_drop_ota_clear);
+		return NF_DROP;
+	}
+	/* Whoever could send an address past the border could try it on one host after another. */
+	if (unlikely(ip->daddr != settings->locator) && sneaks_in(settings, skb)) {
+		hornet_count(ota->node, HORNET_STAT_drop_ota_foreign);
+		return NF_DROP;
+	}
+	if (ip->daddr != settings->locator && !hornet_ota_serves(settings, ip->daddr))
+		return NF_ACCEPT;
+	return take_packet(ota, skb);
+}
+
 static unsigned int sort(struct hornet_ota *ota, struct sk_buff *skb)
 {
 	const struct hornet_ota_settings *settings = hornet_ota_settings(ota);
@@ -190,9 +235,8 @@ static unsigned int sort(struct hornet_ota *ota, struct sk_buff *skb)
 		return NF_ACCEPT;
 	if (ip->protocol == IPPROTO_ICMP)
 		return hornet_ota_icmp(ota, skb) ? NF_STOLEN : NF_ACCEPT;
-	if (port == htons(HORNET_OTA_PORT) &&
-	    (ip->daddr == settings->locator || hornet_ota_serves(settings, ip->daddr)))
-		return take_packet(ota, skb);
+	if (port == htons(HORNET_OTA_PORT))
+		return sort_packet(ota, skb);
 	if (port != htons(HORNET_ACCESS_PORT) || !hornet_ota_serves(settings, from) ||
 	    !hornet_ota_is_authentic(skb))
 		return NF_ACCEPT;

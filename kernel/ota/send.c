@@ -9,17 +9,18 @@ static struct hornet_body *body_of(struct sk_buff *skb)
 	return (struct hornet_body *)(skb->data + sizeof(struct hornet_access_packet));
 }
 
-/* With the flow's lock held. Whether there is an address, besides the last @reserve. */
-static bool has_address(struct hornet_ota_end *end, unsigned int reserve)
+/* With the flow's lock held. Whether there is an address for a body that is no data. */
+static bool has_address(struct hornet_ota_end *end)
 {
-	time64_t uptime = hornet_end_uptime(end);
+	hornet_ota_pool_expire(&end->pool, hornet_end_uptime(end));
+	return end->keyed && end->pool.count;
+}
 
-	if (!end->keyed)
-		return false;
-	hornet_ota_pool_expire(&end->pool, uptime);
-	if (end->flow->wishes.per_flow)
-		return end->far.ends > uptime || end->pool.count;
-	return end->pool.count > reserve;
+/* Likewise for data, which leaves some for asking, and for the supplies that are being fetched. */
+static bool has_spare(const struct hornet_ota_end *end)
+{
+	return end->far.ends > hornet_end_uptime(end) ||
+	       end->pool.count > HORNET_OTA_RESERVE + end->fetching;
 }
 
 /* With the flow's lock held, and an address at hand. The body's head and data are in place. */
@@ -34,7 +35,8 @@ static void seal(struct hornet_ota_end *end, struct sk_buff *skb)
 	*message = (struct hornet_access_packet) {
 		.head = hornet_access_head(HORNET_ACCESS_PACKET, end->flow->id),
 	};
-	if (!end->flow->wishes.per_flow) {
+	/* A supply always costs an address, or a small ask could fetch many. */
+	if (!end->flow->wishes.per_flow || body->head.type != HORNET_BODY_DATA) {
 		hornet_ota_pool_take(&end->pool, false, &message->ends.destination);
 	} else {
 		if (end->far.ends <= uptime)
@@ -61,9 +63,9 @@ static struct sk_buff *next_message(struct hornet_ota *ota, struct hornet_flow *
 	struct hornet_access_addresses request;
 
 	/* Even with no address to ask by: only an end that waits can find its peer silent. */
-	if (queued && end->keyed && !end->waiting && !has_address(end, HORNET_OTA_RESERVE))
+	if (queued && end->keyed && !end->waiting && !has_spare(end))
 		hornet_supply_ask(end, true);
-	if (!has_address(end, 0))
+	if (!has_address(end))
 		return NULL;
 	if (hornet_supply_request(end, &request)) {
 		skb = hornet_ota_alloc(ota, sizeof(request));
@@ -71,7 +73,7 @@ static struct sk_buff *next_message(struct hornet_ota *ota, struct hornet_flow *
 			memcpy(skb->data, &request, sizeof(request));
 		return skb;
 	}
-	if (!queued || !hornet_ota_is_up(end) || !has_address(end, HORNET_OTA_RESERVE))
+	if (!queued || !hornet_ota_is_up(end) || !has_spare(end))
 		return NULL;
 
 	skb = hornet_ota_alloc(ota, HORNET_ACCESS_MAX);
@@ -131,7 +133,7 @@ void hornet_ota_send_control(struct hornet_flow *flow, const struct hornet_acces
 		return;
 	body = body_of(skb);
 	spin_lock(&flow->lock);
-	if (!has_address(end, 0)) {
+	if (!has_address(end)) {
 		spin_unlock(&flow->lock);
 		if (answer)
 			hornet_drop(ota->node, skb, HORNET_STAT_drop_ota_pool);

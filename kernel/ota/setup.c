@@ -64,6 +64,9 @@ static int open_port(struct hornet_ota *ota, u16 number, struct socket **result)
 	if (err)
 		return err;
 	*result = sock;
+	/* Or one forged ICMP message would stop all full packets to a locator. */
+	if (number == HORNET_OTA_PORT)
+		ip_sock_set_mtu_discover(sock->sk, IP_PMTUDISC_INTERFACE);
 	setup_udp_tunnel_sock(ota->node->net, hornet_tunnel_arg(sock), &tunnel);
 	return 0;
 }

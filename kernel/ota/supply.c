@@ -75,7 +75,7 @@ bool hornet_supply_request(struct hornet_ota_end *end, struct hornet_access_addr
 	if (!end->gift && !end->owes_answer && owed <= 0)
 		return false;
 	/* Each answer takes one of the peer's addresses, so a small ask cannot fetch many. */
-	if (end->fetching >= end->pool.count && !end->flow->wishes.per_flow)
+	if (end->fetching >= end->pool.count)
 		return false;
 	end->fetching++;
 	*request = (struct hornet_access_addresses) {
@@ -141,7 +141,8 @@ void hornet_supply_read(struct hornet_ota_end *end, const struct hornet_body *bo
 		return;
 	}
 	/* Data has had to wait for this. */
-	if (end->pool.count <= HORNET_OTA_RESERVE && !skb_queue_empty(&end->flow->queue))
+	if (end->pool.count <= HORNET_OTA_RESERVE + end->fetching &&
+	    !skb_queue_empty(&end->flow->queue))
 		end->goal = min(2 * end->goal, (unsigned int)HORNET_OTA_GOAL_MAX);
 	hornet_ota_pool_add(&end->pool, bundle, end->goal + 3 * HORNET_OTA_BUNDLE);
 

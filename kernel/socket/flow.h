@@ -180,6 +180,7 @@ struct hornet_flow {
 	unsigned int session_count;
 	bool pinned;			/* its socket is connected, so it is never idle */
 	bool stalled;
+	bool slow;			/* its carrier has long been stalled; no lock to read */
 	bool hidden;			/* its sessions are */
 	bool opening;			/* a stream's circuit is on its way */
 	struct hornet_relays tried;	/* by the last such */
@@ -199,6 +200,7 @@ struct hornet_flow {
 	u8 warnings;			/* errors from the network, since the peer was last heard */
 	enum hornet_reason warning;	/* the latest */
 	u64 tx_next, tx_data_next;
+	unsigned int cuts;		/* bodies taken from the queue since the last tick */
 	struct list_head partials;	/* oldest first */
 	unsigned int partial_count;
 	u64 rx_next;

@@ -218,6 +218,7 @@ void hornet_flow_cut(struct hornet_flow *flow, struct hornet_head *head, u8 *dat
 		progress->first_seq = reserve_seqs(flow, count);
 	*head = data_head(message, payload_len, progress->first_seq, progress->index);
 	skb_copy_bits(message, progress->index * payload_len, data, be16_to_cpu(head->len));
+	flow->cuts++;
 	if (++progress->index == count)
 		consume_skb(dequeue(flow));
 }
@@ -289,11 +290,10 @@ bool hornet_flow_is_backed_up(struct hornet_flow *flow)
 {
 	bool full;
 
-	if (!is_shared_out(flow) || skb_queue_empty_lockless(&flow->queue))
+	if (!is_shared_out(flow) || skb_queue_empty_lockless(&flow->queue) || READ_ONCE(flow->slow))
 		return false;
 	spin_lock_bh(&flow->lock);
-	full = hornet_flow_carriage(flow) == HORNET_CARRIAGE_UP &&
-	       hornet_flow_backlog(flow, HORNET_BODY_DATA_LEN, HORNET_BACKLOG) == HORNET_BACKLOG;
+	full = hornet_flow_backlog(flow, HORNET_BODY_DATA_LEN, HORNET_BACKLOG) == HORNET_BACKLOG;
 	spin_unlock_bh(&flow->lock);
 	return full;
 }

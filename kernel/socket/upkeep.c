@@ -17,6 +17,10 @@
 #define REASSEMBLY_TIME		(5 * HZ)
 #define WAY_BACK_TIME		(10 * HZ)	/* that a destination's messages wait */
 
+/* Below so many bodies a second, a carried flow's queue is stalled, and soon blocks nobody. */
+#define LEAST_CUTS		50
+#define SLOW_TIME		(5 * HZ)
+
 void hornet_flow_defer(struct hornet_flow *flow)
 {
 	struct hornet_flows *flows = flow->flows;
@@ -264,9 +268,18 @@ static unsigned int idle_limit(const struct hornet_flow *flow)
 	return flow->packets ? DEVICE_IDLE_SECONDS : IDLE_SECONDS;
 }
 
+/* @cuts is how many bodies have left its queue since the last tick. */
+static void destination_tick(struct hornet_flow *flow, bool waiting, unsigned int cuts)
+{
+	if (stalled_for(flow, waiting && !(flow->carried && cuts >= LEAST_CUTS), WAY_BACK_TIME))
+		hornet_flow_purge(flow);
+	WRITE_ONCE(flow->slow, flow->stalled && time_after(jiffies, flow->stalled_at + SLOW_TIME));
+}
+
 static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 {
 	struct hornet_session *session, *next;
+	unsigned int cuts;
 	bool waiting;
 
 	if (in_use(flow))
@@ -286,6 +299,8 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 	hornet_order_tick(flow);
 	hornet_reassembly_expire(flow, REASSEMBLY_TIME);
 	waiting = !skb_queue_empty(&flow->queue);
+	cuts = flow->cuts;
+	flow->cuts = 0;
 	spin_unlock_bh(&flow->lock);
 
 	if (!waiting &&
@@ -293,8 +308,8 @@ static void flow_tick(struct hornet_flow *flow, u32 now, time64_t uptime)
 		hornet_flow_end(flow);
 	else if (flow->source && !flow->local)
 		source_tick(flow, now);
-	else if (stalled_for(flow, waiting && !(flow->carried && has_usable(flow)), WAY_BACK_TIME))
-		hornet_flow_purge(flow);
+	else
+		destination_tick(flow, waiting, cuts);
 }
 
 void hornet_flows_tick(struct hornet_node *node)
