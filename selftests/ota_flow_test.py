@@ -271,9 +271,14 @@ def test_reserve(wires):
 
 def test_drop_ota_pool(wires):
     node, _, peer, _ = as_listener(wires, count=1)
-    with node.counting("ota_pool", 2):
-        peer.give(1, want=4 * BUNDLE)
-        node.until(lambda: len(node.issued) == 4 * BUNDLE and len(peer.bodies) == 2, "two supplies of four")
+    peer.give(1, want=20 * BUNDLE)
+    node.until(lambda: len(peer.bodies) == 2, "a supply to each of the two addresses")
+    node.catch_up()
+    # A tick may take a fetch for lost, and repeat it.
+    assert len(node.issued) <= 10 * BUNDLE
+    before = node.nl.counters()["drop_ota_pool"]
+    node.issue(peer.fid, Addresses((1 << 32).to_bytes(8), 3))
+    ktap.wait_for(lambda: node.nl.counters()["drop_ota_pool"] > before, "the supply to be dropped")
 
 
 def test_lost_supplies(wires):
@@ -374,6 +379,22 @@ def test_peer_without_addresses_does_not_block_a_listener(wires):
     sock.setblocking(True)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("2l", int(ktap.PATIENCE), 0))
     equal([sock.sendto(bytes(20_000), name) for _ in range(20)], [20_000] * 20)
+
+
+def test_peer_that_trickles_addresses_does_not_block_a_listener(wires):
+    node, sock, peer, name = as_listener(wires, count=1)
+    node.answering = False
+    sock.setblocking(False)
+
+    def sends():
+        try:
+            return sock.sendto(bytes(20_000), name)
+        except BlockingIOError:
+            return 0
+
+    while sends():
+        pass
+    ktap.wait_for(lambda: peer.give(1) or sends(), "the listener to stop waiting", pause=1)
 
 
 def test_offer_waits_for_a_body(wires):

@@ -270,8 +270,9 @@ def test_veiled_address_does_not_open_at_its_as(wires):
         node.from_outside(parcel(veiled))
     with node.refusing("ota_address"):
         node.from_outside(parcel(socket.inet_aton(LOCATOR) + veiled[4:]))
-    with node.refusing("ota_foreign"):
-        wires.outside.send(icmp(ELSEWHERE, LOCATOR, UNREACHABLE, 0, outer(LOCATOR, COVER, parcel(veiled))))
+    with node.refusing("ota_foreign", 2):
+        for packet in (parcel(veiled), parcel(source=veiled)):
+            wires.outside.send(icmp(ELSEWHERE, LOCATOR, UNREACHABLE, 0, outer(LOCATOR, COVER, packet)))
 
 
 def test_cover_forwards(wires):
@@ -290,7 +291,8 @@ def test_cover_serves_only_its_customers(wires):
     veiled = node.customers[0].issue(HID, FID, node.now())
     with node.refusing("ota_address"):
         node.from_outside(parcel(flip(veiled, 20)))
-    with node.refusing("ota_foreign", 4):
+    with node.refusing("ota_foreign", 5):
+        node.from_outside(parcel(veiled), CUSTOMER)
         for source, sender in ((veiled, ELSEWHERE), (veiled, OTHER_CUSTOMER), (flip(veiled, 20), CUSTOMER),
                                (flip(veiled, 3), CUSTOMER)):
             node.from_outside(parcel(source=source), sender)
@@ -424,6 +426,36 @@ def test_host_cannot_go_round_its_router(wires):
     for packet in (parcel(source=node.address(OTHER_HID)), parcel(node.address(OTHER_HID))):
         with node.refusing("ota_clear"):
             wires.access.send(outer(HID, LOCATOR, packet))
+
+
+def test_an_address_cannot_be_tried_on_one_host_after_another(wires):
+    node = start(wires, *ALL, tunnel=True)
+    packet = parcel(node.address())
+    with node.refusing("ota_foreign", 4):
+        for guess in (HID, OTHER_HID, FAR_HID):
+            wires.outside.send(outer(ELSEWHERE, guess, packet, ttl=1))
+        wires.uplink.send(outer(wires.uplink.far, OTHER_HID, parcel(node.address(FAR_HID)), ttl=1))
+    with node.refusing("ota_clear"):
+        wires.access.send(outer(HID, FAR_HID, packet))
+    # What only passes through is another AS's business.
+    wires.outside.send(outer(ELSEWHERE, COVER, packet))
+    equal(node.sent("outside", ELSEWHERE, COVER, ttl=63), packet)
+
+
+def test_a_packet_must_come_from_its_sources_locator(wires):
+    node = start(wires, *ALL)
+    with node.refusing("ota_foreign"):
+        node.from_outside(parcel(node.address()), COVER)
+
+
+def test_forged_icmp_does_not_lower_the_mtu(wires):
+    node = start(wires, "border")
+    packet = parcel(source=node.address(FAR_HID), size=1024)
+    wires.outside.send(icmp(ELSEWHERE, LOCATOR, UNREACHABLE, FRAGMENTATION_NEEDED,
+                            outer(LOCATOR, ELSEWHERE, packet)[:28], 600))
+    node.sync()
+    node.from_inside(packet)
+    equal(node.sent("outside", LOCATOR, ELSEWHERE), packet)
 
 
 def test_drop_ota_no_key(wires):
@@ -580,7 +612,7 @@ def test_nothing_answers_an_error(wires):
                                 outer(LOCATOR, ELSEWHERE, Parcel(stray(), node.address(), payload))))
     # An error that has no way back dies here as well.
     with node.refusing("ota_unreachable", 2):
-        node.from_outside(parcel(node.address(LOST_HID), node.address(LOST_HID)))
+        node.from_inside(parcel(node.address(LOST_HID), node.address(LOST_HID)))
     equal(node.nl.counters()["ota_errors"], 1)
 
 
@@ -700,7 +732,7 @@ def test_random_input_agrees_with_the_model(wires):
         {"host": node.tell, "inside": node.from_inside, "outside": node.from_outside}[origin](data)
         try:
             result = (model.message(HID, data, now) if origin == "host" else
-                      model.packet(ota.parse_packet(data), now, origin == "outside"))
+                      model.packet(ota.parse_packet(data), now, ELSEWHERE if origin == "outside" else ""))
         except Refused as reason:
             expected[f"ota_{reason}"] += 1
             continue

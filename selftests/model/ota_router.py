@@ -76,8 +76,10 @@ class Router:
             parcel = parcel._replace(destination=ota.veil(system.cover, system.cover_key, parcel.destination))
         return Deliver(contents.hid, contents.fid, parcel)
 
-    def packet(self, parcel: Parcel, now: int, outside: bool = False) -> Forward | Deliver:
+    def packet(self, parcel: Parcel, now: int, outside: str = "") -> Forward | Deliver:
+        """`outside` is the outer source, if it comes from there."""
         system = self.system
+        require(outside in ("", locator_of(parcel.source), system.cover), "foreign")
         if outside or locator_of(parcel.destination) == system.locator:
             return self._inward(parcel, now)
         if "border" not in self.roles:
@@ -109,9 +111,10 @@ class Cover:
     customers: Mapping[str, bytes]
 
     def packet(self, parcel: Parcel, sender: str) -> Forward:
-        if locator_of(parcel.destination) != self.locator:
+        if locator_of(parcel.destination) != self.locator or locator_of(parcel.source) != sender:
             require(sender in self.customers and locator_of(parcel.source) == self.locator, "foreign")
             ota.unveil(sender, self.customers[sender], parcel.source)
+        if locator_of(parcel.destination) != self.locator:
             return Forward(parcel, locator_of(parcel.destination))
         for customer, key in self.customers.items():
             with suppress(Refused):
