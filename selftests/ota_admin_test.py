@@ -460,12 +460,15 @@ def test_a_moved_sa_is_refused():
     access.start()
     ends = f"src {host.ipv4} dst {host.gateway4}"
     state = f"xfrm state add {ends} proto esp spi 256 mode transport aead rfc4106(gcm(aes)) 0x{'17' * 20} 128"
-    host.ip(state, f"xfrm policy add {ends} proto udp dport {ACCESS_PORT} dir out tmpl proto esp mode transport")
-    for owner, counter in (("10.101.1.3", "drop_ota_clear"), (host.ipv4, "ota_issued")):
+    policy = f"xfrm policy add {ends} proto udp dport {ACCESS_PORT} dir out tmpl proto esp mode transport"
+    host.ip(*(f"{command} reqid {number(host.gateway4)}" for command in (state, policy)))
+    # The second is as charon numbers the SAs of other connections.
+    for owner, counter in ("10.101.1.3", "drop_ota_clear"), ("0.0.0.1", "drop_ota_clear"), (host.ipv4, "ota_issued"):
         access.ip("xfrm state flush", f"{state} reqid {number(owner)}")
         equal(count(access, "ota_issued"), 0)
+        before = count(access, counter)
         ask(host, "ota-send", message=Addresses(bytes(8), 1, ()).message(1))
-        wait_for(lambda counter=counter: count(access, counter), counter)
+        wait_for(lambda counter=counter, before=before: count(access, counter) > before, counter)
 
 
 def test_router_reboots(net):

@@ -40,7 +40,8 @@ def test_flows_survive_the_restart_of_any_router(net):
             began = time.monotonic()
             equal(recover(near, far), peer)
             ktap.note(f"{router.name}, down for {seconds} s: traffic again after {time.monotonic() - began:.1f} s")
-    equal(repeats(packets(capture)).keys() - published, set())
+    # An error goes to the source address of the packet that caused it.
+    equal(repeats(packet for packet in packets(capture) if packet.length != 76 + 8).keys() - published, set())
 
 
 def test_idle_flows_keep_fresh_addresses(net):

@@ -88,13 +88,13 @@ struct rtable *hornet_ota_route(struct hornet_ota *ota, __be32 *from, __be32 to,
 /*
  * An SA inside UDP follows its peer to any address, and so could move to another's HID.
  * charon moves any other too if the peer asks, but keeps its reqid, which hornetd sets
- * to the peer's address. Those that charon chooses are too small to be one.
+ * to the peer's address.
  */
 static bool is_fit(const struct xfrm_state *state, __be32 peer)
 {
 	return state && state->id.proto == IPPROTO_ESP && state->props.family == AF_INET &&
 	       state->props.mode == XFRM_MODE_TRANSPORT && !state->encap &&
-	       (state->props.reqid == ntohl(peer) || state->props.reqid <= IN_CLASSA_HOST);
+	       state->props.reqid == ntohl(peer);
 }
 
 /* Transport mode does not cover the IP header, so the SA's own address is what counts. */

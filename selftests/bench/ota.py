@@ -77,7 +77,8 @@ class Router:
         for host in (HOSTS[number] for number in range(self.hosts)):
             esp = NULL_ESP.format(spi=int(host))
             for ends, way in (f"src {source} dst {host}", "out"), (f"src {host} dst {INSIDE}", "in"):
-                commands += [f"xfrm state add {ends} {esp}", f"xfrm policy add {ends} dir {way} tmpl proto esp"]
+                commands += [f"xfrm state add {ends} {esp} reqid {int(host)}",
+                             f"xfrm policy add {ends} dir {way} tmpl proto esp reqid {int(host)}"]
         self.space.ip(*commands)
 
     def now(self) -> int:

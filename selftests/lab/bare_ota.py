@@ -156,10 +156,11 @@ class Wires:
             "link set eth0 down", f"route add {LOCATOR} via {self.uplink.far}",
             f"route add {FAR_HID} via {self.downlink.far}",
             *(f"route add {far.rpartition('.')[0]}.0/24 via {self.outside.far}" for far in (ELSEWHERE, COVER)),
-            *(sa.command + f" encap espinudp {NAT_PORT} {NAT_PORT} 0.0.0.0" * (far == ENCAPSULATED)
+            *(f"{sa.command} reqid {number_of(far)}"
+              + f" encap espinudp {NAT_PORT} {NAT_PORT} 0.0.0.0" * (far == ENCAPSULATED)
               for far, pair in self.sas.items() for sa in pair),
-            *(f"xfrm policy add src {near} dst {far} proto udp dport {ACCESS_PORT} dir out tmpl proto esp"
-              for far in (*self.sas, WITHOUT_SA)),
+            *(f"xfrm policy add src {near} dst {far} proto udp dport {ACCESS_PORT} dir out tmpl proto esp "
+              f"reqid {number_of(far)}" for far in (*self.sas, WITHOUT_SA)),
         )
 
 
