@@ -5,6 +5,7 @@
 import errno
 import os
 import socket
+import struct
 import time
 
 import hornet
@@ -453,11 +454,12 @@ def test_notes_reach_the_next_request(net):
     equal({got[at : at + NOTE_SIZE] for at in range(0, len(got), NOTE_SIZE)}, set(notes[2:]))
 
 
-def join_stream(client, side, number):
+def join_stream(client, side, number, at_once=lambda: None):
     """Have the node open the circuit of a stream that it has accepted."""
     layers, ahdr = [os.urandom(16), os.urandom(16)], os.urandom(336)
     client.node.nl.do("session-join", id=number, first_hop=side.neighbour.node_id, forward_ahdr=ahdr,
                       forward_layers=b"".join(layers), forward_path=os.urandom(32))
+    at_once()
     leg, end = side.take(), StreamEnd(True, client.keys.tx_key, client.keys.rx_key, layers[1:])
     equal(leg.opening, OPENING_CHDR + ahdr)
     end.owns_layers = False
@@ -503,6 +505,21 @@ def test_service_opens_a_streams_circuit(net):
     with raises(errno.ECONNREFUSED):
         join_stream(client, side, request["id"])
     converse(sock, far)
+
+
+def test_a_reset_does_not_overtake_the_accept(net):
+    """The client would take that for a bad path, and call again or wait in vain at the point."""
+    node, point = start(net, streams=1)
+    side, identity = Side(node), add_service(node)
+    listener, client = listen(node, identity), Client(point, point.way(), identity)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    # With this priority the server has closed before the circuit's work first runs.
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    ktap.defer(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+    for _ in range(10):
+        node.nl.do("session-accept", **(request := client.request(socket_type=socket.SOCK_STREAM)))
+        far = join_stream(client, side, request["id"], lambda: listener.accept()[0].close())
+        equal((far.cookie(), far.receive(), far.leg.rest()), (request["cookie"], (BodyType.ACCEPT, b""), []))
 
 
 def test_client_starts_a_stream_with_its_cookie(net):

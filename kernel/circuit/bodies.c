@@ -159,11 +159,14 @@ int hornet_stream_read(struct hornet_leg *leg, struct hornet_body *bodies, unsig
 	}
 
 	mutex_lock(&stream->lock);
-	done = stream->orphan && !hornet_stream_unsent(stream);
+	done = stream->orphan && !hornet_stream_unsent(stream) && !stream->owes_accept;
 	if (!done && stream->state == HORNET_STREAM_OPEN)
 		fill(stream, &batch);
-	/* A reset follows what can leave at once, which TCP would have sent already. */
-	if (done || stream->resetting)
+	/*
+	 * A reset follows what can leave at once, which TCP would have sent already. It
+	 * always follows the accept, or the source would blame the path and call again.
+	 */
+	if ((done || stream->resetting) && !stream->owes_accept)
 		err = stream->tx.len ? -ECONNRESET : -ESHUTDOWN;
 	mutex_unlock(&stream->lock);
 	if (!batch.count)
