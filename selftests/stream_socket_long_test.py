@@ -10,6 +10,7 @@ import socket
 import time
 
 import lab
+from lab.topologies import small
 from hornet import Reason
 from lab.namespace import run
 from lab.topologies import small
@@ -66,7 +67,8 @@ def test_keepalive_with_slow_readers():
 
 
 def test_keepalive_on_a_slow_link():
-    net = ktap.use(lab.line3())
+    """With one relay both streams share a connection. Of two, the busy one could starve the other at this queue."""
+    net = small(1)
     net.router.run("tc", "qdisc", "add", "dev", "server", "root", "netem", "rate", "100kbit", "limit", 10)
     check_keepalive(net, [1 << 20])
 
