@@ -10,7 +10,6 @@ import socket
 import time
 
 import lab
-from lab.topologies import small
 from hornet import Reason
 from lab.namespace import run
 from lab.topologies import small
