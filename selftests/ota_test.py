@@ -11,12 +11,19 @@ from hornet import Reason
 
 from lab import ota
 from lab.bare import flip
+from lab.bare_ota import stray
 from lab.ota import OTA_PORT
 from lib import ktap, one_time
 from lib.ktap import equal, wait_for
 from lib.nodes import move_clocks, now
 from lib.one_time import opened, packets, pair, published_address, repeats, serving, waiting, watch
 from lib.traffic import MAX, count, dump, exchange, fails, recover
+from model.names import identity_text, parse_identity
+from model.ota import Parcel, parse_packet
+from model.ota_flow import End
+from model.ota_handshake import FIRST_ADDRESSES, Caller, Certified, Status, believe, certify
+from model.primitives import dh
+from model.signing import Key
 
 DAY = 86400
 
@@ -236,6 +243,47 @@ def test_a_listener_can_demand_a_certificate(net):
     with fails(errno.ECONNREFUSED, Reason.UNCERTIFIED):
         call(source, far, certified=True).recv(MAX)
     recover(call(net["host2b"], far, certified=True), far)
+
+
+def test_the_model_calls_a_listener(net):
+    """The model is a whole AS, at the plain router's address."""
+    listener, system, anchor = net["host2a"], net.ases[1], Key()
+    locator, time = system.border.gateway4, now(listener)
+    trust_only(net, listener, f"{identity_text(anchor.public)}@{locator}")
+    far = serving(listener, certified=True)
+    trusted = parse_identity(system.trust().partition("@")[0]), system.locator
+    published = believe(one_time.published_certificate(listener), [trusted], time)
+    with net.router.enter():
+        wire = ktap.use(socket.socket(type=socket.SOCK_DGRAM))
+    wire.bind((locator, OTA_PORT))
+    wire.settimeout(ktap.PATIENCE)
+
+    def send(parcel):
+        wire.sendto(bytes(parcel._replace(source=stray(locator))), (system.locator, OTA_PORT))
+
+    def handshake(last=locator, **wrong):
+        addresses, secret = [*(stray(locator) for _ in range(FIRST_ADDRESSES - 1)), stray(last)], os.urandom(32)
+        subject = Certified(addresses[0], dh(secret))._replace(**wrong)
+        caller = Caller(parse_identity(listener.identity), published, secret)
+        certificate = certify(anchor, Key(), time + DAY, subject, time + DAY)
+        hello = caller.call(far.getsockname()[1], os.urandom(16), now(listener), addresses, certificate)
+        send(Parcel(published.address, b"", hello))
+        answer = parse_packet(wire.recv(2048))
+        equal(answer.destination, addresses[0])
+        reply, pool = caller.read(answer.payload)
+        return reply.status, End(True, *caller.noise.keys(), pool)
+
+    equal(handshake(key=dh(os.urandom(32)))[0], Status.UNCERTIFIED)
+    equal(handshake(address=stray(locator))[0], Status.UNCERTIFIED)
+    equal(handshake(last=net.ases[0].locator)[0], Status.REFUSED)
+    status, end = handshake()
+    equal(status, Status.ACCEPTED)
+    send(end.seal(*end.cut(b"question")))
+    message, peer = far.recvfrom(MAX)
+    far.sendto(b"answer", peer)
+    while not end.messages:
+        end.receive(parse_packet(wire.recv(2048)))
+    equal((message, end.messages.pop()), (b"question", b"answer"))
 
 
 def is_told(sock, size, code, reason):

@@ -16,8 +16,8 @@ from lab.ota import OTA_PORT, OtaLab
 from lib import ktap
 from lib.traffic import MAX, recover
 
-# After the head, the identity's certificate and the AS's.
-ADDRESS_IN_RECORD = 84 + 2 * 136
+# After the head and the identity's certificate.
+CERTIFICATE_IN_RECORD = 84 + 136
 
 Pair = tuple[hornet.socket, hornet.socket]
 
@@ -30,11 +30,15 @@ def opened(host: Node, **options: bool) -> hornet.socket:
     return sock
 
 
-def published_address(host: Node) -> bytes:
+def published_certificate(host: Node) -> bytes:
     """From its record in the folder, once that is there."""
     path = Path(host.descriptors, f"{host.identity}.ota")
     ktap.wait_for(path.exists, f"{host.name}'s record")
-    return bytes.fromhex(json.loads(path.read_text())["record"])[ADDRESS_IN_RECORD:][:36]
+    return bytes.fromhex(json.loads(path.read_text())["record"])[CERTIFICATE_IN_RECORD:][:276]
+
+
+def published_address(host: Node) -> bytes:
+    return published_certificate(host)[136:][:36]
 
 
 def serving(host: Node, **options: bool) -> hornet.socket:
