@@ -50,7 +50,7 @@ test-debug:
 test-long:
 	$(VM)/suite 6.1
 	$(VM)/test 6.12 socket kernel_crypto
-	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto
+	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto ota_flow
 	$(VM)/test native-debug service closed_network programs ota ota_apps
 	$(VM)/test --long native
 	selftests/rules/run
