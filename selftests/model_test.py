@@ -153,7 +153,8 @@ def test_ota_flow_through_a_cover():
     sender = End(True, *keys, [hidden.issue(hid, 5, now) for _ in range(RESERVE + 2)])
     receiver = End(False, *keys[::-1])
     for body in sender.cut(message := os.urandom(1500)):
-        delivery = router.packet(cover.packet(sender.seal(body), "203.0.113.1").parcel, now, outside=True)
+        parcel = sender.seal(body)._replace(source=bytes([203, 0, 113, 1]) + os.urandom(32))
+        delivery = router.packet(cover.packet(parcel, "203.0.113.1").parcel, now, outside=hidden.cover)
         equal(delivery[:2], (hid, 5))
         receiver.receive(delivery.content)
     equal(list(receiver.messages), [message])
