@@ -5,6 +5,8 @@
 
 #include "socket.h"
 
+static_assert(HORNET_MAX_MESSAGE == HORNET_JOINED_MAX);
+
 static struct sockaddr_hornet *sender_of(struct sk_buff *skb)
 {
 	return (struct sockaddr_hornet *)skb->cb;

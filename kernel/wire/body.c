@@ -2,8 +2,6 @@
 /* The end-to-end layer, and the source's undoing of the hops' layers. */
 #include "wire.h"
 
-#define MAX_MESSAGE	65507
-
 void hornet_body_seal(const struct hornet_crypto *crypto, const u8 key[HORNET_KEY_LEN],
 		      const struct hornet_head *head, struct hornet_body *body)
 {
@@ -34,11 +32,11 @@ bool hornet_head_valid(const struct hornet_head *head, unsigned int payload_len)
 		return false;
 	if (head->type != HORNET_BODY_DATA)
 		return !index && !count;
-	if (index >= count || index > seq || (count - 1) * payload_len >= MAX_MESSAGE)
+	if (index >= count || index > seq || (count - 1) * payload_len >= HORNET_JOINED_MAX)
 		return false;
 	if (index + 1 < count)
 		return len == payload_len;
-	return (len || !index) && index * payload_len + len <= MAX_MESSAGE;
+	return (len || !index) && index * payload_len + len <= HORNET_JOINED_MAX;
 }
 
 void hornet_body_unlayer(const struct hornet_crypto *crypto, const struct hornet_layers *layers,

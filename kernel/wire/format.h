@@ -14,6 +14,7 @@
 #define HORNET_TOKEN_LEN	16
 #define HORNET_BLOCK_LEN	48	/* what one hop takes of a header or an FS payload */
 #define HORNET_ONION_LEN	(HORNET_MAX_HOPS * HORNET_BLOCK_LEN)
+#define HORNET_JOINED_MAX	65507	/* a message, once its fragments are joined */
 
 /* Expiries, in seconds */
 #define HORNET_EXPIRY_GRID	60
