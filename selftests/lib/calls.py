@@ -3,14 +3,13 @@
 
 import os
 import socket
-import threading
-from typing import Self
 
 import hornet
 from lab import Lab, Node
 
 from lib import ktap
 from lib.circuits import circuits
+from lib.traffic import Repeated
 
 PATH = "relay1", "relay2"
 # The transports of a circuit at relay1: from the client, and to relay2.
@@ -68,38 +67,12 @@ def drained(net: Lab) -> None:
     ktap.wait_for(lambda: not any(circuits(node) for node in net if node.role), "old circuits to close")
 
 
-class Traffic:
-    """Data goes each way without pause while the block runs. It may stall, but a wrong byte or a reset fails."""
+class Traffic(Repeated):
+    """Data goes each way without pause. It may stall, but a wrong byte or a reset fails the case."""
 
     def __init__(self, near: socket.socket, far: socket.socket) -> None:
-        self.rounds = 0
-        self._done = threading.Event()
-        self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(near, far))
+        def step() -> None:
+            carry(near, far)
+            carry(far, near)
 
-    def _run(self, near: socket.socket, far: socket.socket) -> None:
-        try:
-            while not self._done.wait(0.005):
-                carry(near, far)
-                carry(far, near)
-                self.rounds += 1
-        except (OSError, AssertionError) as error:
-            self._error = error
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._thread.join()
-        self._check()
-
-    def _check(self) -> None:
-        if self._error:
-            raise AssertionError(f"the stream broke in round {self.rounds}") from self._error
-
-    def progress(self, rounds: int = 3) -> None:
-        goal = self.rounds + rounds
-        ktap.wait_for(lambda: self.rounds >= goal or self._error is not None, "the stream to move")
-        self._check()
+        super().__init__(step, 0.005, "the stream broke")

@@ -6,7 +6,7 @@ import select
 import signal
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -147,20 +147,20 @@ def user(node: Node, uid: int, groups: Sequence[int] = ()) -> Iterator[None]:
             os.setgroups(before)
 
 
-class Stream:
-    """Numbered messages, there and back without pause while the block runs. Losing one fails the case."""
+class Repeated:
+    """Takes a step again and again while the block runs. A step that fails, fails the case."""
 
-    def __init__(self, client: socket.socket, server: socket.socket) -> None:
+    def __init__(self, step: Callable[[], None], pause: float, failure: str) -> None:
         self.count = 0
-        self.peers: set[hornet.Address] = set()
+        self._failure = failure
         self._done = threading.Event()
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(client, server))
+        self._thread = threading.Thread(target=self._run, args=(step, pause))
 
-    def _run(self, client: socket.socket, server: socket.socket) -> None:
+    def _run(self, step: Callable[[], None], pause: float) -> None:
         try:
-            while not self._done.wait(0.002):
-                self.peers.add(exchange(client, server, b"%d" % self.count))
+            while not self._done.wait(pause):
+                step()
                 self.count += 1
         except (OSError, AssertionError) as error:
             self._error = error
@@ -172,11 +172,26 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self._done.set()
         self._thread.join()
-        if self._error:
-            raise AssertionError(f"message {self.count} was lost") from self._error
+        self._check()
 
-    def progress(self, messages: int = 5) -> None:
+    def _check(self) -> None:
+        if self._error:
+            raise AssertionError(f"{self._failure} in round {self.count}") from self._error
+
+    def progress(self, rounds: int = 5) -> None:
         """Wait until some more have gone through."""
-        goal = self.count + messages
-        ktap.wait_for(lambda: self.count >= goal or self._error is not None, "more messages")
-        assert not self._error
+        goal = self.count + rounds
+        ktap.wait_for(lambda: self.count >= goal or self._error is not None, "the traffic to move")
+        self._check()
+
+
+class Stream(Repeated):
+    """Numbered messages, there and back without pause. Losing one fails the case."""
+
+    def __init__(self, client: socket.socket, server: socket.socket) -> None:
+        self.peers: set[hornet.Address] = set()
+
+        def step() -> None:
+            self.peers.add(exchange(client, server, b"%d" % self.count))
+
+        super().__init__(step, 0.002, "a message was lost")
