@@ -48,6 +48,7 @@ test-debug:
 	@$(VM)/suite --brief native-debug
 
 test-long:
+	$(VM)/check
 	$(VM)/suite 6.1
 	$(VM)/test 6.12 socket kernel_crypto
 	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto ota_flow

@@ -6,6 +6,8 @@ VM=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 # shellcheck disable=SC2034 # Used by the scripts that source this.
 TOP=$(realpath "$VM/../..")
 export HORNET_CACHE=${HORNET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hornet}
+# shellcheck disable=SC2034
+ROOT=$HORNET_CACHE/root-trixie
 
 say() { echo "rig: $*" >&2; }
 die() { say "$*"; exit 125; }
