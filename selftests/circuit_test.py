@@ -78,6 +78,41 @@ def test_neighbour_memory_limit():
     assert memory(line["relay1"], "circuit_peak") < 8 * MIB
 
 
+def lose(node, match):
+    node.nft(f"table ip lose {{ chain in {{ type filter hook input priority 0; {match} counter drop; }}; }}")
+
+
+def test_a_lost_segment_does_not_get_a_circuit_evicted():
+    line = Line(dedicated=True)
+    relay = line["relay1"]
+    client, server = line.stream()
+    (connection,) = relay.run("ss", "-Htn", "dport = 4677").stdout.splitlines()
+    lose(line["relay2"], f"tcp sport {connection.split()[3].split(':')[1]}")
+    client.sendall(b"late")
+    ktap.wait_for(lambda: circuits(relay)[0]["wait"] >= 200, "the body to wait")
+
+    ask(relay, "node-set", circuit_memory=100, neighbour_memory=1)
+    stalled = []
+    while not count(relay, "circuits_evicted"):
+        assert len(stalled) < 100, "the relay holds more than its limit"
+        stalled += line.streams(4)
+        stuff([writer for writer, _ in stalled], 0.2)
+    line["relay2"].nft("delete table ip lose")
+    equal(server.recv(4), b"late")
+    echoes(client, server)
+
+
+def test_many_small_queues_are_evicted():
+    line = Line(dedicated=True)
+    relay = line["relay1"]
+    ends = line.streams(200)
+    ask(relay, "node-set", circuit_memory=50, neighbour_memory=1)
+    lose(line["relay2"], "tcp dport 4677")
+    for client, _ in ends:
+        client.sendall(bytes(4096))
+    ktap.wait_for(lambda: count(relay, "circuits_evicted") and memory(relay) <= MIB // 2, "the share to hold")
+
+
 def test_circuit_limits():
     line = Line()
     relay = line["relay2"]
@@ -111,8 +146,7 @@ def test_a_lost_tail_is_sent_again():
     line = Line(dedicated=True)
     client, server = line.stream()
     # Everything that relay1 has left to send to relay2, its FIN included.
-    line["relay2"].nft("table ip lose { chain in { type filter hook input priority 0; "
-                       "tcp dport 4677 counter drop; }; }")
+    lose(line["relay2"], "tcp dport 4677")
     client.sendall(b"the tail")
     client.close()
     ktap.wait_for(lambda: [c for c in circuits(line["relay1"]) if c.get("closing")], "the close to reach relay1")

@@ -10,6 +10,9 @@
 #define EVICT_FROM	12
 #define FULL		15
 
+/* A queue this small is old after one lost segment, and evicting it would free next to nothing. */
+#define SMALL_QUEUE	SZ_32K
+
 /* That a close may go without progress. */
 #define STUCK_SECONDS	300
 
@@ -209,7 +212,7 @@ void hornet_evict_work(struct work_struct *work)
 {
 	struct hornet_circuits *circuits = container_of(work, struct hornet_circuits, evict);
 	struct hornet_circuit *circuit;
-	long excess;
+	long excess, spare;
 
 	mutex_lock(&circuits->lock);
 	if (atomic_xchg(&circuits->relieved, false))
@@ -229,10 +232,18 @@ void hornet_evict_work(struct work_struct *work)
 	list_for_each_entry(circuit, &circuits->list, list)
 		if (READ_ONCE(circuit->abort))
 			discount(circuit, &excess);
+
+	/* Less than any eviction leaves, so that many small queues cannot hold off a limit. */
+	spare = account_limit(circuits) / 4;
 	list_for_each_entry(circuit, &circuits->list, list) {
-		if (READ_ONCE(circuit->abort) || !hornet_circuit_memory(circuit) ||
-		    !in_excess(circuit, excess))
+		long memory = hornet_circuit_memory(circuit);
+
+		if (READ_ONCE(circuit->abort) || !memory || !in_excess(circuit, excess))
 			continue;
+		if (memory <= SMALL_QUEUE && memory <= spare) {
+			spare -= memory;
+			continue;
+		}
 		discount(circuit, &excess);
 		hornet_count(circuits->node, HORNET_STAT_circuits_evicted);
 		hornet_circuit_abort(circuit);
