@@ -55,9 +55,13 @@ def test_deleting_relays():
         ktap.use(socket.create_connection((line["relay2"].ipv4, PORT)))
     before = count(line["relay2"], "bodies_relayed")
 
+    def flows():
+        assert not is_reset(busy[0]), {node.name: count(node, "circuits_lost") for node in line.net}
+        return count(line["relay2"], "bodies_relayed") > before + 200
+
     # relay3 keeps its SAs, so that relay2 goes with all that it sends unanswered.
     with moving(*busy):
-        ktap.wait_for(lambda: count(line["relay2"], "bodies_relayed") > before + 200, "traffic")
+        ktap.wait_for(flows, "traffic")
         for name in ("relay2", "relay1", "relay3"):
             delete(line, name)
     for sock in (*idle, *stalled, closing[1]):
