@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from hornet import Reason
 
+from lab.ipsec import CIRCUIT_PORT
 from lib import ktap
 from lib.circuits import MIB, Line, all_closed, circuits, drain, echoes, is_reset, memory, stuff
 from lib.ktap import equal, raises
@@ -44,20 +45,26 @@ def test_back_pressure_when_dedicated():
     back_pressure(Line(dedicated=True))
 
 
+def stall_until_eviction(line, meanwhile=lambda: None):
+    """Add streams that are never read until relay1 evicts a circuit. Returns them."""
+    stalled = []
+    while not count(line["relay1"], "circuits_evicted"):
+        assert len(stalled) < 100, "the relay holds more than its limit"
+        meanwhile()
+        stalled += line.streams(2)
+        # All of them, since on a slow machine a pause does not show that the buffers are full.
+        stuff([client for client, _ in stalled], 0.2)
+    return stalled
+
+
 def oldest_goes_first(line, **limits):
     relay = line["relay1"]
     (first, first_far), trickling, idle = line.streams(3)
     stuff([first])
     stuff([trickling[0]])
     ask(relay, "node-set", **limits)
-    victims = []
-    while not count(relay, "circuits_evicted"):
-        assert len(victims) < 100, "the relay holds more than its limit"
-        # It moves, but what is left in its queue is older than what comes later.
-        drain(first_far, 1000)
-        victims += line.streams(2)
-        # All of them, since on a slow machine a pause does not show that the buffers are full.
-        stuff([client for client, _ in victims], 0.2)
+    # It moves, but what is left in its queue is older than what comes later.
+    victims = stall_until_eviction(line, lambda: drain(first_far, 1000))
 
     ktap.wait_for(lambda: is_reset(first), "the oldest to be reset")
     with fails(errno.ECONNRESET, Reason.RESET):
@@ -86,17 +93,13 @@ def test_a_lost_segment_does_not_get_a_circuit_evicted():
     line = Line(dedicated=True)
     relay = line["relay1"]
     client, server = line.stream()
-    (connection,) = relay.run("ss", "-Htn", "dport = 4677").stdout.splitlines()
+    (connection,) = relay.run("ss", "-Htn", f"dport = {CIRCUIT_PORT}").stdout.splitlines()
     lose(line["relay2"], f"tcp sport {connection.split()[3].split(':')[1]}")
     client.sendall(b"late")
     ktap.wait_for(lambda: circuits(relay)[0]["wait"] >= 200, "the body to wait")
 
     ask(relay, "node-set", circuit_memory=100, neighbour_memory=1)
-    stalled = []
-    while not count(relay, "circuits_evicted"):
-        assert len(stalled) < 100, "the relay holds more than its limit"
-        stalled += line.streams(4)
-        stuff([writer for writer, _ in stalled], 0.2)
+    stall_until_eviction(line)
     line["relay2"].nft("delete table ip lose")
     equal(server.recv(4), b"late")
     echoes(client, server)
@@ -107,7 +110,7 @@ def test_many_small_queues_are_evicted():
     relay = line["relay1"]
     ends = line.streams(200)
     ask(relay, "node-set", circuit_memory=50, neighbour_memory=1)
-    lose(line["relay2"], "tcp dport 4677")
+    lose(line["relay2"], f"tcp dport {CIRCUIT_PORT}")
     for client, _ in ends:
         client.sendall(bytes(4096))
     ktap.wait_for(lambda: count(relay, "circuits_evicted") and memory(relay) <= MIB // 2, "the share to hold")
@@ -146,7 +149,7 @@ def test_a_lost_tail_is_sent_again():
     line = Line(dedicated=True)
     client, server = line.stream()
     # Everything that relay1 has left to send to relay2, its FIN included.
-    lose(line["relay2"], "tcp dport 4677")
+    lose(line["relay2"], f"tcp dport {CIRCUIT_PORT}")
     client.sendall(b"the tail")
     client.close()
     ktap.wait_for(lambda: [c for c in circuits(line["relay1"]) if c.get("closing")], "the close to reach relay1")
