@@ -186,6 +186,20 @@ static int set_paths(struct config *config, const struct setting *setting, const
 	return MIN(mode, 0);
 }
 
+static int set_attested(struct config *config, const struct setting *setting, const char *value,
+			struct error *err)
+{
+	static const char *const words[] = { "ignore", "prefer", "require" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (!strcasecmp(value, words[i])) {
+			*(enum attested *)field(config, setting) = i;
+			return 0;
+		}
+	}
+	return error_set(err, -EINVAL, "\"%s\" is not require, prefer or ignore", value);
+}
+
 static int set_socks(struct config *config, const struct setting *setting, const char *value,
 		     struct error *err)
 {
@@ -246,7 +260,11 @@ static const struct setting settings[] = {
 	  UINT16_MAX },
 	{ "node", "charon-socket", set_path, false, AT(charon_socket), 0, CONFIG_SOCKET_MAX },
 	{ "node", "gateway", set_switch, false, AT(gateway), 0, 0 },
+	{ "node", "locked", set_switch, false, AT(locked), 0, 0 },
+	{ "node", "tpm", set_string, false, AT(tpm), 0, CONFIG_TPM_MAX },
 	{ "client", "path-length", set_number, false, AT(path_length), 1, HORNET_MAX_RELAYS },
+	{ "client", "shortest-path", set_number, false, AT(shortest_path), 1, HORNET_MAX_RELAYS },
+	{ "client", "attested", set_attested, false, AT(attested), 0, 0 },
 	{ "client", "guards", add_guard, true, 0, 0, CONFIG_MAX_GUARDS },
 	{ "client", "paths", set_paths, false, AT(paths), 0, 0 },
 	{ "client", "pool", set_pool, false, AT(pool), 0, 0 },
@@ -461,6 +479,11 @@ static int complete(struct parser *parser)
 	if (!config->roles_given)
 		return error_set(parser->err, line_of(parser, "node", "roles") ?: 1,
 				 "[node] needs \"roles\": client, relay or server");
+	if (config->path_length < config->shortest_path)
+		return error_set(parser->err, line_of(parser, "client", "path-length") ?:
+					      line_of(parser, "client", "shortest-path"),
+				 "\"path-length\" is %u, and \"shortest-path\" forbids less than %u",
+				 config->path_length, config->shortest_path);
 	if (!line_of(parser, "server", "users"))
 		config->users = (struct id_list) { .count = 1 };
 	if (!config->roles)
@@ -502,6 +525,7 @@ int config_parse(struct config *config, const char *name, const char *text, size
 		.neighbour_memory = 50,
 		.circuit_port = 4677,
 		.path_length = 3,
+		.shortest_path = 1,
 		.pool = { HORNET_DEFAULT_POOL, HORNET_DEFAULT_POOL_LEN },
 		.socks = endpoint_of("\177\0\0\1", sizeof(struct in_addr), SOCKS_DEFAULT_PORT),
 		.authority_user = "hornet-dir",

@@ -14,6 +14,10 @@
 #define CIRCUIT_PORT_MIN	1024
 /* The size of sun_path. */
 #define CONFIG_SOCKET_MAX	108
+#define CONFIG_TPM_MAX		256
+
+/* What a node makes of the consensus's mark on attested relays. */
+enum attested { ATTESTED_IGNORE, ATTESTED_PREFER, ATTESTED_REQUIRE };
 
 struct id_list {
 	unsigned int count;
@@ -43,8 +47,11 @@ struct config {
 	char charon_socket[CONFIG_SOCKET_MAX];
 
 	bool gateway, gateway_given;
+	bool locked;
+	char tpm[CONFIG_TPM_MAX];	/* a TCTI, or empty */
 
-	u32 path_length, paths;
+	u32 path_length, shortest_path, paths;
+	enum attested attested;
 	struct pool pool;
 	union endpoint socks;	/* without a family, it is off */
 	unsigned int guard_count;

@@ -23,7 +23,7 @@
 /* A smaller change, as a share of the old weight, is not worth every client's download. */
 #define CHANGE_MIN		5
 
-struct measurement {
+struct trial {
 	struct dir *dir;
 	u8 identity[IDENTITY_LEN];
 	int fd;
@@ -58,82 +58,82 @@ static void record(struct dir *dir, const u8 *identity, s64 rate, const char *wh
 }
 
 /* With neither a @rate nor a reason, the trouble was this node's own. */
-static void finish(struct measurement *measurement, s64 rate, const char *why)
+static void finish(struct trial *trial, s64 rate, const char *why)
 {
-	struct dir *dir = measurement->dir;
+	struct dir *dir = trial->dir;
 
 	if (rate || why)
-		record(dir, measurement->identity, rate, why);
-	if (measurement->event)
-		event_free(measurement->event);
-	if (measurement->fd >= 0)
-		close(measurement->fd);
+		record(dir, trial->identity, rate, why);
+	if (trial->event)
+		event_free(trial->event);
+	if (trial->fd >= 0)
+		close(trial->fd);
 	dir->measuring = false;
-	free(measurement);
+	free(trial);
 }
 
 /* An empty message takes a whole cell too. */
-static void fill_window(struct measurement *measurement)
+static void fill_window(struct trial *trial)
 {
-	while (measurement->in_flight < measurement->window &&
-	       measurement->echoes + measurement->in_flight < ECHOES + WINDOW_FIRST &&
-	       !send(measurement->fd, "", 0, 0))
-		measurement->in_flight++;
+	while (trial->in_flight < trial->window &&
+	       trial->echoes + trial->in_flight < ECHOES + WINDOW_FIRST &&
+	       !send(trial->fd, "", 0, 0))
+		trial->in_flight++;
 }
 
-static void take_echo(struct measurement *measurement, s64 now)
+static void take_echo(struct trial *trial, s64 now)
 {
-	measurement->heard_ms = now;
-	measurement->in_flight -= !!measurement->in_flight;
-	if (measurement->flood_ms) {
-		measurement->echoes++;
-		measurement->window = MIN(measurement->window + 1, WINDOW_MAX);
+	trial->heard_ms = now;
+	trial->in_flight -= !!trial->in_flight;
+	if (trial->flood_ms) {
+		trial->echoes++;
+		trial->window = MIN(trial->window + 1, WINDOW_MAX);
 	} else {
-		measurement->flood_ms = now;
-		measurement->window = WINDOW_FIRST;
+		trial->flood_ms = now;
+		trial->window = WINDOW_FIRST;
 	}
 }
 
 /* An echo that found the socket's buffer full has still come through the relay. */
-static void take_overflows(struct measurement *measurement, s64 now)
+static void take_overflows(struct trial *trial, s64 now)
 {
 	u32 memory[SK_MEMINFO_VARS] = {};
 	socklen_t size = sizeof(memory);
 
-	getsockopt(measurement->fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
-	for (; measurement->overflows < memory[SK_MEMINFO_DROPS]; measurement->overflows++)
-		take_echo(measurement, now);
+	getsockopt(trial->fd, SOL_SOCKET, SO_MEMINFO, memory, &size);
+	for (; trial->overflows < memory[SK_MEMINFO_DROPS]; trial->overflows++)
+		take_echo(trial, now);
 }
 
 static void on_event(evutil_socket_t fd, short what __always_unused, void *data)
 {
 	static const char idle[] = "it answers handshakes, but carries no traffic";
-	struct measurement *measurement = data;
+	struct trial *trial = data;
 	s64 now = monotonic_ms(), elapsed;
 	u8 byte;
 
 	while (recv(fd, &byte, sizeof(byte), 0) >= 0)
-		take_echo(measurement, now);
+		take_echo(trial, now);
 	if (errno != EAGAIN) {
-		finish(measurement, 0, errno == ENETDOWN || errno == ENOBUFS ? NULL : idle);
+		finish(trial, 0, errno == ENETDOWN || errno == ENOBUFS ? NULL : idle);
 		return;
 	}
-	take_overflows(measurement, now);
-	elapsed = now - (measurement->flood_ms ?: now);
-	if (measurement->echoes >= ECHOES || elapsed >= DURATION_MS ||
-	    (!measurement->flood_ms && now - measurement->began_ms >= SETUP_MS)) {
+	take_overflows(trial, now);
+	elapsed = now - (trial->flood_ms ?: now);
+	if (trial->echoes >= ECHOES || elapsed >= DURATION_MS ||
+	    (!trial->flood_ms && now - trial->began_ms >= SETUP_MS)) {
 		/* Bytes in a millisecond are kB in a second. */
-		s64 rate = (s64)measurement->echoes * HORNET_BODY_DATA_LEN / MAX(elapsed, 1);
+		s64 rate = (s64)trial->echoes * HORNET_BODY_DATA_LEN / MAX(elapsed, 1);
 
-		finish(measurement, MAX(rate, !!measurement->echoes), idle);
+		finish(trial, MAX(rate, !!trial->echoes), idle);
 		return;
 	}
-	if (now - measurement->heard_ms >= SILENCE_MS) {
-		measurement->heard_ms = now;
-		measurement->in_flight = 0;
-		measurement->window = measurement->flood_ms ? WINDOW_FIRST : 1;
+	if (now - trial->heard_ms >= SILENCE_MS) {
+		trial->heard_ms = now;
+		trial->in_flight = 0;
+		trial->window = trial->flood_ms ? WINDOW_FIRST : 1;
 	}
-	fill_window(measurement);
+	fill_window(trial);
 }
 
 static bool introduce(const struct dir *dir, const struct descriptor_blob *blob)
@@ -147,29 +147,29 @@ static bool introduce(const struct dir *dir, const struct descriptor_blob *blob)
 	return !ret;
 }
 
-static bool open_loop(struct measurement *measurement)
+static bool open_loop(struct trial *trial)
 {
-	struct dir *dir = measurement->dir;
+	struct dir *dir = trial->dir;
 	struct sockaddr_hornet loop = {
 		.shn_family = dir->asker.family, .shn_kind = HORNET_ADDR_IDENTITY,
 	};
 	int fd = socket(dir->asker.family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	measurement->fd = fd;
+	trial->fd = fd;
 	if (fd < 0)
 		return false;
 	identity_loop(loop.shn_addr, dir->identity);
-	measurement->event = event_new(dir->base, fd, EV_READ | EV_PERSIST, on_event, measurement);
-	return measurement->event &&
+	trial->event = event_new(dir->base, fd, EV_READ | EV_PERSIST, on_event, trial);
+	return trial->event &&
 	       !setsockopt(fd, SOL_HORNET, HORNET_PING, &(int){ 1 }, sizeof(int)) &&
-	       !setsockopt(fd, SOL_HORNET, HORNET_PATH, measurement->identity, IDENTITY_LEN) &&
+	       !setsockopt(fd, SOL_HORNET, HORNET_PATH, trial->identity, IDENTITY_LEN) &&
 	       !connect(fd, (struct sockaddr *)&loop, sizeof(loop));
 }
 
 /* One at a time, since they would share this node's own bandwidth. */
 void measure_tick(struct dir *dir)
 {
-	struct measurement *measurement;
+	struct trial *trial;
 	struct descriptor_blob blob;
 	struct descriptor node;
 	bool found = false;
@@ -185,18 +185,18 @@ void measure_tick(struct dir *dir)
 		       "iik", dir_time(dir), (s64)dir->charter.period, dir->identity);
 	while (db_next(&dir->db, row))
 		found = registry_read_node(row, &blob, &node);
-	measurement = found && introduce(dir, &blob) ? malloc(sizeof(*measurement)) : NULL;
-	if (!measurement)
+	trial = found && introduce(dir, &blob) ? malloc(sizeof(*trial)) : NULL;
+	if (!trial)
 		return;
-	*measurement = (struct measurement) {
+	*trial = (struct trial) {
 		.dir = dir, .began_ms = monotonic_ms(), .heard_ms = monotonic_ms(), .window = 1,
 	};
-	memcpy(measurement->identity, descriptor_identity(&node), IDENTITY_LEN);
+	memcpy(trial->identity, descriptor_identity(&node), IDENTITY_LEN);
 	dir->measuring = true;
-	if (!open_loop(measurement)) {
-		finish(measurement, 0, NULL);
+	if (!open_loop(trial)) {
+		finish(trial, 0, NULL);
 		return;
 	}
-	timer_start(measurement->event, SILENCE_MS);
-	fill_window(measurement);
+	timer_start(trial->event, SILENCE_MS);
+	fill_window(trial);
 }
