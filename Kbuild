@@ -16,8 +16,8 @@ hornet-y := $(addprefix kernel/, \
 	$(addprefix netdev/, device.o exit.o ip.o pack.o peer.o receive.o transmit.o) \
 	$(addprefix ota/, access.o address.o cover.o end.o error.o host.o keys.o output.o pool.o \
 		router.o send.o setup.o supply.o) \
-	$(addprefix netlink/, circuit.o core.o device.o event.o family.o key.o link.o node.o \
-		ota.o service.o session.o session_report.o))
+	$(addprefix netlink/, circuit.o core.o device.o event.o family.o key.o link.o lock.o \
+		node.o ota.o service.o session.o session_report.o))
 
 ccflags-y := -I$(src)/uapi -I$(src)/kernel -I$(obj)/kernel
 

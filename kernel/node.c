@@ -146,6 +146,7 @@ static int node_start(struct net *net, struct hornet_settings *settings,
 	if (!node)
 		return -ENOMEM;
 	node->net = net;
+	node->locked = hornet_net(net)->locked;
 	RCU_INIT_POINTER(node->settings, settings);
 	INIT_DELAYED_WORK(&node->tick, node_tick);
 	INIT_LIST_HEAD(&node->devices);

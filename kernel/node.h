@@ -74,6 +74,7 @@ struct hornet_node {
 	struct hornet_stats __percpu *stats;
 	struct hornet_clock clock;			/* hornet_net.lock */
 	bool stopped;
+	bool locked;					/* constant */
 
 	struct hornet_subscribers *events;
 	struct hornet_keys *keys;
@@ -91,8 +92,10 @@ struct hornet_node {
 };
 
 struct hornet_net {
-	struct mutex lock;	/* protects node */
+	struct mutex lock;	/* protects the rest */
 	struct hornet_node *node;
+	bool locked;		/* never cleared */
+	struct sock *owner;	/* the netlink socket that locked it, held until it closes */
 };
 
 extern struct workqueue_struct *hornet_wq;
@@ -120,6 +123,15 @@ void hornet_node_tick_now(struct hornet_node *node);
 /* These may sleep. */
 struct hornet_node *hornet_node_get(const struct net *net);
 void hornet_node_put(struct hornet_node *node);
+
+/*
+ * Whatever would show a session, a circuit or a cell's neighbour asks this
+ * first, be it a dump, a counter or a tracepoint. In any context.
+ */
+static inline bool hornet_may_reveal(const struct hornet_node *node)
+{
+	return !node->locked;
+}
 
 /* Read one small setting, in any context. */
 #define hornet_setting(node, field) ({				\

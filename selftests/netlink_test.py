@@ -211,7 +211,7 @@ def test_refusals_without_a_node(net):
         nl = ktap.use(Netlink())
     assert "running" not in nl.do("node-get")
     for name, mode in REQUESTS:
-        if name != "node-get" and not listed(name, mode, "request"):
+        if name not in ("node-get", "node-lock") and not listed(name, mode, "request"):
             equal((name, refused(nl, name, mode).errno), (name, errno.ENETDOWN))
     for name, values in (
         ("clock-set", {"step": 1}), ("subscribe", {"events": ["notices"]}), ("key-set", {"type": "sv"}),

@@ -7,10 +7,11 @@ doc: |
   Control of the HORNET node in a network namespace. Everything but node-get
   needs a socket that was opened with CAP_NET_ADMIN in the initial user
   namespace; the sender's own capabilities do not count. Secrets can be written
-  and never read. Without a node, everything but node-get and node-set gives
-  ENETDOWN. There are no multicast groups: events go to the sockets that
+  and never read. Without a node, everything but node-get, node-set and
+  node-lock gives ENETDOWN. There are no multicast groups: events go to those that
   subscribed, which should be used for nothing else. An endpoint is a struct
   sockaddr_in or sockaddr_in6. Times are seconds on the node's clock.
+  After node-lock, most of this is refused with EACCES.
 
 definitions:
   - name: events
@@ -141,6 +142,8 @@ attribute-sets:
       - {name: circuit-bytes, type: u64, doc: The memory of what they have queued.}
       - {name: circuit-peak, type: u64, doc: The most that circuit-bytes has been.}
       - {name: core-rate, type: u32, doc: "Core cells admitted per second, 10 to 20000. Default 1000."}
+      - {name: locked, type: flag, doc: This namespace has had node-lock.}
+      - {name: listener, type: u32, doc: The sender's file descriptor of a generic netlink socket.}
   - name: counter
     attributes:
       - {name: pad, type: pad}
@@ -348,7 +351,7 @@ operations:
                        identity, cell-rate, setup-rate, max-links, lanes, time, uptime, time-offset,
                        uptime-offset, correction, links, flows, sessions, filter-bytes, streams,
                        circuit-port, max-circuits, neighbour-circuits, dedicated-circuits, circuit-memory,
-                       neighbour-memory, circuits, circuit-bytes, circuit-peak, core-rate]
+                       neighbour-memory, circuits, circuit-bytes, circuit-peak, core-rate, locked]
     - name: node-set
       doc: Start the node, or change it. What is absent stays as it is; a refusal changes nothing.
       attribute-set: node
@@ -371,11 +374,13 @@ operations:
         request:
           attributes: [step, advance, correction]
     - name: subscribe
-      doc: Send these events, and no others, to this socket until it closes. At most 16 sockets.
+      doc: |
+        Send these events, and no others, to the listener or else to this socket,
+        until it closes. At most 16 sockets.
       attribute-set: node
       do:
         request:
-          attributes: [events]
+          attributes: [events, listener]
     - name: counter-get
       doc: The node's counters. Those that start with "drop_" count packets, cells or messages that were lost.
       attribute-set: counter
@@ -791,3 +796,22 @@ operations:
         reply:
           attributes: [flow, identity, port, uid, source, locator, padded, certified, per-flow, up, pool,
                        error, mtu]
+
+    - name: node-lock
+      doc: |
+        Stop any node as node-del does, make the devices serve nothing, pin the
+        module, and lock this namespace until reboot. This socket becomes the
+        owner, and starts a new node with node-set. Others get only node-get,
+        which has no counts. When the owner closes, its subscriptions end and
+        nobody takes its place.
+
+        The owner too is refused session-get, circuit-get, circuit-del,
+        ota-flow-get, the commands on peers, a circuit-port, an SV with a secret,
+        step, advance, and a correction of over an hour or of a relay or server.
+        There is no session-ntf or link-ntf. link-get gives only node-id, state
+        and key, and as a dump only the node-id of links with keys. device-get
+        lacks exits, mapped and clients. counter-get gives cells_relayed,
+        bodies_relayed, setups_relayed, setups_delivered, drop_expiry,
+        drop_expired and drop_onion_key. Nobody can make a resolver.
+      attribute-set: node
+      do: {}

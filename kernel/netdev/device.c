@@ -129,6 +129,21 @@ void hornet_devices_stop(struct hornet_node *node)
 	mutex_unlock(&devices_lock);
 }
 
+void hornet_devices_reset(struct net *net)
+{
+	struct hornet_device *device;
+	unsigned long id;
+
+	mutex_lock(&devices_lock);
+	xa_for_each(&devices, id, device) {
+		if (device->home != net)
+			continue;
+		memset(device->served, 0, sizeof(device->served));
+		kfree(rcu_replace_pointer(device->policy, NULL, true));
+	}
+	mutex_unlock(&devices_lock);
+}
+
 void hornet_devices_orphan(struct net *net)
 {
 	struct hornet_device *device;
@@ -280,6 +295,12 @@ static int device_newlink(HORNET_NEWLINK_ARGS, struct netlink_ext_ack *extack)
 	      hornet_device_ops->read(&device->settings, HORNET_NEWLINK_DATA, extack) : 0;
 	if (err)
 		return err;
+
+	/* It would get the other devices' queries, and the callers of hidden services. */
+	if (device->settings.resolver && READ_ONCE(hornet_net(home)->locked)) {
+		NL_SET_ERR_MSG(extack, "the node is locked, and keeps the resolver that it has");
+		return -EACCES;
+	}
 
 	mutex_lock(&devices_lock);
 	err = has_room(home, device->settings.uid) ? 0 : -EDQUOT;

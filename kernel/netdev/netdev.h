@@ -159,6 +159,8 @@ void hornet_devices_unregister(void);
 /* With hornet_net.lock held. */
 void hornet_devices_start(struct hornet_node *node);
 void hornet_devices_stop(struct hornet_node *node);
+/* While @net has no node, make its devices serve no identity and be no exit. */
+void hornet_devices_reset(struct net *net);
 void hornet_devices_orphan(struct net *net);
 void hornet_devices_tick(struct hornet_node *node);
 void hornet_devices_lock(void);

@@ -105,6 +105,13 @@ static int put_identities(struct sk_buff *skb, int type, const struct hornet_dev
 	return attr ? 0 : -EMSGSIZE;
 }
 
+static int put_peers(struct sk_buff *skb, const struct hornet_device *device)
+{
+	return put_identities(skb, HORNET_A_DEVICE_EXITS, device, HORNET_MAX_EXITS, exit_at) ||
+	       nla_put_u32(skb, HORNET_A_DEVICE_MAPPED, device->mapped) ||
+	       nla_put_u32(skb, HORNET_A_DEVICE_CLIENTS, device->sink.incoming);
+}
+
 /* With hornet_flows.lock held. */
 static int fill_device(struct sk_buff *skb, void *object)
 {
@@ -126,9 +133,7 @@ static int fill_device(struct sk_buff *skb, void *object)
 	       (exit && nla_put(skb, HORNET_A_DEVICE_POLICY, hornet_policy_len(&exit->policy),
 				&exit->policy)) ||
 	       put_identities(skb, HORNET_A_DEVICE_SERVED, device, HORNET_MAX_SERVED, served_at) ||
-	       put_identities(skb, HORNET_A_DEVICE_EXITS, device, HORNET_MAX_EXITS, exit_at) ||
-	       nla_put_u32(skb, HORNET_A_DEVICE_MAPPED, device->mapped) ||
-	       nla_put_u32(skb, HORNET_A_DEVICE_CLIENTS, device->sink.incoming);
+	       (hornet_may_reveal(node) && put_peers(skb, device));
 }
 
 int hornet_nl_device_dump(struct hornet_node *node, struct sk_buff *skb,

@@ -4,6 +4,7 @@
  * closed only by a capability in the namespace's own user namespace, which any
  * user can have.
  */
+#include <linux/file.h>
 #include <net/sock.h>
 
 #include "netlink.h"
@@ -77,7 +78,7 @@ bool hornet_event_large(struct hornet_node *node, u32 class, u8 cmd, size_t extr
 	bool sent = false;
 	void *header;
 
-	if (!hornet_events_wanted(node, class))
+	if ((node->locked && !hornet_nl_for_owner(cmd)) || !hornet_events_wanted(node, class))
 		return false;
 	skb = genlmsg_new(EVENT_SIZE + extra, GFP_ATOMIC);
 	if (!skb)
@@ -114,10 +115,9 @@ static void unsubscribe(struct hornet_subscribers *events, const struct sock *sk
 	}
 }
 
-int hornet_nl_subscribe(struct hornet_node *node, struct genl_info *info)
+static int subscribe(struct hornet_node *node, struct genl_info *info, struct sock *sk)
 {
 	u32 classes = nla_get_u32(info->attrs[HORNET_A_NODE_EVENTS]);
-	struct sock *sk = NETLINK_CB(hornet_nl_request(info)).sk;
 	struct hornet_subscribers *events = node->events;
 	struct subscriber *slot = NULL;
 	int err = 0;
@@ -144,6 +144,34 @@ int hornet_nl_subscribe(struct hornet_node *node, struct genl_info *info)
 	return err;
 }
 
+/* A locked node obeys one socket, which names the others that are to get its events. */
+int hornet_nl_subscribe(struct hornet_node *node, struct genl_info *info)
+{
+	const struct nlattr *listener = info->attrs[HORNET_A_NODE_LISTENER];
+	struct socket *sock;
+	int err;
+
+	if (!listener)
+		return subscribe(node, info, NETLINK_CB(hornet_nl_request(info)).sk);
+
+	sock = sockfd_lookup(nla_get_u32(listener), &err);
+	if (!sock)
+		return hornet_nl_refuse(info, err, "the listener is no socket");
+	if (sock->ops->family == PF_NETLINK && sock->sk->sk_protocol == NETLINK_GENERIC &&
+	    net_eq(sock_net(sock->sk), node->net))
+		err = subscribe(node, info, sock->sk);
+	else
+		err = hornet_nl_refuse(info, -EINVAL,
+				       "the listener is no generic netlink socket of this namespace");
+	sockfd_put(sock);
+	return err;
+}
+
+void hornet_events_clear(struct hornet_node *node)
+{
+	unsubscribe(node->events, NULL, true);
+}
+
 /* A held socket keeps its namespace alive, so closed ones must be let go. */
 void hornet_events_tick(struct hornet_node *node)
 {
@@ -161,6 +189,6 @@ int hornet_events_create(struct hornet_node *node)
 
 void hornet_events_destroy(struct hornet_node *node)
 {
-	unsubscribe(node->events, NULL, true);
+	hornet_events_clear(node);
 	kfree(node->events);
 }

@@ -43,7 +43,9 @@ static const struct command commands[] = {
 		hornet_nl_clock_set, NULL, HORNET_A_NODE_MAX,
 		.optional = NODE(PAD) | NODE(STEP) | NODE(ADVANCE) | NODE(CORRECTION),
 	},
-	[HORNET_CMD_SUBSCRIBE] = { hornet_nl_subscribe, NULL, HORNET_A_NODE_MAX, NODE(EVENTS) },
+	[HORNET_CMD_SUBSCRIBE] = {
+		hornet_nl_subscribe, NULL, HORNET_A_NODE_MAX, NODE(EVENTS), NODE(LISTENER),
+	},
 	[HORNET_CMD_COUNTER_GET] = { NULL, hornet_nl_counter_dump },
 	[HORNET_CMD_KEY_SET] = {
 		hornet_nl_key_set, NULL, HORNET_A_KEY_MAX, KEY(TYPE),
@@ -177,7 +179,52 @@ static const struct command commands[] = {
 		.secret = OTA_SECRETS,
 	},
 	[HORNET_CMD_OTA_FLOW_GET] = { NULL, hornet_nl_ota_flow_dump },
+	[HORNET_CMD_NODE_LOCK] = { hornet_nl_node_lock },
 };
+
+#define CMD(name)	HORNET_CMD_##name
+
+/*
+ * The commands and events that a locked node keeps for its owner, which are those
+ * that hornetd cannot work without. But for node-get, any other is for nobody.
+ */
+static const u8 for_owner[] = {
+	CMD(NODE_SET), CMD(NODE_DEL), CMD(NODE_NTF), CMD(CLOCK_SET), CMD(SUBSCRIBE),
+	CMD(COUNTER_GET),
+	CMD(KEY_SET), CMD(KEY_DEL), CMD(KEY_GET),
+	CMD(LINK_SET), CMD(LINK_DEL), CMD(LINK_GET), CMD(LINK_REQUEST_NTF),
+	CMD(HANDSHAKE_NTF), CMD(HANDSHAKE_SEND),
+	CMD(FLOW_REQUEST_NTF), CMD(FLOW_FAIL), CMD(FLOW_FAIL_NTF), CMD(REPLY_EXPECT),
+	CMD(REPLY_NTF), CMD(SETUP_SEND), CMD(SETUP_NTF), CMD(SESSION_NEW),
+	CMD(SESSION_ACCEPT), CMD(HEADER_ADD), CMD(BLOCK_ADD),
+	CMD(TUNNEL_SET), CMD(TUNNEL_DEL), CMD(INTRODUCTION_NTF), CMD(CELL_SEND),
+	CMD(SESSION_JOIN), CMD(SERVICE_SET), CMD(SERVICE_DEL), CMD(SERVICE_GET),
+	CMD(DEVICE_GET), CMD(DEVICE_SET), CMD(DEVICE_SERVE), CMD(DEVICE_MAP),
+	CMD(EXIT_REQUEST_NTF), CMD(EXIT_SET),
+	CMD(OTA_SET), CMD(OTA_GET), CMD(OTA_SEND), CMD(OTA_MESSAGE_NTF),
+	CMD(OTA_CONNECT), CMD(OTA_ACCEPT),
+};
+
+bool hornet_nl_for_owner(u8 cmd)
+{
+	return memchr(for_owner, cmd, sizeof(for_owner));
+}
+
+/* With hornet_net.lock held. */
+static int check_lock(const struct hornet_net *hn, const struct sk_buff *request, u8 cmd,
+		      struct netlink_ext_ack *extack)
+{
+	if (!hn->locked || cmd == HORNET_CMD_NODE_GET)
+		return 0;
+	if (!hornet_nl_for_owner(cmd))
+		NL_SET_ERR_MSG(extack, "the node is locked, and refuses this to everyone");
+	else if (NETLINK_CB(request).sk != hn->owner)
+		NL_SET_ERR_MSG(extack,
+			       "the node is locked, and obeys only the daemon that locked it");
+	else
+		return 0;
+	return -EACCES;
+}
 
 /* Who opened the socket counts, not who writes to it, so hornetd needs no capability. */
 bool hornet_nl_privileged(const struct sk_buff *request)
@@ -242,6 +289,12 @@ static int check_attributes(struct genl_info *info, const struct command *comman
 	return hornet_nl_require(info, command->required);
 }
 
+static bool needs_node(u8 cmd)
+{
+	return cmd != HORNET_CMD_NODE_GET && cmd != HORNET_CMD_NODE_SET &&
+	       cmd != HORNET_CMD_NODE_LOCK;
+}
+
 static int run_command(struct sk_buff *skb, struct genl_info *info)
 {
 	struct hornet_net *hn = hornet_net(genl_info_net(info));
@@ -256,10 +309,10 @@ static int run_command(struct sk_buff *skb, struct genl_info *info)
 
 	info->user_ptr[0] = skb;
 	mutex_lock(&hn->lock);
-	if (hn->node || cmd == HORNET_CMD_NODE_GET || cmd == HORNET_CMD_NODE_SET)
-		err = commands[cmd].run(hn->node, info);
-	else
+	err = check_lock(hn, skb, cmd, info->extack);
+	if (!err && !hn->node && needs_node(cmd))
 		err = no_node(info->extack);
+	err = err ?: commands[cmd].run(hn->node, info);
 	mutex_unlock(&hn->lock);
 
 	if (err == -ENOMEM && !info->extack->_msg)
@@ -312,7 +365,10 @@ static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 		return err;
 
 	mutex_lock(&hn->lock);
-	err = hn->node ? commands[dump_command(cb)].dump(hn->node, skb, cb) : no_node(cb->extack);
+	err = check_lock(hn, cb->skb, dump_command(cb), cb->extack);
+	if (!err && !hn->node)
+		err = no_node(cb->extack);
+	err = err ?: commands[dump_command(cb)].dump(hn->node, skb, cb);
 	mutex_unlock(&hn->lock);
 	return err == -EMSGSIZE && skb->len ? skb->len : err;
 }
@@ -397,6 +453,7 @@ static const struct genl_ops operations[] = {
 	{ DO(OTA_CONNECT), TAKES(ota) },
 	{ DO(OTA_ACCEPT), TAKES(ota) },
 	{ .cmd = HORNET_CMD_OTA_FLOW_GET, DUMP },
+	{ DO(NODE_LOCK) },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {
@@ -411,10 +468,18 @@ struct genl_family hornet_genl_family __ro_after_init = {
 
 int __init hornet_netlink_register(void)
 {
-	return genl_register_family(&hornet_genl_family);
+	int err = netlink_register_notifier(&hornet_owner_notifier);
+
+	if (err)
+		return err;
+	err = genl_register_family(&hornet_genl_family);
+	if (err)
+		netlink_unregister_notifier(&hornet_owner_notifier);
+	return err;
 }
 
 void hornet_netlink_unregister(void)
 {
 	genl_unregister_family(&hornet_genl_family);
+	netlink_unregister_notifier(&hornet_owner_notifier);
 }

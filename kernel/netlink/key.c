@@ -20,6 +20,8 @@ static int set_sv(struct hornet_node *node, struct genl_info *info, const u8 *se
 	if (attrs[HORNET_A_KEY_ID] || attrs[HORNET_A_KEY_LIFETIME] || attrs[HORNET_A_KEY_FLOOR] ||
 	    attrs[HORNET_A_KEY_CEILING])
 		return hornet_nl_refuse(info, -EINVAL, "an SV takes only a secret");
+	if (secret && node->locked)
+		return hornet_nl_refuse_locked(info, "makes its own SVs");
 	return hornet_sv_rotate(node, secret, true);
 }
 

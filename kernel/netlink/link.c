@@ -132,24 +132,38 @@ static int put_mtu(struct sk_buff *skb, const struct hornet_link *link)
 	       nla_put_u32(skb, HORNET_A_LINK_FRAGMENTING, why);
 }
 
-/* With the table's lock held. */
-static int fill_link(struct sk_buff *skb, void *object)
+static int put_traffic(struct sk_buff *skb, struct hornet_link *link)
 {
-	const struct link_view *view = object;
-	struct hornet_link *link = view->link;
 	u32 silence = hornet_link_silence(link);
 	struct hornet_endpoint endpoint;
 	unsigned long rx, tx;
 
 	hornet_link_endpoint(link, &endpoint);
 	hornet_link_cells(link, &rx, &tx);
-	if (nla_put_u32(skb, HORNET_A_LINK_ID, link->id) ||
-	    nla_put(skb, HORNET_A_LINK_NODE_ID, HORNET_NODE_ID_LEN, link->node_id) ||
-	    hornet_nl_put_sockaddr(skb, HORNET_A_LINK_ENDPOINT, &endpoint.peer) ||
-	    nla_put_u32(skb, HORNET_A_LINK_STATE, hornet_link_state(link)) || put_mtu(skb, link) ||
-	    nla_put_u64_64bit(skb, HORNET_A_LINK_RX_CELLS, rx, HORNET_A_LINK_PAD) ||
-	    nla_put_u64_64bit(skb, HORNET_A_LINK_TX_CELLS, tx, HORNET_A_LINK_PAD) ||
-	    (silence != U32_MAX && nla_put_u32(skb, HORNET_A_LINK_SILENCE, silence)))
+	return nla_put_u32(skb, HORNET_A_LINK_ID, link->id) ||
+	       hornet_nl_put_sockaddr(skb, HORNET_A_LINK_ENDPOINT, &endpoint.peer) ||
+	       put_mtu(skb, link) ||
+	       nla_put_u64_64bit(skb, HORNET_A_LINK_RX_CELLS, rx, HORNET_A_LINK_PAD) ||
+	       nla_put_u64_64bit(skb, HORNET_A_LINK_TX_CELLS, tx, HORNET_A_LINK_PAD) ||
+	       (silence != U32_MAX && nla_put_u32(skb, HORNET_A_LINK_SILENCE, silence));
+}
+
+static int fill_name(struct sk_buff *skb, void *object)
+{
+	const struct link_view *view = object;
+
+	return nla_put(skb, HORNET_A_LINK_NODE_ID, HORNET_NODE_ID_LEN, view->link->node_id);
+}
+
+/* With the table's lock held. */
+static int fill_link(struct sk_buff *skb, void *object)
+{
+	const struct link_view *view = object;
+	struct hornet_link *link = view->link;
+
+	if (fill_name(skb, object) ||
+	    nla_put_u32(skb, HORNET_A_LINK_STATE, hornet_link_state(link)) ||
+	    (hornet_may_reveal(view->node) && put_traffic(skb, link)))
 		return -EMSGSIZE;
 	for (unsigned int slot = 0; slot < HORNET_LINK_KEYS; slot++)
 		if (link->keys[slot] && put_key(skb, view, link->keys[slot]))
@@ -173,6 +187,12 @@ int hornet_nl_link_get(struct hornet_node *node, struct genl_info *info)
 	return err;
 }
 
+static bool has_key(const struct hornet_link *link)
+{
+	return memchr_inv(link->keys, 0, sizeof(link->keys));
+}
+
+/* A locked node's owner is told only whom it has itself given keys, so that it can revoke them. */
 int hornet_nl_link_dump(struct hornet_node *node, struct sk_buff *skb, struct netlink_callback *cb)
 {
 	struct link_view view = { node };
@@ -181,7 +201,10 @@ int hornet_nl_link_dump(struct hornet_node *node, struct sk_buff *skb, struct ne
 
 	mutex_lock(&node->links->lock);
 	xa_for_each_start(&node->links->by_id, id, view.link, cb->args[0]) {
-		err = hornet_nl_dump_one(skb, cb, fill_link, &view);
+		if (hornet_may_reveal(node))
+			err = hornet_nl_dump_one(skb, cb, fill_link, &view);
+		else if (has_key(view.link))
+			err = hornet_nl_dump_one(skb, cb, fill_name, &view);
 		if (err)
 			break;
 		cb->args[0] = id + 1;

@@ -13,6 +13,8 @@ extern struct genl_family hornet_genl_family;
 int hornet_netlink_register(void);
 void hornet_netlink_unregister(void);
 bool hornet_nl_privileged(const struct sk_buff *request);
+/* Whether a locked node sends this event. */
+bool hornet_nl_for_owner(u8 cmd);
 /* Refuse a request that lacks one of the attributes in the mask @wanted. */
 int hornet_nl_require(struct genl_info *info, u64 wanted);
 int hornet_nl_all_or_none(struct genl_info *info, u64 group);
@@ -39,11 +41,17 @@ static inline struct sk_buff *hornet_nl_request(const struct genl_info *info)
 }
 
 #define hornet_nl_refuse(info, err, text) ({ NL_SET_ERR_MSG((info)->extack, text); (err); })
+#define hornet_nl_refuse_locked(info, why) \
+	hornet_nl_refuse(info, -EACCES, "the node is locked, and " why)
+
+/* lock.c */
+extern struct notifier_block hornet_owner_notifier;
 
 /* event.c */
 int hornet_events_create(struct hornet_node *node);
 void hornet_events_destroy(struct hornet_node *node);
 void hornet_events_tick(struct hornet_node *node);
+void hornet_events_clear(struct hornet_node *node);
 bool hornet_events_wanted(struct hornet_node *node, u32 class);
 /* In any context. True if someone got it. */
 bool hornet_event(struct hornet_node *node, u32 class, u8 cmd, hornet_fill_t *fill, void *object);
@@ -52,14 +60,14 @@ bool hornet_event_large(struct hornet_node *node, u32 class, u8 cmd, size_t extr
 			hornet_fill_t *fill, void *object);
 
 /*
- * Commands and dumps run with hornet_net.lock held, and but for node-get and
- * node-set only with a node.
+ * Commands and dumps run with hornet_net.lock held, and but for node-get,
+ * node-set and node-lock only with a node.
  */
 typedef int hornet_command_t(struct hornet_node *node, struct genl_info *info);
 typedef int hornet_dump_t(struct hornet_node *node, struct sk_buff *skb,
 			  struct netlink_callback *cb);
 
-hornet_command_t hornet_nl_subscribe;
+hornet_command_t hornet_nl_subscribe, hornet_nl_node_lock;
 
 /* node.c */
 extern const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1];

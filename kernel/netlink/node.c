@@ -6,6 +6,8 @@
 
 /* The most that skew and advance can add up to: about 30 years each. */
 #define MAX_OFFSET	1000000000
+/* How far a locked client may follow its guard's clock. */
+#define MAX_CORRECTION	3600
 
 const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1] = {
 	[HORNET_A_NODE_PAD] = NLA_POLICY_EXACT_LEN(0),
@@ -35,11 +37,12 @@ const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1] = {
 	[HORNET_A_NODE_CIRCUIT_MEMORY] = { .type = NLA_U32 },
 	[HORNET_A_NODE_NEIGHBOUR_MEMORY] = { .type = NLA_U32 },
 	[HORNET_A_NODE_CORE_RATE] = { .type = NLA_U32 },
+	[HORNET_A_NODE_LISTENER] = { .type = NLA_U32 },
 };
 
 struct node_view {
 	struct hornet_node *node;	/* or NULL */
-	bool privileged;
+	bool privileged, locked;
 };
 
 static int put_settings(struct sk_buff *skb, const struct hornet_settings *s, bool privileged)
@@ -100,7 +103,8 @@ static int fill_node(struct sk_buff *skb, void *object)
 	struct hornet_node *node = view->node;
 
 	if (nla_put_u16(skb, HORNET_A_NODE_FAMILY, hornet_family()) ||
-	    nla_put_string(skb, HORNET_A_NODE_BACKEND, hornet_crypto_name()))
+	    nla_put_string(skb, HORNET_A_NODE_BACKEND, hornet_crypto_name()) ||
+	    (view->locked && nla_put_flag(skb, HORNET_A_NODE_LOCKED)))
 		return -EMSGSIZE;
 	if (!node || node->stopped)
 		return 0;
@@ -110,19 +114,24 @@ static int fill_node(struct sk_buff *skb, void *object)
 		nla_put_flag(skb, HORNET_A_NODE_DAEMON)) ||
 	       nla_put_u16(skb, HORNET_A_NODE_PORT, hornet_udp_port(node)) ||
 	       put_settings(skb, hornet_settings_locked(node), view->privileged) ||
-	       put_clock(skb, &node->clock) || (view->privileged && put_counts(skb, node));
+	       put_clock(skb, &node->clock) ||
+	       (view->privileged && hornet_may_reveal(node) && put_counts(skb, node));
 }
 
 int hornet_nl_node_get(struct hornet_node *node, struct genl_info *info)
 {
-	struct node_view view = { node, hornet_nl_privileged(hornet_nl_request(info)) };
+	struct node_view view = {
+		.node = node,
+		.privileged = hornet_nl_privileged(hornet_nl_request(info)),
+		.locked = hornet_net(genl_info_net(info))->locked,
+	};
 
 	return hornet_nl_reply(info, fill_node, &view);
 }
 
 void hornet_notify_node(struct hornet_node *node)
 {
-	struct node_view view = { node, true };
+	struct node_view view = { node, true, node->locked };
 
 	hornet_event(node, HORNET_EVENTS_NOTICES, HORNET_CMD_NODE_NTF, fill_node, &view);
 }
@@ -162,6 +171,9 @@ static int read_circuit_settings(struct genl_info *info, struct hornet_settings 
 	if (attrs[HORNET_A_NODE_CIRCUIT_PORT])
 		s->circuit_port = nla_get_u16(attrs[HORNET_A_NODE_CIRCUIT_PORT]);
 
+	/* The host's tables of TCP connections would list each dedicated circuit. */
+	if (s->circuit_port && hornet_net(genl_info_net(info))->locked)
+		return hornet_nl_refuse_locked(info, "gives no circuit a connection of its own");
 	if (s->circuit_port && s->circuit_port == s->listen.port)
 		return hornet_nl_refuse(info, -EINVAL, "circuit-port must differ from port");
 	if (!read_range(attrs[HORNET_A_NODE_MAX_CIRCUITS], 16, 1000000, &s->max_circuits))
@@ -236,6 +248,21 @@ int hornet_nl_node_del(struct hornet_node *node, struct genl_info *info)
 	return 0;
 }
 
+static int check_locked_clock(struct hornet_node *node, struct genl_info *info)
+{
+	const struct nlattr *attr = info->attrs[HORNET_A_NODE_CORRECTION];
+	const struct hornet_settings *s = hornet_settings_locked(node);
+	s32 correction = attr ? nla_get_s32(attr) : 0;
+
+	if (info->attrs[HORNET_A_NODE_STEP] || info->attrs[HORNET_A_NODE_ADVANCE])
+		return hornet_nl_refuse_locked(info, "its clock cannot be skewed");
+	if (correction && (s->relay || s->server))
+		return hornet_nl_refuse_locked(info, "only a client's clock can be corrected");
+	if (correction < -MAX_CORRECTION || correction > MAX_CORRECTION)
+		return hornet_nl_refuse_locked(info, "takes no correction of over an hour");
+	return 0;
+}
+
 int hornet_nl_clock_set(struct hornet_node *node, struct genl_info *info)
 {
 	const struct nlattr *correction = info->attrs[HORNET_A_NODE_CORRECTION];
@@ -244,7 +271,10 @@ int hornet_nl_clock_set(struct hornet_node *node, struct genl_info *info)
 	struct hornet_clock *clock = &node->clock;
 	u64 advanced = (u64)clock->advance + (advance ? nla_get_u32(advance) : 0);
 	s64 skew = step ? nla_get_s64(step) : 0;
+	int err = node->locked ? check_locked_clock(node, info) : 0;
 
+	if (err)
+		return err;
 	if (skew < -MAX_OFFSET - clock->skew || skew > MAX_OFFSET - clock->skew ||
 	    advanced > MAX_OFFSET)
 		return hornet_nl_refuse(info, -ERANGE, "the clock cannot be moved over 30 years");
@@ -262,6 +292,17 @@ int hornet_nl_clock_set(struct hornet_node *node, struct genl_info *info)
 #define COUNTER_NAME(name)	#name,
 
 static const char *const counter_names[] = { HORNET_COUNTERS(COUNTER_NAME) };
+
+/* What a locked node's owner needs: the load that it carries, and the signs of a wrong clock. */
+static const bool owner_counters[HORNET_STAT_COUNT] = {
+	[HORNET_STAT_cells_relayed] = true,
+	[HORNET_STAT_bodies_relayed] = true,
+	[HORNET_STAT_setups_relayed] = true,
+	[HORNET_STAT_setups_delivered] = true,
+	[HORNET_STAT_drop_expiry] = true,
+	[HORNET_STAT_drop_expired] = true,
+	[HORNET_STAT_drop_onion_key] = true,
+};
 
 struct counter_view {
 	const char *name;
@@ -283,6 +324,8 @@ int hornet_nl_counter_dump(struct hornet_node *node, struct sk_buff *skb,
 		struct counter_view view = { counter_names[*next] };
 		int cpu;
 
+		if (!hornet_may_reveal(node) && !owner_counters[*next])
+			continue;
 		for_each_possible_cpu(cpu)
 			view.value += READ_ONCE(per_cpu_ptr(node->stats, cpu)->count[*next]);
 		if (hornet_nl_dump_one(skb, cb, fill_counter, &view))

@@ -168,14 +168,21 @@ void hornet_sock_unlist(struct hornet_sock *hsk)
 	hlist_del_init(&hsk->of_port);
 }
 
+/* For /proc/net/protocols, where each stream would show a circuit that ends here. */
+static void count_socket(const struct hornet_node *node, const struct sock *sk, int change)
+{
+	if (hornet_may_reveal(node))
+		sock_prot_inuse_add(sock_net(sk), sk->sk_prot, change);
+}
+
 void hornet_sock_destroy(struct socket *sock)
 {
 	struct sock *sk = sock->sk;
 
+	count_socket(hornet_sk(sk)->node, sk, -1);
 	hornet_node_put(hornet_sk(sk)->node);
 	sock_orphan(sk);
 	sock->sk = NULL;
-	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sock_put(sk);
 }
 
@@ -253,7 +260,7 @@ int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 	sock_set_flag(sk, SOCK_RCU_FREE);
 	sk->sk_protocol = HORNET_PROTO_ONION;
 	sk->sk_destruct = hornet_destruct;
-	sock_prot_inuse_add(node->net, sk->sk_prot, 1);
+	count_socket(node, sk, 1);
 
 	hsk = hornet_sk(sk);
 	kref_get(&node->ref);

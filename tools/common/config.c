@@ -445,6 +445,19 @@ static int check_ipsec(struct parser *parser)
 	return 0;
 }
 
+static int check_locked(struct parser *parser)
+{
+	const struct config *config = parser->config;
+
+	if (config->locked && config->log_peers)
+		return error_set(parser->err, line_of(parser, "log", "peers"),
+				 "peers: a locked node names no peer in its log");
+	if (config->locked && config->ipsec)
+		return error_set(parser->err, line_of(parser, "node", "ipsec"),
+				 "ipsec: a locked node gives no circuit a connection of its own");
+	return 0;
+}
+
 static int complete_exit(struct parser *parser)
 {
 	struct config *config = parser->config;
@@ -544,8 +557,8 @@ int config_parse(struct config *config, const char *name, const char *text, size
 	line = ini_parse_stream(read_line, &parser, handle, &parser);
 	free(copy);
 	if (!line)
-		line = complete(&parser) ?: check_ipsec(&parser) ?: complete_exit(&parser) ?:
-		       check_ota(&parser);
+		line = complete(&parser) ?: check_ipsec(&parser) ?: check_locked(&parser) ?:
+		       complete_exit(&parser) ?: check_ota(&parser);
 	else if (line != parser.failed_line)
 		error_format(err, "expected \"[section]\" or \"setting = value\"");
 	if (!line)

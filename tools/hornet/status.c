@@ -41,6 +41,9 @@ static void print_node(const struct nl_message *node)
 		out_string("identity", "identity     %s\n", identity_text(identity).s);
 	out_roles("roles        %s\n", (nl_number(node, HORNET_A_NODE_RELAY) ? ROLE_RELAY : 0) |
 				       (nl_number(node, HORNET_A_NODE_SERVER) ? ROLE_SERVER : 0));
+	out_flag("locked", NULL, nl_has(node, HORNET_A_NODE_LOCKED));
+	if (nl_has(node, HORNET_A_NODE_LOCKED))
+		out_text("locked       until reboot\n");
 	print_count("port", "port         %s\n", HORNET_A_NODE_PORT);
 	print_count("family", "family       %s\n", HORNET_A_NODE_FAMILY);
 	out_string("backend", "back end     %s\n", nl_string(node, HORNET_A_NODE_BACKEND));

@@ -231,6 +231,13 @@ void node_rescan(struct daemon *daemon);
 /* Read them in any case. */
 void node_scan(struct daemon *daemon);
 
+/* lock.c */
+/* Fails if an earlier process has locked the node. */
+int lock_check_free(struct daemon *daemon, struct error *err);
+/* This stops the node, which must then be configured anew. */
+int lock_node(struct daemon *daemon, struct error *err);
+int lock_subscribe(struct daemon *daemon, struct nl *listener, u32 events, struct error *err);
+
 /* update.c */
 /* Before the sandbox. */
 void update_prepare(struct daemon *daemon);

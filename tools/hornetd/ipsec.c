@@ -297,7 +297,7 @@ void ipsec_update(struct daemon *daemon)
 	if (choose_peers(daemon))
 		error_format(&ipsec->peer_trouble, "out of memory");
 	if (!ipsec->kernel_told)
-		ipsec->kernel_told = !set_peers(daemon);
+		ipsec->kernel_told = daemon->config.locked || !set_peers(daemon);
 	if (!ipsec->kernel_told)
 		error_format(&ipsec->peer_trouble, "the kernel refused a peer: %s",
 			     daemon->commands.err.text);

@@ -156,7 +156,7 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	int ret, listener;
 
 	ret = open_netlink(&daemon->commands, err) ?: open_netlink(&daemon->handshakes, err) ?:
-	      open_netlink(&daemon->requests, err) ?:
+	      open_netlink(&daemon->requests, err) ?: lock_check_free(daemon, err) ?:
 	      config_load(&daemon->config, &daemon->layout, err) ?:
 	      identity_load(&daemon->layout, daemon->identity, err) ?:
 	      folder_open(&daemon->state, daemon->layout.daemon_state, err) ?:

@@ -120,10 +120,23 @@ void node_rescan(struct daemon *daemon)
 	daemon->rescan_ms = ended + MIN(RESCAN_THRIFT * MAX(ended - began - 2, 0), 5000);
 }
 
-static int subscribe(struct nl *nl, u32 events, struct error *err)
+/* A lock cannot be undone, so the settings are tried before it. */
+static int take_node(struct daemon *daemon, struct error *err)
 {
-	int ret = nl_subscribe(nl, events);
+	int ret = configure(daemon, &daemon->config, err);
 
+	if (ret || !daemon->config.locked)
+		return ret;
+	return lock_node(daemon, err) ?: configure(daemon, &daemon->config, err);
+}
+
+static int subscribe(struct daemon *daemon, struct nl *nl, u32 events, struct error *err)
+{
+	int ret;
+
+	if (daemon->config.locked)
+		return lock_subscribe(daemon, nl, events, err);
+	ret = nl_subscribe(nl, events);
 	/* The kernel may not yet have noticed that the last daemon's socket is closed. */
 	for (int tries = 0; ret == -EBUSY && tries < 100; tries++) {
 		nanosleep(&(struct timespec) { .tv_nsec = 10000000 }, NULL);
@@ -137,9 +150,10 @@ int node_start(struct daemon *daemon, struct error *err)
 	int ret;
 
 	ret = own_load(daemon, err) ?: guard_load(daemon, err) ?: enrol_load(daemon, err) ?:
-	      configure(daemon, &daemon->config, err) ?:
-	      subscribe(&daemon->handshakes, HORNET_EVENTS_HANDSHAKES, err) ?:
-	      subscribe(&daemon->requests, HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES, err);
+	      take_node(daemon, err) ?:
+	      subscribe(daemon, &daemon->handshakes, HORNET_EVENTS_HANDSHAKES, err) ?:
+	      subscribe(daemon, &daemon->requests, HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES,
+			err);
 	if (ret)
 		return ret;
 	streams_configure(daemon);
@@ -170,6 +184,9 @@ static int reload(struct daemon *daemon, struct error *err)
 		ret = error_set(err, -EINVAL, "the signing key belongs to another identity");
 	if (!ret && strcmp(config.user, daemon->config.user) != 0)
 		ret = error_set(err, -EINVAL, "a change of \"user\" needs a restart");
+	if (!ret && config.locked != daemon->config.locked)
+		ret = error_set(err, -EINVAL, "turning \"locked\" %s",
+				config.locked ? "on needs a restart" : "off needs a reboot");
 	if (!ret && node_wants_gateway(daemon, &config) != daemon->gateway.on)
 		ret = error_set(err, -EINVAL, "turning the gateway on or off needs a restart");
 	if (!ret && config.ipsec && daemon->ipsec.channel < 0)

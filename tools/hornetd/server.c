@@ -34,12 +34,17 @@ static json_t *run_status(struct daemon *daemon, json_t *argument __always_unuse
 }
 
 static json_t *run_guards(struct daemon *daemon, json_t *argument __always_unused,
-			  struct error *err __always_unused)
+			  struct error *err)
 {
 	const struct descriptor *in_use;
 	s64 now = node_time(daemon);
-	json_t *list = json_array();
+	json_t *list;
 
+	if (daemon->config.locked) {
+		error_format(err, "the node is locked, and shows its guards to nobody");
+		return NULL;
+	}
+	list = json_array();
 	/* Looking draws no guards: a node has none until it first needs one. */
 	node_rescan(daemon);
 	if (daemon->guards.count || daemon->config.guard_count)

@@ -256,10 +256,11 @@ json_t *services_describe(const struct daemon *daemon)
 	const struct service *service;
 
 	LIST_FOREACH(service, &daemon->services, entry) {
-		struct note notes[SERVICE_POINTS];
+		struct note notes[SERVICE_POINTS] = {};
 		json_t *points = json_array();
 
-		service_notes(service, notes);
+		if (!daemon->config.locked)
+			service_notes(service, notes);
 		for (int i = 0; i < SERVICE_POINTS && notes[i].expiry; i++)
 			json_array_append_new(points, json_pack("{ss sI}",
 				"identity", identity_text(notes[i].point).s,
