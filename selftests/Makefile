@@ -28,6 +28,7 @@ TEST_FILES := $(wildcard lab lib model vectors)
 # A slow proof runs these again, with IPsec.
 TEST_FILES += $(if $(LONG),$(patsubst %,stream_%_test.py,connect data close))
 TEST_GEN_FILES := examples $(if $(shell command -v go),hornet_go.test)
+TEST_GEN_FILES += open_vault hornet_tool
 EXTRA_CLEAN := $(OUTPUT)
 
 OVERRIDE_TARGETS := 1
@@ -47,6 +48,13 @@ $(LANES): FILE_CFLAGS := $(crypto-flags-aesni) -Wno-psabi -O1 -g0
 $(OUTPUT)/crypto_test: $(call objects,$(TOP)/selftests/crypto/reference.c) $(LANES)
 
 $(OUTPUT)/wire_test: $(call objects,$(wildcard $(TOP)/selftests/wire/*.c))
+
+# vault_test.py also runs where the tools are not installed.
+$(OUTPUT)/open_vault: $(call objects,$(TOP)/selftests/tpm/open_vault.c)
+$(OUTPUT)/hornet_tool: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
+$(OUTPUT)/open_vault $(OUTPUT)/hornet_tool: $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LDLIBS)
 
 # The examples are built as a user would build them: with pkg-config, against an installed library.
 $(OUTPUT)/examples: $(wildcard $(TOP)/tools/examples/* $(TOP)/tools/lib/*) | $(ARCHIVE)
