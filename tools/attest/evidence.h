@@ -78,6 +78,7 @@ enum refusal verifier_check(struct verifier *verifier, const struct trust *trust
 			    struct findings *findings, struct error *err);
 
 /* Whether the list allows what was found earlier. */
+enum refusal tpm_judge(const u8 id[DIGEST_LEN], const struct trust *trust, struct error *err);
 enum refusal findings_judge(const struct findings *findings, const struct trust *trust,
 			    struct error *err);
 
