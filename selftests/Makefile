@@ -28,7 +28,7 @@ TEST_FILES := $(wildcard lab lib model vectors)
 # A slow proof runs these again, with IPsec.
 TEST_FILES += $(if $(LONG),$(patsubst %,stream_%_test.py,connect data close))
 TEST_GEN_FILES := examples $(if $(shell command -v go),hornet_go.test)
-TEST_GEN_FILES += open_vault hornet_tool
+TEST_GEN_FILES += evidence_driver open_vault hornet_tool
 EXTRA_CLEAN := $(OUTPUT)
 
 OVERRIDE_TARGETS := 1
@@ -38,7 +38,7 @@ CFLAGS := $(filter-out -D_GNU_SOURCE=,$(CFLAGS))
 
 $(O)/obj/selftests/%.o: CPPFLAGS += -isystem $(KSELFTEST)
 
-$(addprefix $(OUTPUT)/,$(C_TESTS)): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
+$(addprefix $(OUTPUT)/,$(C_TESTS) evidence_driver): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(DAEMON) $(ARCHIVE) $(LDLIBS)
 

@@ -73,7 +73,7 @@ def sized(data: bytes) -> bytes:
     return len(data).to_bytes(2, "big") + data
 
 
-def _events(registers: Sequence[int], program: str | bytes) -> dict[int, bytes]:
+def events(registers: Sequence[int], program: str | bytes) -> dict[int, bytes]:
     data = program.encode() if isinstance(program, str) else program
     return {register: hashlib.sha256(bytes([register]) + data).digest() for register in registers}
 
@@ -81,11 +81,11 @@ def _events(registers: Sequence[int], program: str | bytes) -> dict[int, bytes]:
 def measure(image: str | bytes, firmware: str | bytes = "firmware") -> Measured:
     """What Tpm.boot() will return."""
 
-    def total(events: dict[int, bytes]) -> str:
-        values = (hashlib.sha256(bytes(32) + event).digest() for event in events.values())
+    def total(digests: dict[int, bytes]) -> str:
+        values = (hashlib.sha256(bytes(32) + event).digest() for event in digests.values())
         return hashlib.sha256(b"".join(values)).hexdigest()
 
-    return Measured(total(_events(FIRMWARE_REGISTERS, firmware)), total(_events(IMAGE_REGISTERS, image)))
+    return Measured(total(events(FIRMWARE_REGISTERS, firmware)), total(events(IMAGE_REGISTERS, image)))
 
 
 class _Temporary:
@@ -213,7 +213,7 @@ class Tpm(_Temporary):
         """Leave the registers as a boot of these would. It is powered on first, or off and on if need be."""
         if self._booted or self._qemu or not self._process:
             self.start()
-        for register, event in (_events(FIRMWARE_REGISTERS, firmware) | _events(IMAGE_REGISTERS, image)).items():
+        for register, event in (events(FIRMWARE_REGISTERS, firmware) | events(IMAGE_REGISTERS, image)).items():
             self.extend(register, event)
         return measure(image, firmware)
 

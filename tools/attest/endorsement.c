@@ -11,6 +11,8 @@
 /* 112 bits: no SHA-1, and no RSA key under 2048 bits. */
 #define SECURITY_LEVEL		2
 
+typedef STACK_OF(X509) x509_stack;
+
 static X509 *parse(struct field der)
 {
 	const u8 *at = der.data;
@@ -23,7 +25,7 @@ static X509 *parse(struct field der)
 }
 
 /* @stack takes it, or it is freed. */
-static bool push(STACK_OF(X509) *stack, X509 *certificate)
+static bool push(x509_stack *stack, X509 *certificate)
 {
 	if (certificate && sk_X509_push(stack, certificate) > 0)
 		return true;
@@ -120,12 +122,12 @@ static enum refusal explain(X509_STORE_CTX *context, const X509 *certificate, co
 			 "the network's owner can add that issuer with \"hornet attest trust add maker FILE\"");
 }
 
-static enum refusal check_chain(STACK_OF(X509) *offered, const u8 *id, const struct trust *trust,
+static enum refusal check_chain(x509_stack *offered, const u8 *id, const struct trust *trust,
 				s64 now, struct error *err)
 {
 	X509 *certificate = sk_X509_value(offered, 0);
 	X509_STORE_CTX *context = X509_STORE_CTX_new();
-	STACK_OF(X509) *makers = sk_X509_new_null();
+	x509_stack *makers = sk_X509_new_null();
 	enum refusal refusal = REFUSAL_NONE;
 	struct trust_item item;
 
@@ -151,7 +153,7 @@ static enum refusal check_chain(STACK_OF(X509) *offered, const u8 *id, const str
 	return refusal;
 }
 
-static enum refusal verify(struct endorsement *endorsement, STACK_OF(X509) *offered,
+static enum refusal verify(struct endorsement *endorsement, x509_stack *offered,
 			   const struct trust *trust, s64 now, struct error *err)
 {
 	X509 *certificate = sk_X509_value(offered, 0);
@@ -172,7 +174,7 @@ static enum refusal verify(struct endorsement *endorsement, STACK_OF(X509) *offe
 enum refusal endorsement_verify(struct endorsement *endorsement, const struct offer *offer,
 				const struct trust *trust, s64 now, struct error *err)
 {
-	STACK_OF(X509) *offered = sk_X509_new_null();
+	x509_stack *offered = sk_X509_new_null();
 	enum refusal refusal = offered ? REFUSAL_NONE : refuse_as(err, REFUSAL_BUSY, "out of memory");
 
 	endorsement->key = NULL;

@@ -70,8 +70,9 @@ enum refusal offer_read(struct offer *offer, const u8 *bytes, size_t len, struct
 		return malformed("offer", err);
 	do {
 		if (offer->certificate_count == CERTIFICATES_MAX ||
-		    !read_field(&reader, &offer->certificates[offer->certificate_count++]))
+		    !read_field(&reader, &offer->certificates[offer->certificate_count]))
 			return malformed("offer", err);
+		offer->certificate_count++;
 	} while (reader.left);
 	return REFUSAL_NONE;
 }

@@ -222,8 +222,8 @@ static int activate(struct tpm *tpm, const struct loaded *loaded, const struct c
 }
 
 /* Complete the evidence with a quote, and write it. */
-static int quote(struct tpm *tpm, ESYS_TR ak, struct evidence parts, struct bytes *evidence,
-		 struct error *err)
+static int conclude(struct tpm *tpm, ESYS_TR ak, struct evidence parts, struct bytes *evidence,
+		    struct error *err)
 {
 	TPML_PCR_SELECTION selection = tpm_selection(PCRS_FIRMWARE | PCRS_IMAGE);
 	TPM2B_DATA extra = { .size = DIGEST_LEN };
@@ -266,7 +266,7 @@ int prover_answer(struct prover *prover, const u8 *challenge, size_t len,
 	      satisfy_ek_policy(tpm, &loaded, err) ?:
 	      activate(tpm, &loaded, &asked, parts.answer.secret, err) ?:
 	      tpm_read_registers(tpm, &parts.registers, err) ?:
-	      quote(tpm, loaded.ak, parts, evidence, err);
+	      conclude(tpm, loaded.ak, parts, evidence, err);
 	unload(tpm, &loaded);
 	return ret;
 }

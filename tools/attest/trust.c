@@ -81,7 +81,7 @@ int trust_parse(struct trust *trust, const u8 *bytes, size_t len, struct error *
 	memset(trust, 0, sizeof(*trust));
 	if (len < sizeof(*head) + SIGNATURE_LEN || len > TRUST_MAX)
 		return error_set(err, -EINVAL, "the trust list is cut short or too long");
-	if (head->format != FORMAT || head->demands & ~DEMANDS)
+	if (head->format != FORMAT || head->demands & ~DEMANDS || head->zero[0] || head->zero[1])
 		return error_set(err, -EPROTO, "the trust list needs a later version of HORNET");
 	crypto_hash_sha256(digest, bytes, len - SIGNATURE_LEN);
 	if (!signature_valid(bytes + len - SIGNATURE_LEN, TRUST_LABEL, digest, sizeof(digest),
@@ -119,6 +119,10 @@ int trust_sign(struct trust *trust, const struct bytes *items, const struct sign
 		return -ENOMEM;
 	if (items->len > TRUST_MAX - sizeof(head) - SIGNATURE_LEN)
 		return error_set(err, -ENOSPC, "a trust list has at most %d bytes", TRUST_MAX);
+	if (trust->demands & ~DEMANDS || !items_are_whole((struct reader) { items->data, items->len }))
+		return error_set(err, -EINVAL, "the trust list would be damaged");
+	if (trust->serial == UINT32_MAX)
+		return error_set(err, -EOVERFLOW, "the trust list has run out of serial numbers");
 	memcpy(head.network, network->public, KEY_LEN);
 	end = mempcpy(bytes, &head, sizeof(head));
 	if (items->len)
