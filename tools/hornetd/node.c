@@ -7,6 +7,7 @@
 #define RESCAN_INTERVAL		5
 /* Looking at the folder takes at most one part in this many of the daemon's time. */
 #define RESCAN_THRIFT		20
+#define CELL_RATE_MIN		100
 
 bool node_wants_gateway(const struct daemon *daemon, const struct config *config)
 {
@@ -120,14 +121,13 @@ void node_rescan(struct daemon *daemon)
 	daemon->rescan_ms = ended + MIN(RESCAN_THRIFT * MAX(ended - began - 2, 0), 5000);
 }
 
-/* A lock cannot be undone, so the settings are tried before it. */
-static int take_node(struct daemon *daemon, struct error *err)
+/* A lock cannot be undone, so the settings are tried first, on a node with the smallest filters. */
+static int try_and_lock(struct daemon *daemon, struct error *err)
 {
-	int ret = configure(daemon, &daemon->config, err);
+	struct config trial = daemon->config;
 
-	if (ret || !daemon->config.locked)
-		return ret;
-	return lock_node(daemon, err) ?: configure(daemon, &daemon->config, err);
+	trial.cell_rate = CELL_RATE_MIN;
+	return configure(daemon, &trial, err) ?: lock_node(daemon, err);
 }
 
 static int subscribe(struct daemon *daemon, struct nl *nl, u32 events, struct error *err)
@@ -150,7 +150,8 @@ int node_start(struct daemon *daemon, struct error *err)
 	int ret;
 
 	ret = own_load(daemon, err) ?: guard_load(daemon, err) ?: enrol_load(daemon, err) ?:
-	      take_node(daemon, err) ?:
+	      (daemon->config.locked ? try_and_lock(daemon, err) : 0) ?:
+	      configure(daemon, &daemon->config, err) ?:
 	      subscribe(daemon, &daemon->handshakes, HORNET_EVENTS_HANDSHAKES, err) ?:
 	      subscribe(daemon, &daemon->requests, HORNET_EVENTS_REQUESTS | HORNET_EVENTS_NOTICES,
 			err);
