@@ -20,7 +20,9 @@ include ../tools/rules.mk
 
 C_TESTS := $(basename $(wildcard *_test.c))
 LONG_TESTS := $(wildcard *_long_test.py)
-SCRIPTS := $(filter-out $(LONG_TESTS),$(sort $(wildcard *_test.py *_test.sh)))
+# These pin the module, so they come last.
+PINNING := $(filter-out $(LONG_TESTS),$(wildcard locked*_test.py))
+SCRIPTS := $(filter-out $(LONG_TESTS) $(PINNING),$(sort $(wildcard *_test.py *_test.sh))) $(PINNING)
 
 TEST_GEN_PROGS := $(if $(LONG),,$(C_TESTS))
 TEST_PROGS := $(if $(LONG),$(LONG_TESTS),$(SCRIPTS))

@@ -28,7 +28,9 @@ def status(authority: Node) -> Any:
         return json.load(answer)
 
 
-def start(node: Node) -> None:
+def start(node: Node, locked: bool = False) -> None:
+    if locked:
+        node.configure("node", locked="yes")
     node.start()
     if role_of(node) == "authority":
         node.directory.start()
@@ -38,11 +40,11 @@ def invite(founder: Node, *roles: str) -> str:
     return founder.cli("network", "invite", *roles).stdout
 
 
-def join(node: Node, token: str) -> None:
+def join(node: Node, token: str, locked: bool = False) -> None:
     """Paste the token, and start the daemons."""
     node.cli("network", "join", "nickname", node.name, stdin=token)
     node.role = role_of(node)
-    start(node)
+    start(node, locked)
 
 
 def listed(node: Node) -> set[str]:
@@ -71,7 +73,7 @@ def wait_for_members(nodes: Iterable[Node], count: int) -> None:
         wait_for_consensus(node, lambda node: len(node.json("network", "members")) == count, f"{count} members")
 
 
-def founded(*names: str, closed: bool = False, prefix: str | None = None) -> Lab:
+def founded(*names: str, closed: bool = False, locked: bool = False, prefix: str | None = None) -> Lab:
     """The first host creates a network and invites the rest. It returns when all know every relay."""
     lab = Lab(*names, prefix=prefix)
     with ExitStack() as on_failure:
@@ -79,16 +81,16 @@ def founded(*names: str, closed: bool = False, prefix: str | None = None) -> Lab
         founder, *others = lab
         founder.cli("network", "create", *["closed"] * closed, "period", PERIOD, "nickname", founder.name)
         founder.role = "authority"
-        start(founder)
+        start(founder, locked)
         clients = [node for node in others if role_of(node) == "client"]
         relays = [node.name for node in others if role_of(node) == "relay"]
         for node in others:
             if node not in clients:
-                join(node, invite(founder, role_of(node)))
+                join(node, invite(founder, role_of(node)), locked)
         # A client that came sooner would draw its guards from the first few.
         wait_for_relays(founder, relays)
         for node in clients:
-            join(node, invite(founder, "client"))
+            join(node, invite(founder, "client"), locked)
         if closed:
             wait_for_members(lab, len(names))
         for node in others:
