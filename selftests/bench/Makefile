@@ -8,9 +8,12 @@ include ../../tools/rules.mk
 
 PROGRAMS := $(addprefix $(O)/,$(basename $(wildcard *.c)))
 
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(O)/evidence_driver
 
 $(PROGRAMS): $(O)/%: $(O)/obj/selftests/bench/%.o $(ARCHIVE)
+	$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(O)/evidence_driver: $(O)/obj/selftests/evidence_driver.o $(ARCHIVE)
 	$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 .PHONY: all

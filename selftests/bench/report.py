@@ -99,7 +99,8 @@ RATIOS = {
     "ota_2m_vs_1k": Ratio("a core router's rate with 2 million hosts, over 1,000", (), lambda f: f["ota_2m_vs_1k"]),
 }
 CYCLES, GOODPUT, PATTERN = "cycles_per_cell", "core_goodput_mbit", "pattern_attack"
-KEYS = [*RATIOS, CYCLES, GOODPUT, PATTERN]
+ATTEST = "attest_verify_ms"
+KEYS = [*RATIOS, CYCLES, GOODPUT, PATTERN, ATTEST]
 
 MEANINGS = {
     "relay_gbit_per_cpu_second": "payload, 992 bytes to a cell",
@@ -178,6 +179,9 @@ MEANINGS = {
     "client_empty_mb": "a client's hornetd with no relays, resident",
     "client_10k_mb": "the same with 10,000, after an update",
     "client_10k_peak_mb": "the most that it ever held",
+    ATTEST: "CPU time to challenge one node and check its evidence; the paper has 37",
+    "attest_challenge_ms": "of that, the challenge",
+    "attest_check_ms": "the check",
     "ota_ip_ns": "forwarding a small IP packet, with 1,000 routes",
     "ota_ip_2m_ns": "the same with 2 million",
     "ota_core_ns": "a core router's packet, with 1,000 hosts",
@@ -347,6 +351,9 @@ def measure(keys: list[str]) -> Figures:
         figures |= measure_pattern()
     if "consensus_10k_vs_1k" in keys:
         figures |= measure_consensus()
+    if ATTEST in keys:
+        say("verifying a node's evidence")
+        figures |= figures_from(sys.executable, "-m", "bench.attest", program("evidence_driver"))
     if any(key.startswith("ota_") for key in keys):
         say("timing routers with one-time addresses")
         figures |= in_guest(LAB_MEMORY, "ota")
