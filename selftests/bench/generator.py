@@ -22,6 +22,7 @@ class Kind(enum.IntEnum):
     OTA_FROM_HOST = 8
     OTA_ISSUE = 9
     OTA_OPEN = 10
+    SESSIONS = 11
 
 
 class Hop(ctypes.Structure):

@@ -68,6 +68,8 @@ RATIOS = {
                            lambda f: f["relay_ns"] / f["relay_lone_ns"]),
     "chain_vs_relay": Ratio("cost of each of three relays, over one alone", ("chain", "relay_1"),
                             lambda f: f["chain_ns"] / (3 * f["relay_1_ns"])),
+    "locked_vs_plain": Ratio("a locked relay's rate, over an unlocked one's", (), lambda f: f["locked_vs_plain"],
+                             at_least=0.97),
     "stream_vs_tor": Ratio("stream payload per CPU-second with ESP, over Tor", (), versus_tor("stream_dedicated_ns"),
                            at_least=2),
     "stream_shared_vs_tor": Ratio("the same over shared connections", (), versus_tor("stream_shared_ns")),
@@ -119,6 +121,10 @@ MEANINGS = {
     "x25519_ns": "one X25519 in the same kernel",
     "direct_ns": "generator and sink alone, already subtracted",
     "direct_lone_ns": "the same, one cell to a poll",
+    "locked_vs_plain_low": "its 95% interval, from",
+    "locked_vs_plain_high": "to",
+    "locked_ns": "a cell through a locked relay",
+    "locked_plain_ns": "the same through an unlocked one",
     "stream_dedicated_ns": "a stream's body, with ESP in and out",
     "stream_shared_ns": "the same over shared connections",
     "stream_dedicated_ends_ns": "the ends and the outer relays, already subtracted",
@@ -318,6 +324,9 @@ def measure(keys: list[str]) -> Figures:
         costs = boot(["core", "x25519"], ROUNDS, RATE_STEP)
         figures |= {"core_ns": costs["core_ns"], "core_x25519_ns": costs["x25519_ns"],
                     "core_spread": costs["core_spread"]}
+    if "locked_vs_plain" in keys:
+        say("timing locked and unlocked relays")
+        figures |= in_guest(LAB_MEMORY, "locked")
     if "relay_ns" in figures:
         figures["relay_cells_per_cpu_second"] = 1e9 / figures["relay_ns"]
         figures["relay_gbit_per_cpu_second"] = PAYLOAD_BITS / figures["relay_ns"]

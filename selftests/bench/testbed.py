@@ -46,16 +46,19 @@ class Wire(NamedTuple):
 
 
 class Relay:
-    def __init__(self, name: str, cell_rate: int) -> None:
+    def __init__(self, name: str, cell_rate: int, locked: bool = False, known_sv: bool = True) -> None:
         self.space = namespace(name)
         self.node_id, self.sv, self.onion_secret = os.urandom(16), os.urandom(32), os.urandom(32)
         with self.space.enter():
             self.nl = Netlink()
+        if locked:
+            self.nl.do("node-lock")
         self.nl.do("node-set", port=PORT, relay=1, node_id=self.node_id, cell_rate=cell_rate,
                    setup_rate=MAX_SPHINX_RATE, core_rate=MAX_SPHINX_RATE)
-        # A new generation writes to every row, so no round pays for the host's first fault on a page.
-        self.nl.do("clock-set", advance=GENERATION_SECONDS)
-        self.nl.do("key-set", type="sv", secret=self.sv)
+        if known_sv:
+            # A new generation writes to every row, so no round pays for the host's first fault on a page.
+            self.nl.do("clock-set", advance=GENERATION_SECONDS)
+            self.nl.do("key-set", type="sv", secret=self.sv)
         self.nl.do("key-set", type="onion", id=ONION_KEY_ID, secret=self.onion_secret, lifetime=86400, floor=0,
                    ceiling=self.now())
 
@@ -75,9 +78,9 @@ class Relay:
 
 
 class Testbed:
-    def __init__(self, relay_count: int, cell_rate: int) -> None:
-        self.ends = namespace("ends")
-        self.relays = [Relay(f"relay{number + 1}", cell_rate) for number in range(relay_count)]
+    def __init__(self, relay_count: int, cell_rate: int, prefix: str = "", **options: bool) -> None:
+        self.ends = namespace(f"{prefix}ends")
+        self.relays = [Relay(f"{prefix}relay{number + 1}", cell_rate, **options) for number in range(relay_count)]
         self.source_id, self.sink_id = os.urandom(16), os.urandom(16)
         self.routes: dict[str, dict[str, Any]] = {}
         self.expiry = 0

@@ -27,6 +27,7 @@ enum bench_kind {
 	BENCH_OTA_FROM_HOST,		/* a message, as ESP hands it on */
 	BENCH_OTA_ISSUE,
 	BENCH_OTA_OPEN,
+	BENCH_SESSIONS,			/* setups, whose sessions later data cells can take */
 };
 
 /* The argument of the ioctl. selftests/bench/generator.py has the same layout. */
@@ -80,12 +81,15 @@ struct bench_cells {
 		     union hornet_cell *cell);
 };
 
-extern const struct bench_cells bench_data, bench_setups, bench_core;
+extern const struct bench_cells bench_data, bench_setups, bench_sessions, bench_core;
 
 /* setup.c: the path through the round's relay to the sink, whose key is new for cell 0. */
 extern struct hornet_onion_key bench_sink_key;
 int bench_path(const struct bench_round *round, u32 number, struct hornet_path *path);
 
+/* data.c: make a session from what a setup got of its first relay, and so without that SV. */
+void bench_data_adopt(const struct bench_round *round, const struct bench_svs *svs, u32 id,
+		      const struct hornet_hop_keys *keys, const struct hornet_sealed_fs *sealed);
 int bench_data_init(void);
 void bench_data_exit(void);
 

@@ -15,7 +15,8 @@ static struct session *sessions;
 static u32 turn;
 
 static void mint(const struct hornet_crypto *crypto, const struct bench_round *round,
-		 const struct bench_svs *svs, u32 id)
+		 const struct bench_svs *svs, u32 id, const struct hornet_hop_keys *first_keys,
+		 const struct hornet_sealed_fs *first_sealed)
 {
 	struct hornet_sealed_fs sealed[BENCH_MAX_RELAYS + 1];
 	struct hornet_hop_keys keys[BENCH_MAX_RELAYS + 1];
@@ -33,10 +34,23 @@ static void mint(const struct hornet_crypto *crypto, const struct bench_round *r
 		memcpy(keys[hop].session, fs.key, sizeof(fs.key));
 		hornet_fs_seal(crypto, &svs->keys[hop], &fs, &sealed[hop]);
 	}
+	if (first_keys) {
+		keys[0] = *first_keys;
+		sealed[0] = *first_sealed;
+	}
 	hornet_ahdr_create(crypto, keys, sealed, round->relay_count + 1, &session->ahdr,
 			   &session->layers);
 	get_random_bytes(session->body_key, sizeof(session->body_key));
 	session->expiry = round->expiry;
+}
+
+void bench_data_adopt(const struct bench_round *round, const struct bench_svs *svs, u32 id,
+		      const struct hornet_hop_keys *keys, const struct hornet_sealed_fs *sealed)
+{
+	const struct hornet_crypto *crypto = hornet_crypto_begin();
+
+	mint(crypto, round, svs, id, keys, sealed);
+	hornet_crypto_end(crypto);
 }
 
 static int make(const struct bench_round *round, const struct bench_svs *svs, u32 number,
@@ -61,7 +75,7 @@ static int make(const struct bench_round *round, const struct bench_svs *svs, u3
 	id = round->first_session + turn % round->sessions;
 	session = &sessions[id];
 	if (session->expiry != round->expiry)
-		mint(crypto, round, svs, id);
+		mint(crypto, round, svs, id, NULL, NULL);
 
 	cell->chdr = hornet_chdr(HORNET_CELL_DATA, 0);
 	cell->data.ahdr = session->ahdr;

@@ -141,6 +141,11 @@ static int run(struct bench_round *round)
 		if (round->relay_count != 1 || round->count > BENCH_MAX_SETUPS)
 			return -EINVAL;
 		return time_cells(round, round->kind == BENCH_CORE ? &bench_core : &bench_setups);
+	case BENCH_SESSIONS:
+		if (round->relay_count != 1 || round->count > BENCH_MAX_SETUPS ||
+		    (u64)round->first_session + round->count > BENCH_MAX_SESSIONS)
+			return -EINVAL;
+		return time_cells(round, &bench_sessions);
 	case BENCH_X25519:
 		time_x25519(round);
 		return 0;

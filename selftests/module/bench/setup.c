@@ -38,31 +38,16 @@ static int make(const struct bench_round *round, const struct bench_svs *svs, u3
 	return 0;
 }
 
-/* Whether the relay added an FS that would carry this session's cells to the sink. */
-static bool segment_valid(const struct bench_round *round, const struct bench_svs *svs,
-			  const struct hornet_setup *setup, const struct hornet_fs_payload *payload)
-{
-	const struct hornet_crypto *crypto = hornet_crypto_begin();
-	struct hornet_sealed_fs sealed[2];
-	struct hornet_fs fs;
-	bool ok;
-
-	ok = hornet_fs_retrieve(crypto, setup->forward, ARRAY_SIZE(sealed), &setup->padding,
-				payload, sealed) &&
-	     hornet_fs_open(crypto, &svs->keys[0], &sealed[0], &fs);
-	hornet_crypto_end(crypto);
-	return ok && !memcmp(fs.key, setup->forward[0].session, sizeof(fs.key)) &&
-	       be32_to_cpu(fs.id) == round->relays[0].next_link &&
-	       be32_to_cpu(fs.expiry) == round->expiry;
-}
-
-static int check(const struct bench_round *round, const struct bench_svs *svs,
-		 union hornet_cell *cell)
+/* Take the sink's step, and then the relay's FS out. Returns the cell's number. */
+static int retrieve(const struct bench_round *round, union hornet_cell *cell,
+		    struct hornet_sealed_fs sealed[2])
 {
 	struct hornet_setup_cell *setup = &cell->setup;
 	struct hornet_sealed_fs any_fs = {};
+	const struct hornet_crypto *crypto;
 	struct hornet_setup_step step;
 	u64 number;
+	bool ok;
 
 	if (cell->chdr.type != HORNET_CELL_SETUP ||
 	    hornet_setup_open(&bench_sink_key, round->expiry - 1, setup, &step) != HORNET_OK ||
@@ -70,10 +55,51 @@ static int check(const struct bench_round *round, const struct bench_svs *svs,
 	    !hornet_is_zero(setup->payload.zero, sizeof(setup->payload.zero)))
 		return -EBADMSG;
 	number = get_unaligned_le64(setup->payload.out.noise1);
-	if (number >= round->count ||
-	    !segment_valid(round, svs, &setups[number], &setup->fs_payload))
+	if (number >= round->count)
+		return -EBADMSG;
+
+	crypto = hornet_crypto_begin();
+	ok = hornet_fs_retrieve(crypto, setups[number].forward, 2, &setups[number].padding,
+				&setup->fs_payload, sealed);
+	hornet_crypto_end(crypto);
+	return ok ? number : -EBADMSG;
+}
+
+/* The relay must have added an FS that would carry this session's cells to the sink. */
+static int check(const struct bench_round *round, const struct bench_svs *svs,
+		 union hornet_cell *cell)
+{
+	const struct hornet_crypto *crypto;
+	struct hornet_sealed_fs sealed[2];
+	struct hornet_fs fs;
+	int number;
+	bool ok;
+
+	number = retrieve(round, cell, sealed);
+	if (number < 0)
+		return number;
+	crypto = hornet_crypto_begin();
+	ok = hornet_fs_open(crypto, &svs->keys[0], &sealed[0], &fs);
+	hornet_crypto_end(crypto);
+	if (!ok || memcmp(fs.key, setups[number].forward[0].session, sizeof(fs.key)) ||
+	    be32_to_cpu(fs.id) != round->relays[0].next_link ||
+	    be32_to_cpu(fs.expiry) != round->expiry)
 		return -EBADMSG;
 	return number;
 }
 
+/* The session's data cells will show whether the FS is good. */
+static int adopt(const struct bench_round *round, const struct bench_svs *svs,
+		 union hornet_cell *cell)
+{
+	struct hornet_sealed_fs sealed[2];
+	int number = retrieve(round, cell, sealed);
+
+	if (number >= 0)
+		bench_data_adopt(round, svs, round->first_session + number, setups[number].forward,
+				 sealed);
+	return number;
+}
+
 const struct bench_cells bench_setups = { make, check };
+const struct bench_cells bench_sessions = { make, adopt };
