@@ -18,12 +18,18 @@ int control_address(const struct layout *layout, struct sockaddr_un *address, st
 	return 0;
 }
 
-static int exchange(int fd, const struct layout *layout, const json_t *request, char *text,
-		    struct error *err)
+static int busy(struct error *err)
+{
+	return error_set(err, -EBUSY, "hornetd has too many requests; try again");
+}
+
+static int send_request(int fd, const struct layout *layout, const json_t *request,
+			struct error *err)
 {
 	struct timeval timeout = { .tv_sec = CONTROL_TIMEOUT };
+	char text[CONTROL_REQUEST_MAX];
 	struct sockaddr_un address;
-	ssize_t len;
+	size_t len;
 
 	if (control_address(layout, &address, err))
 		return -ENAMETOOLONG;
@@ -37,37 +43,39 @@ static int exchange(int fd, const struct layout *layout, const json_t *request, 
 				 layout->option);
 	}
 
-	len = (ssize_t)json_dumpb(request, text, CONTROL_REQUEST_MAX, JSON_COMPACT);
-	if (!len || len > CONTROL_REQUEST_MAX)
+	len = json_dumpb(request, text, sizeof(text), JSON_COMPACT);
+	if (!len || len > sizeof(text))
 		return error_set(err, -EMSGSIZE, "the request to hornetd is too long");
-	if (send(fd, text, len, MSG_NOSIGNAL) == len)
-		len = recv(fd, text, CONTROL_REPLY_MAX, 0);
-	else
-		len = 0;
-	if (len < 0 && errno == EAGAIN)
-		return error_set(err, -ETIMEDOUT, "hornetd does not answer; see its log");
-	if (len <= 0)
-		return error_set(err, -EBUSY, "hornetd has too many requests; try again");
-	return (int)len;
+	return send(fd, text, len, MSG_NOSIGNAL) == (ssize_t)len ? 0 : busy(err);
 }
 
-int control_ask(const struct layout *layout, const char *command, json_t *argument,
-		json_t **result, struct error *err)
+int control_send(const struct layout *layout, const char *command, json_t *argument,
+		 struct error *err)
 {
 	json_t *request = json_pack("{si ss so*}", "version", CONTROL_VERSION, "command", command,
 				    "argument", argument);
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), len, ret = 0;
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	int ret = fd < 0 ? error_errno(err, "socket") : send_request(fd, layout, request, err);
+
+	json_decref(request);
+	if (ret && fd >= 0)
+		close(fd);
+	return ret ?: fd;
+}
+
+int control_receive(int fd, json_t **result, struct error *err)
+{
 	char text[CONTROL_REPLY_MAX];
+	ssize_t len = recv(fd, text, sizeof(text), 0);
 	const char *refusal;
 	json_t *reply;
+	int ret = 0;
 
 	*result = NULL;
-	len = fd < 0 ? error_errno(err, "socket") : exchange(fd, layout, request, text, err);
-	json_decref(request);
-	if (fd >= 0)
-		close(fd);
-	if (len < 0)
-		return len;
+	if (len < 0 && errno == EAGAIN)
+		return error_set(err, -ETIMEDOUT, "hornetd does not answer; see its log");
+	if (len <= 0)
+		return busy(err);
 
 	reply = json_loadb(text, len, 0, NULL);
 	refusal = json_string_value(json_object_get(reply, "error"));
@@ -76,6 +84,39 @@ int control_ask(const struct layout *layout, const char *command, json_t *argume
 		ret = error_set(err, -EPROTO, "%s", refusal ?: "hornetd's reply makes no sense");
 	json_decref(reply);
 	return ret;
+}
+
+int control_ask(const struct layout *layout, const char *command, json_t *argument,
+		json_t **result, struct error *err)
+{
+	int fd = control_send(layout, command, argument, err), ret;
+
+	*result = NULL;
+	if (fd < 0)
+		return fd;
+	ret = control_receive(fd, result, err);
+	close(fd);
+	return ret;
+}
+
+json_t *control_bytes(const u8 *bytes, size_t len)
+{
+	char *text = malloc(2 * len + 1);
+	json_t *object = text ? json_pack("{ss}", "bytes",
+					  sodium_bin2hex(text, 2 * len + 1, bytes, len)) : NULL;
+
+	free(text);
+	return object;
+}
+
+int control_get_bytes(json_t *object, struct bytes *bytes, struct error *err)
+{
+	size_t len = json_string_length(json_object_get(object, "bytes")) / 2;
+	u8 *room = len ? bytes_grow(bytes, len) : NULL;
+
+	if (!room || !store_get_hex(object, "bytes", room, len))
+		return error_set(err, -EINVAL, "the message makes no sense");
+	return 0;
 }
 
 int control_lock(const struct layout *layout, struct error *err)

@@ -10,6 +10,7 @@
 #include <jansson.h>
 #include <sys/un.h>
 
+#include "bytes.h"
 #include "layout.h"
 
 #define CONTROL_VERSION		1
@@ -24,6 +25,14 @@ int control_address(const struct layout *layout, struct sockaddr_un *address, st
  */
 int control_ask(const struct layout *layout, const char *command, json_t *argument,
 		json_t **result, struct error *err);
+/* Its two halves, for an event loop. The first returns a socket, which the caller closes. */
+int control_send(const struct layout *layout, const char *command, json_t *argument,
+		 struct error *err);
+int control_receive(int fd, json_t **result, struct error *err);
+
+/* An argument or a result that is only bytes. */
+json_t *control_bytes(const u8 *bytes, size_t len);
+int control_get_bytes(json_t *object, struct bytes *bytes, struct error *err);
 
 static inline int control_call(const struct layout *layout, const char *command, json_t **result,
 			       struct error *err)

@@ -63,6 +63,8 @@ struct descriptor {
 	/* Set by a directory. */
 	bool listed;		/* in the consensus */
 	bool filed;		/* in the folder */
+	bool attested;		/* by the consensus's word */
+	bool shunned;		/* it is not, and this node requires that */
 	u32 weight;		/* the bandwidth that authorities measured, in kB/s, or 0 */
 };
 
@@ -136,7 +138,7 @@ static inline bool descriptor_can_relay(const struct descriptor *descriptor, s64
 /* Whether a choice may fall on it. An authority's node is listed even when it is no good. */
 static inline bool descriptor_is_relay(const struct descriptor *descriptor, s64 now)
 {
-	return descriptor_can_relay(descriptor, now) &&
+	return descriptor_can_relay(descriptor, now) && !descriptor->shunned &&
 	       (!descriptor->listed || descriptor->filed || descriptor->weight);
 }
 

@@ -214,6 +214,23 @@ static void load_consensus(struct load *load, const struct listing *consensus)
 	}
 }
 
+/* The mark is for one link key, and the folder may have a descriptor with another. */
+static void load_marks(struct directory *directory, const struct listing *consensus)
+{
+	struct entry entry;
+
+	for_each_entry(&entry, consensus) {
+		const struct attested_mark *mark = (const void *)entry.value;
+		const struct descriptor *node;
+
+		if (entry.kind != ENTRY_ATTESTED || entry.len < sizeof(*mark))
+			continue;
+		node = directory_find(directory, entry.key);
+		if (node && same_key(node->link_key, mark->link_key))
+			directory->nodes[node - directory->nodes].attested = true;
+	}
+}
+
 int directory_load(struct directory *directory, const struct folder *folder,
 		   const struct network *network, void (*skip)(const char *why), struct error *err)
 {
@@ -232,6 +249,11 @@ int directory_load(struct directory *directory, const struct folder *folder,
 		directory_free(&load.new);
 		return ret;
 	}
+	if (network)
+		load_marks(&load.new, &network->consensus);
+	load.new.attested = directory->attested;
+	for (size_t i = 0; directory->attested == ATTESTED_REQUIRE && i < load.new.count; i++)
+		load.new.nodes[i].shunned = !load.new.nodes[i].attested;
 	load.new.acquaintances = directory->acquaintances;
 	directory->acquaintances.list = NULL;
 	directory_free(directory);

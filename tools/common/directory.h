@@ -3,7 +3,7 @@
 #ifndef HORNET_COMMON_DIRECTORY_H
 #define HORNET_COMMON_DIRECTORY_H
 
-#include "descriptor.h"
+#include "config.h"
 #include "network.h"
 
 #define DIRECTORY_MAX		16384
@@ -29,6 +29,7 @@ struct directory {
 	bool closed;
 	struct bytes members;			/* their node ids, sorted */
 	struct acquaintances acquaintances;	/* they outlast a load */
+	enum attested attested;			/* set by its owner, for the next load */
 };
 
 /* Build one from a zeroed structure: add the descriptors, then seal it. */
@@ -65,6 +66,13 @@ static inline u32 directory_weight(const struct directory *directory,
 				   const struct descriptor *relay)
 {
 	return relay->weight ?: directory->usual_weight;
+}
+
+/* Whether a choice falls on it only for want of an attested relay. */
+static inline bool directory_disfavours(const struct directory *directory,
+					const struct descriptor *relay)
+{
+	return directory->attested != ATTESTED_IGNORE && !relay->attested;
 }
 
 /* How many relays there are besides @self. */

@@ -34,22 +34,25 @@ static double draw(const struct exit_rules *rules, const struct exit_wish *wish,
 
 const struct descriptor *exit_choose(const struct exit_rules *rules, const struct exit_wish *wish)
 {
-	const struct descriptor *best[2] = {};
-	double least[2] = {};
+	const struct descriptor *best = NULL;
+	unsigned int lowest = 0;
+	double least = 0;
 
 	for (size_t i = 0; i < rules->directory->count; i++) {
 		const struct descriptor *node = &rules->directory->nodes[i];
-		bool suspect;
+		unsigned int cost;
 		double value;
 
 		if (!qualifies(rules, wish, node))
 			continue;
-		suspect = rules->is_suspect(descriptor_identity(node), rules->data);
+		cost = 2 * rules->is_suspect(descriptor_identity(node), rules->data) +
+		       directory_disfavours(rules->directory, node);
 		value = draw(rules, wish, node);
-		if (!best[suspect] || value < least[suspect]) {
-			best[suspect] = node;
-			least[suspect] = value;
+		if (!best || cost < lowest || (cost == lowest && value < least)) {
+			best = node;
+			lowest = cost;
+			least = value;
 		}
 	}
-	return best[false] ?: best[true];
+	return best;
 }

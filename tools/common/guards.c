@@ -24,6 +24,7 @@ bool guards_from_json(json_t *root, void *object)
 		    !store_get_number(entry, "unlisted", TIME_MAX, &guard->unlisted) ||
 		    guards_find(guards, guard->identity))
 			return false;
+		guard->attested = json_is_true(json_object_get(entry, "attested"));
 	}
 	return true;
 }
@@ -35,11 +36,12 @@ int guards_save(const struct guards *guards, const struct folder *folder, const 
 
 	for (unsigned int i = 0; list && i < guards->count; i++) {
 		const struct guard *guard = &guards->list[i];
-		json_t *entry = json_pack("{so sI sI sI}",
+		json_t *entry = json_pack("{so sI sI sI sb}",
 					  "identity", store_hex(guard->identity, IDENTITY_LEN),
 					  "added", (json_int_t)guard->added,
 					  "retires", (json_int_t)guard->retires,
-					  "unlisted", (json_int_t)guard->unlisted);
+					  "unlisted", (json_int_t)guard->unlisted,
+					  "attested", guard->attested);
 
 		if (json_array_append_new(list, entry)) {
 			json_decref(list);
@@ -65,11 +67,21 @@ static bool retire(struct guards *guards, const struct tenure *tenure,
 
 	for (unsigned int i = 0; i < guards->count; i++) {
 		struct guard guard = guards->list[i];
-		bool listed = descriptor_is_relay(directory_find(directory, guard.identity), now);
+		const struct descriptor *node = directory_find(directory, guard.identity);
+		bool listed = descriptor_is_relay(node, now);
 
-		if (directory_revokes(directory, guard.identity)) {
+		/*
+		 * One from before attestation was required goes at once. One whose attestation
+		 * has lapsed is only unlisted, or blocking that would force a new draw.
+		 */
+		if (directory_revokes(directory, guard.identity) ||
+		    (node && node->shunned && !guard.attested)) {
 			changed = true;
 			continue;
+		}
+		if (node && node->attested && !guard.attested) {
+			guard.attested = true;
+			changed = true;
 		}
 		if (listed == !!guard.unlisted) {
 			guard.unlisted = listed ? 0 : now;
@@ -113,6 +125,12 @@ static bool recruit(struct guards *guards, const struct tenure *tenure,
 		    guards_find(guards, descriptor_identity(node)) ||
 		    is_kept_for_exit(directory, node, self, now))
 			continue;
+		if (choice && directory_disfavours(directory, node) !=
+			      directory_disfavours(directory, choice)) {
+			if (directory_disfavours(directory, node))
+				continue;
+			total = 0;
+		}
 		total += directory_weight(directory, node);
 		if (random_below(total) < directory_weight(directory, node))
 			choice = node;
@@ -125,6 +143,7 @@ static bool recruit(struct guards *guards, const struct tenure *tenure,
 	*guard = (struct guard) {
 		.added = now,
 		.retires = now + tenure->min + randombytes_uniform(tenure->max - tenure->min),
+		.attested = choice->attested,
 	};
 	memcpy(guard->identity, descriptor_identity(choice), IDENTITY_LEN);
 	return true;

@@ -24,6 +24,7 @@ struct guard {
 	u8 identity[IDENTITY_LEN];
 	s64 added, retires;
 	s64 unlisted;		/* since when it has had no valid descriptor, or 0 */
+	bool attested;		/* it has been, at some time */
 
 	/* Not stored */
 	unsigned int failures;	/* link handshakes in a row */

@@ -236,6 +236,14 @@ int listing_read(struct listing *listing, const struct listing *base, const u8 *
 	return ret;
 }
 
+bool listing_find(const struct listing *listing, enum entry_kind kind, struct entry *entry)
+{
+	for_each_entry(entry, listing)
+		if (entry->kind == kind)
+			return true;
+	return false;
+}
+
 int listing_charter(const struct listing *listing, struct charter *charter, struct error *err)
 {
 	struct reader entries = listing_entries(listing);

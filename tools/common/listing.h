@@ -23,7 +23,14 @@ enum entry_kind {
 	ENTRY_NODE,		/* a descriptor, by identity. The weight is in kB/s */
 	ENTRY_MEMBER,		/* an admission, by link key */
 	ENTRY_REVOKED,		/* a revocation, by its mark */
+	ENTRY_ATTESTED,		/* a struct attested_mark, by identity */
+	ENTRY_TRUST,		/* the trust list, by the network's key */
 };
+
+struct attested_mark {
+	u8 link_key[KEY_LEN];
+	u8 measurement[DIGEST_LEN];
+} __packed;
 
 struct listing_head {
 	u8 format, kind, zero[2];
@@ -59,6 +66,8 @@ static inline struct reader listing_entries(const struct listing *listing)
 }
 
 bool listing_next(struct reader *entries, struct entry *entry);
+/* The first of its kind. */
+bool listing_find(const struct listing *listing, enum entry_kind kind, struct entry *entry);
 int entry_order(const struct entry *a, const struct entry *b);
 
 #define for_each_entry(entry, listing) \

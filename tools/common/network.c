@@ -1,6 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "network.h"
 
+bool network_trust(const struct network *network, struct trust *trust)
+{
+	struct entry entry;
+	struct error err;
+
+	if (listing_find(&network->consensus, ENTRY_TRUST, &entry) &&
+	    !trust_parse(trust, entry.value, entry.len, &err) &&
+	    same_key(trust->network, network->charter.network))
+		return true;
+	memset(trust, 0, sizeof(*trust));
+	return false;
+}
+
 int charter_load(struct charter *charter, const struct folder *folder, struct error *err)
 {
 	struct bytes file = {};

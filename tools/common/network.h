@@ -3,12 +3,14 @@
 #ifndef HORNET_COMMON_NETWORK_H
 #define HORNET_COMMON_NETWORK_H
 
+#include "attest/trust.h"
 #include "listing.h"
 #include "member.h"
 #include "store.h"
 
 /* In the state folder, where the network was created */
 #define NETWORK_SECRET_FILE	"network-secret.json"
+#define TRUST_FILE		"trust"
 /* In the daemon's, and the first two in the authority's as well */
 #define CHARTER_FILE		"charter"
 #define CONSENSUS_FILE		"consensus"
@@ -42,6 +44,9 @@ static inline bool network_is_fresh(const struct network *network, s64 now)
 {
 	return now < listing_time(&network->consensus) + 3 * network->charter.period;
 }
+
+/* The trust list in its consensus. Without one, @trust is left empty. */
+bool network_trust(const struct network *network, struct trust *trust);
 
 int charter_load(struct charter *charter, const struct folder *folder, struct error *err);
 int charter_save(const struct charter *charter, const struct folder *folder, struct error *err);

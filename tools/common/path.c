@@ -12,6 +12,8 @@
 #define COST_RELATED	(1U << 24)
 /* And a failure outweighs any number of uses, or a pool would seek out the relays that are dead. */
 #define COST_FAILURE	(1U << 8)
+/* A preference for attested relays gives way to failures, but not to a pool's wish to spread. */
+#define COST_UNATTESTED	(1U << 7)
 
 static bool contains(const struct relay_list *path, unsigned int count, const u8 *identity)
 {
@@ -111,6 +113,7 @@ static unsigned int cost_of(const struct path_rules *rules, const struct descrip
 		cost += COST_RELATED * (same_network(relay, chosen[i]) +
 					same_family(relay, chosen[i]));
 	}
+	cost += COST_UNATTESTED * directory_disfavours(rules->directory, relay);
 	if (rules->used)
 		cost += suspects_count(rules->used, descriptor_identity(relay));
 	return cost + COST_FAILURE * suspects_count(rules->suspects, descriptor_identity(relay));

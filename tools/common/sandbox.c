@@ -57,6 +57,8 @@ static const char *const for_devices[] = {
 	"pselect6", "pselect6_time64", "select", "_newselect", NULL
 };
 
+static const char *const for_tpms[] = { "poll", "ppoll", "ppoll_time64", NULL };
+
 static const char *const allowed_without_exec[] = { "mmap", "mmap2", "mprotect" };
 
 static int keep_capabilities(u32 kept, struct error *err)
@@ -142,6 +144,7 @@ static int filter_calls(unsigned int rights, struct error *err)
 	      allow_all(filter, rights & SANDBOX_SERVER, for_servers) ?:
 	      allow_all(filter, rights & SANDBOX_DATABASE, for_databases) ?:
 	      allow_all(filter, rights & SANDBOX_PARENT, for_parents) ?:
+	      allow_all(filter, rights & SANDBOX_TPM, for_tpms) ?:
 	      (rights & SANDBOX_DEVICES ? allow_devices(filter) : 0) ?:
 	      allow_family(filter, rights & SANDBOX_LOCAL, AF_UNIX) ?:
 	      allow_family(filter, rights & SANDBOX_NETWORK, AF_INET) ?:

@@ -13,6 +13,7 @@ enum sandbox_right {
 	SANDBOX_DATABASE	= 0x10,
 	SANDBOX_PARENT		= 0x20,
 	SANDBOX_DEVICES		= 0x40,	/* rtnetlink and nftables */
+	SANDBOX_TPM		= 0x80,
 };
 
 /* Become @user for good. It can always run an event loop on the sockets that it has. */

@@ -54,6 +54,15 @@ static const char schema[] =
 	"CREATE TABLE round (time INTEGER NOT NULL); INSERT INTO round VALUES (0);\n"
 	"PRAGMA user_version = 1";
 
+/* Tables that a database of this version may lack, and that an older program leaves alone. */
+static const char additions[] =
+	"CREATE TABLE IF NOT EXISTS trust (one INTEGER PRIMARY KEY, trust BLOB NOT NULL);\n"
+	"CREATE TABLE IF NOT EXISTS attestations (\n"
+	"  identity BLOB PRIMARY KEY, tpm BLOB NOT NULL UNIQUE, expires INTEGER NOT NULL,\n"
+	"  findings BLOB NOT NULL);\n"
+	"CREATE TABLE IF NOT EXISTS refusals (\n"
+	"  identity BLOB PRIMARY KEY REFERENCES nodes ON DELETE CASCADE, words TEXT NOT NULL)";
+
 static void note_failure(struct db *db)
 {
 	struct error err;
@@ -157,6 +166,7 @@ int db_open(struct db *db, const char *folder, struct error *err)
 		return error_set(err, -EPROTO, "%s needs a later version of HORNET", path);
 	if (!ret && !version)
 		ret = sqlite3_exec(db->handle, schema, NULL, NULL, NULL);
+	ret = ret ?: sqlite3_exec(db->handle, additions, NULL, NULL, NULL);
 	if (ret)
 		return error_set(err, -EIO, "%s: %s", path, sqlite3_errmsg(db->handle));
 	return db_commit(db, err);

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 #include <sys/un.h>
 
+#include "attest/evidence.h"
 #include "common/acceptor.h"
 #include "common/inquiry.h"
 #include "common/log.h"
@@ -113,6 +114,25 @@ struct catch_up {
 	bool done;		/* once, since the start */
 };
 
+struct request {
+	struct dir *dir;
+	struct evhttp_request *http;
+	struct caller *caller;
+	const u8 *body;
+	size_t len;
+	u8 key[sizeof(__be64) + KEY_LEN];	/* what follows the path */
+	bool identified;
+	u8 member[KEY_LEN];
+	struct answer_key answer_key;
+};
+
+/* The one request that waits for hornetd. */
+struct proving {
+	struct event *event;
+	struct request request;
+	s64 next_ms;
+};
+
 struct dir {
 	struct event_base *base;
 	bool failed;
@@ -127,6 +147,7 @@ struct dir {
 	struct keypair exchange;
 	struct asker asker;
 	struct charter charter;
+	struct trust trust;
 	struct db db;
 
 	struct porter porter;
@@ -135,6 +156,8 @@ struct dir {
 	struct round round;
 	struct outcome outcome;
 	struct catch_up catch_up;
+	struct verifier verifier;
+	struct proving proving;
 	unsigned int checks;
 	bool measuring;
 };
@@ -171,19 +194,9 @@ void porter_charge(struct caller *caller, unsigned int requests);
 void porter_await_reading(struct caller *caller, size_t len);
 
 /* http.c */
-struct request {
-	struct dir *dir;
-	struct evhttp_request *http;
-	struct caller *caller;
-	const u8 *body;
-	size_t len;
-	u8 key[sizeof(__be64) + KEY_LEN];	/* what follows the path */
-	bool identified;
-	u8 member[KEY_LEN];
-	struct answer_key answer_key;
-};
-
 int http_start(struct dir *dir, int listener, struct error *err);
+/* For a copy that outlived its handler. False if its caller has gone, which ends it. */
+bool http_resume(struct request *request);
 void answer(struct request *request, int status, const char *type, const void *data, size_t len);
 void answer_document(struct request *request, int status, struct document *document);
 __printf(3, 4) void answer_text(struct request *request, int status, const char *format, ...);
@@ -243,6 +256,29 @@ void post_listener(struct request *request);
 void get_record(struct request *request);
 void get_name(struct request *request);
 void get_listener(struct request *request);
+
+/* attest.c */
+int attest_load(struct dir *dir, struct error *err);
+/* Returns an HTTP status. */
+int attest_set_trust(struct dir *dir, const u8 *bytes, size_t len, struct error *err);
+/* Take the trust list of a vote or a consensus, if it is newer. */
+void attest_learn(struct dir *dir, const struct listing *listing);
+/* Whether it is attested with these keys. If the trust list has since turned on it, @why is set. */
+bool attest_find_node(struct dir *dir, const struct descriptor *node, struct findings *findings,
+		      struct error *why);
+u32 attest_cap_weight(const struct findings *findings, u32 weight);
+bool attest_has_seat(struct dir *dir, const struct seat *seat);
+/* Whether they are attested, or need not be. */
+bool attest_admits_seat(struct dir *dir, const struct seat *seat);
+bool attest_admits_member(struct dir *dir, const struct admission *admission);
+void get_trust(struct request *request);
+void post_trust(struct request *request);
+void post_challenge(struct request *request);
+void post_evidence(struct request *request);
+
+/* prove.c */
+void get_offer(struct request *request);
+void post_proof(struct request *request);
 
 /* vote.c */
 int vote_build(struct dir *dir, s64 time, struct listing *vote, struct error *err);

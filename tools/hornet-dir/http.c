@@ -18,6 +18,7 @@
 
 enum audience {
 	FOR_MEMBERS,		/* anyone, unless the network is closed */
+	FOR_READERS,		/* those, but in a private network only once attested */
 	FOR_OPERATORS,		/* likewise, or callers on this host */
 	FOR_ANONYMOUS,		/* through HORNET, so that each pays in work */
 	FOR_KEY_HOLDERS,	/* those who prove a key, which the handler checks */
@@ -36,12 +37,12 @@ static const struct route {
 	{ "/", 0, 0, FOR_OPERATORS, get_page },
 	{ PATH_STATUS, 0, 0, FOR_OPERATORS, get_status },
 	{ PATH_CHARTER, 0, 0, FOR_MEMBERS, get_charter },
-	{ PATH_CONSENSUS, 0, 0, FOR_MEMBERS, get_consensus },
-	{ PATH_CONSENSUS, DIGEST_LEN, 0, FOR_MEMBERS, get_differences },
-	{ PATH_NODE, HORNET_NODE_ID_LEN, 0, FOR_MEMBERS, get_node },
-	{ PATH_RECORD, KEY_LEN, 0, FOR_MEMBERS, get_record },
-	{ PATH_NAME, KEY_LEN, 0, FOR_MEMBERS, get_name },
-	{ PATH_LISTENER, KEY_LEN, 0, FOR_MEMBERS, get_listener },
+	{ PATH_CONSENSUS, 0, 0, FOR_READERS, get_consensus },
+	{ PATH_CONSENSUS, DIGEST_LEN, 0, FOR_READERS, get_differences },
+	{ PATH_NODE, HORNET_NODE_ID_LEN, 0, FOR_READERS, get_node },
+	{ PATH_RECORD, KEY_LEN, 0, FOR_READERS, get_record },
+	{ PATH_NAME, KEY_LEN, 0, FOR_READERS, get_name },
+	{ PATH_LISTENER, KEY_LEN, 0, FOR_READERS, get_listener },
 	{ PATH_RECORD, 0, RECORD_MAX, FOR_ANONYMOUS, post_record },
 	{ PATH_NAME, 0, RECORD_MAX, FOR_ANONYMOUS, post_name },
 	{ PATH_LISTENER, 0, LISTENER_RECORD_LEN, FOR_ANONYMOUS, post_listener },
@@ -49,10 +50,18 @@ static const struct route {
 	{ PATH_REVOCATION, 0, sizeof(struct revocation), FOR_MEMBERS, post_revocation },
 	{ PATH_DESCRIPTOR, 0, LISTED_DESCRIPTOR_MAX, FOR_KEY_HOLDERS, post_descriptor },
 	{ PATH_MEMBER, 0, sizeof(struct admission), FOR_KEY_HOLDERS, post_member },
+	{ PATH_TRUST, 0, 0, FOR_MEMBERS, get_trust },
+	{ PATH_TRUST, 0, TRUST_MAX, FOR_MEMBERS, post_trust },
+	{ PATH_CHALLENGE, 0, OFFER_MAX, FOR_KEY_HOLDERS, post_challenge },
+	{ PATH_EVIDENCE, 0, EVIDENCE_MAX, FOR_KEY_HOLDERS, post_evidence },
+	{ PATH_OFFER, 0, 0, FOR_MEMBERS, get_offer },
+	{ PATH_PROOF, 0, CHALLENGE_MAX, FOR_MEMBERS, post_proof },
 	{ PATH_VOTE, TIME_LEN + KEY_LEN, 0, FOR_AUTHORITIES, get_vote },
 	{ PATH_VOTES, TIME_LEN, 0, FOR_AUTHORITIES, get_votes },
 	{ PATH_SIGNATURE, TIME_LEN, 0, FOR_AUTHORITIES, get_signature },
 };
+
+static_assert(TRUST_MAX <= CHARTER_MAX && EVIDENCE_MAX <= CHARTER_MAX);
 
 struct document *document_new(struct bytes *bytes)
 {
@@ -226,6 +235,12 @@ static bool is_member(struct request *request)
 		 registry_member(request->dir, request->member, &admission)));
 }
 
+static bool is_operator(const struct request *request, enum audience audience)
+{
+	return audience == FOR_OPERATORS && !request->caller->anonymous &&
+	       endpoint_is_loopback(&request->caller->address);
+}
+
 /* NULL if the caller belongs to the audience. */
 static const char *objection(struct request *request, enum audience audience)
 {
@@ -239,10 +254,26 @@ static const char *objection(struct request *request, enum audience audience)
 		return request->identified &&
 		       charter_seat_of_member(&request->dir->charter, request->member) ?
 		       NULL : "this is only for the charter's authorities";
-	if (audience == FOR_OPERATORS && !caller->anonymous &&
-	    endpoint_is_loopback(&caller->address))
+	if (is_operator(request, audience) || is_member(request))
 		return NULL;
-	return is_member(request) ? NULL : "this network is closed, and answers only its members";
+	return "this network is closed, and answers only its members";
+}
+
+/* For one of the audience. Only attested members of a private network have links. */
+static bool lacks_attestation(struct request *request, enum audience audience)
+{
+	struct dir *dir = request->dir;
+	struct admission admission;
+	const struct seat *seat;
+
+	if (audience == FOR_MEMBERS || audience == FOR_KEY_HOLDERS || !request->identified ||
+	    !dir->trust.demands || is_operator(request, audience))
+		return false;
+	seat = charter_seat_of_member(&dir->charter, request->member);
+	if (seat)
+		return !attest_admits_seat(dir, seat);
+	return registry_member(dir, request->member, &admission) &&
+	       !attest_admits_member(dir, &admission);
 }
 
 static void dispatch(struct request *request)
@@ -270,18 +301,37 @@ static void dispatch(struct request *request)
 	why = objection(request, route->audience);
 	if (why)
 		answer_text(request, STATUS_FORBIDDEN, "%s", why);
+	else if (lacks_attestation(request, route->audience))
+		answer_text(request, STATUS_UNATTESTED,
+			    "this network gives that only to nodes that prove what they run");
 	else
 		route->handle(request);
 }
 
-static void on_request(struct evhttp_request *http, void *data)
+static struct caller *caller_of(struct dir *dir, struct evhttp_request *http)
 {
 	struct evhttp_connection *connection = evhttp_request_get_connection(http);
-	int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
+
+	if (!connection)
+		return NULL;
+	return porter_find(dir, bufferevent_getfd(evhttp_connection_get_bufferevent(connection)));
+}
+
+/* libevent keeps a request whose connection has closed, until it is given a reply. */
+bool http_resume(struct request *request)
+{
+	request->caller = caller_of(request->dir, request->http);
+	if (!request->caller)
+		evhttp_send_reply(request->http, STATUS_BROKEN, NULL, NULL);
+	return request->caller;
+}
+
+static void on_request(struct evhttp_request *http, void *data)
+{
 	struct evbuffer *body = evhttp_request_get_input_buffer(http);
 	struct request request = {
 		.dir = data, .http = http,
-		.caller = porter_find(data, fd),
+		.caller = caller_of(data, http),
 		.len = evbuffer_get_length(body),
 	};
 

@@ -124,9 +124,11 @@ static int bring_up(struct dir *dir, struct launch *launch, struct error *err)
 	dir->asker.member = &dir->exchange;
 	dir->asker.closed = dir->charter.closed;
 	dir->asker.time_offset = &dir->time_offset;
+	verifier_init(&dir->verifier);
 	ret = http_start(dir, listener, err) ?:
 	      launch_confine(launch, dir->config.authority_user, RIGHTS, err) ?:
-	      db_open(&dir->db, dir->state.path, err) ?: serve_load(dir, err);
+	      db_open(&dir->db, dir->state.path, err) ?: attest_load(dir, err) ?:
+	      serve_load(dir, err);
 	if (ret)
 		return ret;
 
@@ -151,6 +153,7 @@ int main(int argc, char **argv)
 	else
 		ret = event_base_dispatch(dir.base);
 	sqlite3_close(dir.db.handle);
+	verifier_free(&dir.verifier);
 	explicit_bzero(&dir.key, sizeof(dir.key));
 	explicit_bzero(&dir.exchange, sizeof(dir.exchange));
 	return ret || dir.failed ? 1 : 0;

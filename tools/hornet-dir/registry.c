@@ -303,6 +303,8 @@ void registry_sweep(struct dir *dir)
 			 "max(reached, uploaded) <= ?1 - iif(reached, ?2, ?3))",
 	       "iii", now, UNREACHABLE_LIFETIME, UNPROVEN_LIFETIME);
 	db_run(&dir->db, "DELETE FROM records WHERE expires <= ?", "i", now);
+	db_run(&dir->db, "DELETE FROM attestations WHERE expires NOT BETWEEN ?1 AND ?1 + 2 * ?2", "ii",
+	       now, (s64)ATTESTATION_LIFETIME);
 	/* After a step back of the clock, nothing would be due for as long. */
 	db_run(&dir->db, "UPDATE nodes SET check_due = 0, measure_due = 0\n"
 			 "WHERE max(coalesce(check_due, 0), measure_due) > ?", "i", now + 2 * HOUR);

@@ -38,6 +38,9 @@ static int check_vote(struct round *round, const struct ballot *ballot, const st
 	    listing_expires(vote) != round->time + LISTING_LIFETIME ||
 	    vote->endorsement_count != 1 || !listing_endorsed_by(vote, ballot->seat->key))
 		return error_set(err, -EBADMSG, "that is not its signed vote for this round");
+	attest_learn(round->dir, vote);
+	if (!attest_admits_seat(round->dir, ballot->seat))
+		return error_set(err, -EACCES, "it is not attested, so its vote does not count");
 	ret = listing_charter(vote, &charter, err);
 	if (ret || charter_age(&charter, &round->charter) == CHARTER_SAME)
 		return ret;

@@ -7,26 +7,48 @@
 /* The fastest come first. */
 #define RELAYS_SHOWN	1000
 
-static json_t *describe_seats(const struct outcome *outcome)
+static json_t *describe_seats(struct dir *dir)
 {
+	const struct outcome *outcome = &dir->outcome;
 	json_t *list = json_array();
 
 	for (unsigned int i = 0; i < outcome->count; i++) {
 		const struct seat_outcome *seat = &outcome->seats[i];
 
-		json_array_append_new(list, json_pack("{s:s,s:s,s:b,s:b,s:s*}",
+		json_array_append_new(list, json_pack("{s:s,s:s,s:b,s:b,s:b,s:s*}",
 			"identity", identity_text(seat->seat.identity).s,
 			"address", seat_text(&seat->seat).s,
 			"voted", seat->voted, "signed", seat->endorsed,
+			"attested", attest_has_seat(dir, &seat->seat),
 			"trouble", *seat->trouble.text ? seat->trouble.text : NULL));
 	}
 	return list;
 }
 
+static json_t *describe_relay(struct dir *dir, const struct descriptor *node, sqlite3_stmt *row)
+{
+	struct findings findings;
+	struct error why;
+	bool attested;
+
+	error_format(&why, "%s", (const char *)sqlite3_column_text(row, 4) ?: "");
+	attested = attest_find_node(dir, node, &findings, &why);
+	return json_pack("{s:s,s:s,s:s,s:s,s:b,s:i,s:s*,s:b,s:o*,s:s*}",
+			 "identity", identity_text(descriptor_identity(node)).s,
+			 "nickname", node->nickname, "family", node->family,
+			 "address", endpoint_text(node->endpoints).s,
+			 "reachable", sqlite3_column_int(row, 1),
+			 "bandwidth", sqlite3_column_int(row, 2),
+			 "trouble", sqlite3_column_text(row, 3), "attested", attested,
+			 "carried", attested ? json_integer(be32toh(findings.claims.carried)) : NULL,
+			 "refusal", !attested && *why.text ? why.text : NULL);
+}
+
 static json_t *describe_relays(struct dir *dir)
 {
-	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor, reachable, weight, trouble\n"
-					       "FROM nodes WHERE relay\n"
+	sqlite3_stmt *row = db_query(&dir->db, "SELECT descriptor, reachable, weight, trouble, words\n"
+					       "FROM nodes LEFT JOIN refusals USING (identity)\n"
+					       "WHERE relay\n"
 					       "ORDER BY reachable DESC, weight DESC LIMIT ?",
 				     "i", (s64)RELAYS_SHOWN);
 	json_t *list = json_array();
@@ -35,13 +57,7 @@ static json_t *describe_relays(struct dir *dir)
 
 	while (db_next(&dir->db, row))
 		if (registry_read_node(row, &blob, &node))
-			json_array_append_new(list, json_pack("{s:s,s:s,s:s,s:s,s:b,s:i,s:s*}",
-				"identity", identity_text(descriptor_identity(&node)).s,
-				"nickname", node.nickname, "family", node.family,
-				"address", endpoint_text(node.endpoints).s,
-				"reachable", sqlite3_column_int(row, 1),
-				"bandwidth", sqlite3_column_int(row, 2),
-				"trouble", sqlite3_column_text(row, 3)));
+			json_array_append_new(list, describe_relay(dir, &node, row));
 	return list;
 }
 
@@ -72,7 +88,7 @@ static json_t *describe(struct dir *dir)
 			 "consensus", describe_consensus(dir),
 			 "round", "time", (json_int_t)dir->outcome.time,
 			 "agreed", dir->outcome.agreed,
-			 "authorities", describe_seats(&dir->outcome),
+			 "authorities", describe_seats(dir),
 			 "relays", describe_relays(dir));
 }
 
@@ -112,15 +128,16 @@ struct column {
 	const char *key, *title;
 };
 
-static void put_table(FILE *out, const char *id, json_t *rows, const struct column *columns)
+static void put_table(FILE *out, const char *id, json_t *rows, const struct column *columns,
+		      size_t count)
 {
 	fprintf(out, "<div><table id=\"%s\">\n<thead><tr>", id);
-	for (const struct column *column = columns; column->key; column++)
+	for (const struct column *column = columns; column < columns + count; column++)
 		fprintf(out, "<th scope=\"col\">%s</th>", column->title);
 	fputs("</tr></thead>\n<tbody>\n", out);
 	for (size_t i = 0; i < json_array_size(rows); i++) {
 		fputs("<tr>", out);
-		for (const struct column *column = columns; column->key; column++)
+		for (const struct column *column = columns; column < columns + count; column++)
 			put_cell(out, json_object_get(json_array_get(rows, i), column->key));
 		fputs("</tr>\n", out);
 	}
@@ -160,13 +177,16 @@ static void put_page(FILE *out, const struct dir *dir, json_t *status)
 {
 	static const struct column seats[] = {
 		{ "address", "Address" }, { "voted", "Voted" }, { "signed", "Signed" },
-		{ "identity", "Identity" }, { "trouble", "Trouble" }, {}
+		{ "identity", "Identity" }, { "trouble", "Trouble" }, { "attested", "Attested" },
 	};
 	static const struct column relays[] = {
 		{ "nickname", "Nickname" }, { "family", "Family" }, { "address", "Address" },
 		{ "reachable", "Reachable" }, { "bandwidth", "kB/s" }, { "identity", "Identity" },
-		{ "trouble", "Trouble" }, {}
+		{ "trouble", "Trouble" }, { "attested", "Attested" }, { "carried", "Carried kB/s" },
+		{ "refusal", "Refusal" },
 	};
+	/* The columns on attestation come last. */
+	bool plain = !dir->trust.len;
 
 	fputs(page_head, out);
 	fprintf(out, "<p>Network <code>%s</code>, charter %u, with a vote every %u s.</p>\n",
@@ -175,9 +195,10 @@ static void put_page(FILE *out, const struct dir *dir, json_t *status)
 	put_summary(out, json_object_get(status, "consensus"));
 	fputs("<h2>Votes in the last round</h2>\n", out);
 	put_table(out, "votes", json_object_get(json_object_get(status, "round"), "authorities"),
-		  seats);
+		  seats, ARRAY_SIZE(seats) - (plain ? 1 : 0));
 	fputs("<h2>Relays, as this authority finds them</h2>\n", out);
-	put_table(out, "relays", json_object_get(status, "relays"), relays);
+	put_table(out, "relays", json_object_get(status, "relays"), relays,
+		  ARRAY_SIZE(relays) - (plain ? 3 : 0));
 	fputs("</body></html>\n", out);
 }
 

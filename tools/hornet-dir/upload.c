@@ -54,8 +54,10 @@ void post_charter(struct request *request)
 }
 
 /* The answer to a repeated upload is how a node learns why it is not listed. */
-static int describe_progress(struct dir *dir, const u8 *identity, struct error *words)
+static int describe_progress(struct dir *dir, const struct descriptor *node, struct error *words)
 {
+	const u8 *identity = descriptor_identity(node);
+	struct findings findings;
 	sqlite3_stmt *row;
 	int status = 0;
 
@@ -69,6 +71,10 @@ static int describe_progress(struct dir *dir, const u8 *identity, struct error *
 		else if (sqlite3_column_text(row, 1))
 			status = error_set(words, STATUS_UNFIT, "%s", sqlite3_column_text(row, 1));
 	}
+	if (status == STATUS_OK && node->roles & ROLE_RELAY && dir->trust.demands & TRUST_RELAYS &&
+	    !attest_find_node(dir, node, &findings, words))
+		status = error_set(words, STATUS_UNATTESTED,
+				   "this network lists only attested relays; see \"hornet attest\"");
 	db_run(&dir->db, "UPDATE nodes SET check_due = 0, uploaded = ?\n"
 			 "WHERE identity = ? AND NOT reachable", "ik", dir_time(dir), identity);
 	return status ?: error_set(words, STATUS_ACCEPTED, "stored, and yet to be checked");
@@ -94,7 +100,7 @@ void post_descriptor(struct request *request)
 	db_begin(&dir->db);
 	ret = registry_add_node(dir, &blob, &node, &words);
 	if (ret == STATUS_OK)
-		ret = describe_progress(dir, descriptor_identity(&node), &words);
+		ret = describe_progress(dir, &node, &words);
 	upload_conclude(request, ret, &words);
 }
 

@@ -78,9 +78,8 @@ struct answers authorities_post(const struct seat *seats, unsigned int count, co
 	return trip.answers;
 }
 
-struct answers authorities_ask_anonymously(const struct charter *charter, struct question *question)
+static void prepare_anonymous(void)
 {
-	struct round_trip trip = {};
 	static s64 time_offset;
 
 	need_node();
@@ -88,9 +87,58 @@ struct answers authorities_ask_anonymously(const struct charter *charter, struct
 	asker.base = asker.base ?: loop_new();
 	asker.family = (int)nl_number(&cli.nl.reply, HORNET_A_NODE_FAMILY);
 	asker.time_offset = &time_offset;
+}
+
+struct answers authorities_ask_anonymously(const struct charter *charter, struct question *question)
+{
+	struct round_trip trip = {};
+
+	prepare_anonymous();
 	question->anonymous = true;
 	ask(charter->seats, charter->seat_count, question, &trip);
 	return trip.answers;
+}
+
+struct single {
+	int status;
+	struct bytes *answer;
+};
+
+static void on_reply(const struct reply *reply, void *data)
+{
+	struct single *single = data;
+
+	single->status = reply->status;
+	if (reply_ok(reply))
+		bytes_add(single->answer, reply->body, reply->len);
+	else
+		cli.err = reply->err;
+}
+
+int authority_ask(const struct seat *seat, const struct question *question, struct bytes *answer)
+{
+	struct single single = { .answer = answer };
+
+	if (question->anonymous)
+		prepare_anonymous();
+	if (!fetch_start(&asker, seat, question, on_reply, &single))
+		die("out of memory");
+	loop_run(asker.base);
+	check(bytes_check(answer, &cli.err));
+	return single.status;
+}
+
+void authorities_publish(const struct charter *charter, const char *path, const char *what,
+			 const void *body, size_t len)
+{
+	struct answers answers = authorities_post(charter->seats, charter->seat_count, path, body,
+						  len);
+
+	if (!answers.accepted)
+		die("no authority took the new %s: %s; try again", what, answers.trouble.text);
+	if (answers.accepted < charter->seat_count)
+		fprintf(stderr, "hornet: warning: %s; it will get the %s from the others\n",
+			answers.trouble.text, what);
 }
 
 void authorities_charter(const struct seat *seats, unsigned int count, const u8 *network,
@@ -159,18 +207,11 @@ void network_key_load(struct signing_key *key, const char *path, const struct ch
 
 void charter_amend(struct charter *charter, const struct signing_key *key)
 {
-	struct answers answers;
 	struct folder state;
 
 	check(charter_sign(charter, key, &cli.err));
 	check(folder_open(&state, cli.layout.state, &cli.err));
 	check(charter_save(charter, &state, &cli.err));
 	folder_close(&state);
-	answers = authorities_post(charter->seats, charter->seat_count, PATH_CHARTER,
-				   charter->bytes, charter->len);
-	if (!answers.accepted)
-		die("no authority took the new charter: %s; try again", answers.trouble.text);
-	if (answers.accepted < charter->seat_count)
-		fprintf(stderr, "hornet: warning: %s; it will get the charter from the others\n",
-			answers.trouble.text);
+	authorities_publish(charter, PATH_CHARTER, "charter", charter->bytes, charter->len);
 }

@@ -112,6 +112,7 @@ static void relays(char **args)
 		out_string("address", " %s", endpoint_text(node->endpoints).s);
 		if (*node->nickname)
 			out_string("nickname", " %s", node->nickname);
+		out_flag("attested", " (attested)", node->attested);
 		out_text("\n");
 		out_end();
 	}

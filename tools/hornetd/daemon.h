@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include "attest.h"
 #include "common/guards.h"
 #include "common/handshake.h"
 #include "common/hosting.h"
@@ -141,6 +142,7 @@ struct daemon {
 	struct asker asker;
 	struct updates updates;
 	struct enrolment enrolment;
+	struct attestation attestation;
 	LIST_HEAD(, lookup) lookups;
 	struct known_service known_services[KNOWN_SERVICES_MAX];
 	LIST_HEAD(, resolution) resolutions;
@@ -355,7 +357,8 @@ struct plea {
 	uid_t uid;
 	int fd;			/* the connection */
 	char name[HORNET_NAME_MAX + 1];
-	u32 ticket;
+	u32 ticket;		/* from the parent */
+	u32 tag;		/* of a job for the TPM */
 };
 
 /* NULL if it must wait. */

@@ -32,8 +32,9 @@ static bool check_relays(const struct daemon *daemon, s64 now, struct error *tex
 	if (daemon->config.ota.roles && !count)
 		return false;
 	return !daemon->config.roles && count < daemon->config.path_length &&
-	       trouble(text, "a path needs %u relays, and %zu are known; %s",
-		       daemon->config.path_length, count,
+	       trouble(text, "a path needs %u%s relays, and %zu are known; %s",
+		       daemon->config.path_length,
+		       daemon->config.attested == ATTESTED_REQUIRE ? " attested" : "", count,
 		       network_joined(&daemon->network) ? "see \"hornet directory\"" :
 		       "join a network, or add some with \"hornet descriptor import\"");
 }
@@ -156,6 +157,14 @@ static bool check_enrolment(const struct daemon *daemon, s64 now __always_unused
 		       daemon->enrolment.trouble.text);
 }
 
+static bool check_attestation(const struct daemon *daemon, s64 now __always_unused,
+			      struct error *text)
+{
+	const char *why = attest_trouble(daemon);
+
+	return why && trouble(text, "this node is not attested: %s", why);
+}
+
 static bool check_revoked(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	const struct directory *directory = &daemon->directory;
@@ -235,6 +244,7 @@ static const struct {
 	{ "ipsec_conflict", check_conflicts },
 	{ "consensus", check_consensus },
 	{ "unregistered", check_enrolment },
+	{ "unattested", check_attestation },
 	{ "revoked", check_revoked },
 	{ "services", check_services },
 	{ "names", check_names },

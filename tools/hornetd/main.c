@@ -85,6 +85,8 @@ static void on_tick(evutil_socket_t fd __always_unused, short what __always_unus
 {
 	node_tick(data);
 	services_count_load(data);
+	carried_sample(data);
+	attest_tick(data);
 }
 
 static void on_signal(evutil_socket_t signal, short what __always_unused, void *data)
@@ -168,6 +170,7 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	      make_parent(daemon, background, err);
 	if (!ret && has_forwarder(daemon))
 		ret = forwarder_fork(daemon, err);
+	ret = ret ?: witness_fork(daemon, err);
 	if (ret)
 		return ret;
 	listener = server_open(daemon, err);
@@ -183,7 +186,7 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	    !watch(daemon, SIGTERM, EV_SIGNAL, on_signal) || !watch(daemon, -1, 0, on_tick))
 		return error_errno(err, "cannot start the event loop");
 	update_prepare(daemon);
-	return ipsec_watch(daemon, &daemon->ipsec, err) ?:
+	return attest_prepare(daemon, err) ?: ipsec_watch(daemon, &daemon->ipsec, err) ?:
 	       ipsec_watch(daemon, &daemon->ota.ipsec, err) ?:
 	       (daemon->gateway.on ? gateway_watch(daemon, err) : 0) ?:
 	       (has_forwarder(daemon) ? forwarder_watch(daemon, err) : 0);

@@ -99,6 +99,7 @@ static void scan(struct daemon *daemon, bool always)
 	if (fingerprint == daemon->fingerprint && !always)
 		return;
 	daemon->fingerprint = fingerprint;
+	daemon->directory.attested = daemon->config.attested;
 	if (directory_load(&daemon->directory, &daemon->descriptors, &daemon->network, log_skipped,
 			   &err))
 		log_line(LOG_ERR, "%s", err.text);
@@ -166,6 +167,7 @@ int node_start(struct daemon *daemon, struct error *err)
 	ota_router_start(daemon);
 	link_expel(daemon);
 	enrol_review(daemon, true);
+	attest_review(daemon);
 	update_tick(daemon);
 	services_reload(daemon);
 	renew_reload(daemon);
@@ -188,6 +190,8 @@ static int reload(struct daemon *daemon, struct error *err)
 	if (!ret && config.locked != daemon->config.locked)
 		ret = error_set(err, -EINVAL, "turning \"locked\" %s",
 				config.locked ? "on needs a restart" : "off needs a reboot");
+	if (!ret && strcmp(config.tpm, daemon->config.tpm) != 0)
+		ret = error_set(err, -EINVAL, "a change of \"tpm\" needs a restart");
 	if (!ret && node_wants_gateway(daemon, &config) != daemon->gateway.on)
 		ret = error_set(err, -EINVAL, "turning the gateway on or off needs a restart");
 	if (!ret && config.ipsec && daemon->ipsec.channel < 0)

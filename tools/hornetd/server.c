@@ -121,6 +121,26 @@ static json_t *run_services(struct daemon *daemon, json_t *argument __always_unu
 	return services_describe(daemon);
 }
 
+static bool has_offer(const struct daemon *daemon, struct error *err)
+{
+	*err = daemon->attestation.witness.trouble;
+	return witness_is_ready(&daemon->attestation.witness);
+}
+
+static json_t *run_attestation(struct daemon *daemon, json_t *argument __always_unused,
+			       struct error *err)
+{
+	return has_offer(daemon, err) ? attest_describe(daemon) : NULL;
+}
+
+static json_t *run_offer(struct daemon *daemon, json_t *argument __always_unused,
+			 struct error *err)
+{
+	const struct witness *witness = &daemon->attestation.witness;
+
+	return has_offer(daemon, err) ? control_bytes(witness->offer, witness->offer_len) : NULL;
+}
+
 enum rank { RANK_USER, RANK_AUTHORITY, RANK_ROOT };
 
 static const struct {
@@ -131,6 +151,8 @@ static const struct {
 	{ "status", run_status, RANK_USER },
 	{ "directory", run_directory, RANK_USER },
 	{ "introduce", run_introduce, RANK_AUTHORITY },
+	{ "offer", run_offer, RANK_AUTHORITY },
+	{ "attestation", run_attestation, RANK_ROOT },
 	{ "guards", run_guards, RANK_ROOT },
 	{ "reload", run_reload, RANK_ROOT },
 	{ "services", run_services, RANK_ROOT },
@@ -168,6 +190,26 @@ static json_t *run_resolve(struct daemon *daemon, struct plea *plea, json_t *arg
 	return describe_name(ret, identity, err);
 }
 
+static witness_done on_evidence;
+
+/* The authorities' own challenges always find room. */
+static void run_prove(struct daemon *daemon, struct plea *plea, json_t *argument,
+		      struct error *err)
+{
+	struct attestation *attestation = &daemon->attestation;
+	struct claims claims = attest_claims(daemon);
+	struct bytes challenge = {};
+	u32 tag = attest_next_tag(attestation);
+
+	if (attestation->witness.job_count >= WITNESS_JOBS_MAX - SEATS_MAX)
+		error_format(err, "the TPM is busy; try again");
+	else if (!control_get_bytes(argument, &challenge, err) &&
+		 !witness_ask(&attestation->witness, challenge.data, challenge.len, &claims,
+			      on_evidence, tag, err))
+		plea->tag = tag;
+	bytes_free(&challenge);
+}
+
 static json_t *run(struct daemon *daemon, struct plea *plea, json_t *request, struct error *err)
 {
 	json_t *argument = json_object_get(request, "argument");
@@ -187,6 +229,12 @@ static json_t *run(struct daemon *daemon, struct plea *plea, json_t *request, st
 		const char *paths = json_string_value(json_object_get(argument, "paths"));
 
 		plea->ticket = gateway_make_device(daemon, plea->fd, paths, err);
+		return NULL;
+	}
+	if (!strcmp(name, "prove")) {
+		error_format(err, "this needs root; try sudo");
+		if (rank_of(daemon, plea->uid) >= RANK_AUTHORITY)
+			run_prove(daemon, plea, argument, err);
 		return NULL;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -210,7 +258,7 @@ static json_t *wrap(json_t *result, const struct error *err)
 
 static bool waits(const struct plea *plea)
 {
-	return *plea->name || plea->ticket;
+	return *plea->name || plea->ticket || plea->tag;
 }
 
 json_t *server_answer(struct daemon *daemon, struct plea *plea, const char *text, size_t len)
@@ -287,6 +335,16 @@ void server_finish(struct daemon *daemon, u32 ticket, const struct error *troubl
 	LIST_FOREACH(caller, &daemon->callers, entry)
 		if (caller->plea.ticket == ticket)
 			dismiss(caller, wrap(*trouble->text ? NULL : json_object(), trouble));
+}
+
+static void on_evidence(struct daemon *daemon, u32 tag, const u8 *evidence, size_t len,
+			const struct error *err)
+{
+	struct caller *caller;
+
+	LIST_FOREACH(caller, &daemon->callers, entry)
+		if (caller->plea.tag == tag)
+			dismiss(caller, wrap(evidence ? control_bytes(evidence, len) : NULL, err));
 }
 
 static bool has_room(const struct daemon *daemon, uid_t uid)

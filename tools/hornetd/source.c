@@ -279,6 +279,29 @@ void source_lookup_done(struct daemon *daemon, const u8 *identity, enum hornet_r
 	}
 }
 
+/* What the configuration denies to applications. An authority measures each relay by itself. */
+static bool path_is_forbidden(const struct request *request)
+{
+	const struct relay_list *path = &request->order.explicit_path;
+	unsigned int length = path->count ?: request->order.path_length;
+	const struct daemon *daemon = request->daemon;
+	u8 loop[IDENTITY_LEN];
+
+	identity_loop(loop, daemon->identity);
+	if (same_key(request->destination, loop) && daemon->authority_uid &&
+	    request->uid == daemon->authority_uid)
+		return false;
+	for (unsigned int i = 0; daemon->config.attested == ATTESTED_REQUIRE && i < path->count;
+	     i++) {
+		const struct descriptor *relay = directory_find(&daemon->directory,
+								path->identities[i]);
+
+		if (!relay || !relay->attested)
+			return true;
+	}
+	return length && length < daemon->config.shortest_path;
+}
+
 static void begin(struct request *request)
 {
 	struct daemon *daemon = request->daemon;
@@ -286,6 +309,10 @@ static void begin(struct request *request)
 
 	if (directory_revokes(&daemon->directory, request->destination)) {
 		request_end(request, HORNET_REASON_REVOKED);
+		return;
+	}
+	if (path_is_forbidden(request)) {
+		request_end(request, HORNET_REASON_BAD_PATH);
 		return;
 	}
 	if (!has_notes(request) && lookup_is_needed(daemon, request->destination, request->uid)) {

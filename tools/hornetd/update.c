@@ -48,6 +48,9 @@ static bool goes_anonymously(const struct daemon *daemon)
 	};
 	struct seat seats[SEATS_MAX];
 
+	/* Relays of a private network let go of a client until it is attested. */
+	if (daemon->attestation.demanded && daemon->updates.failures >= ANONYMOUS_TRIES)
+		return false;
 	return !daemon->config.roles && network_has_consensus(&daemon->network) &&
 	       (daemon->enrolment.member || !daemon->network.charter.closed) &&
 	       path_candidates(&rules) >= daemon->config.path_length &&
@@ -72,6 +75,7 @@ static void adopt(struct daemon *daemon, const struct listing_head *old, bool ne
 	if (daemon->guards.count)
 		guard_update(daemon);
 	enrol_review(daemon, new_charter);
+	attest_review(daemon);
 	if (new_charter)
 		renew_soon(daemon);
 	services_tick(daemon);
@@ -90,6 +94,8 @@ static enum verdict judge(struct inquiry *inquiry, const struct seat *seat,
 	s64 now = node_time(daemon);
 	int ret;
 
+	if (reply->status == STATUS_UNATTESTED && network->charter.closed)
+		daemon->attestation.demanded = true;
 	if (!reply_ok(reply))
 		return VERDICT_USELESS;
 	ret = network_update(network, reply->body, reply->len, differences, now, &inquiry->trouble);
