@@ -276,6 +276,79 @@ TEST_F(net, a_revoked_guard_goes_at_once)
 		ASSERT_NE(first, self->guards.list[i].identity[0]);
 }
 
+static void attest(struct directory *directory, enum attested wish, u32 relays)
+{
+	directory->attested = wish;
+	for (size_t i = 0; i < directory->count; i++) {
+		struct descriptor *node = &directory->nodes[i];
+
+		node->attested = relays >> (i + 1) & 1;
+		node->shunned = wish == ATTESTED_REQUIRE && !node->attested;
+	}
+}
+
+TEST_F(net, a_preference_for_attested_relays_gives_way)
+{
+	struct relay_list failed = { 1, { { 3 } } };
+	u32 ever = 0;
+
+	add_relays(&self->directory, 6);
+	attest(&self->directory, ATTESTED_PREFER, 0x0e);
+	for (int i = 0; i < ROUNDS; i++) {
+		ASSERT_EQ(0x0eU, choose(&self->rules, 3));
+		ASSERT_EQ(0x0eU, choose(&self->rules, 4) & 0x0e);
+	}
+	suspects_add(&self->suspects, &failed, &failed);
+	for (int i = 0; i < ROUNDS; i++)
+		ASSERT_EQ(0x06U, choose(&self->rules, 3) & 0x0e);
+
+	attest(&self->directory, ATTESTED_REQUIRE, 0x0e);
+	ASSERT_EQ(0x0eU, choose(&self->rules, 3));
+	ASSERT_EQ(0U, choose(&self->rules, 4));
+
+	attest(&self->directory, ATTESTED_IGNORE, 0x0e);
+	for (int i = 0; i < ROUNDS; i++)
+		ever |= choose(&self->rules, 3);
+	ASSERT_EQ(0x76U, ever);
+}
+
+static u32 guard_set(const struct guards *guards)
+{
+	u32 set = 0;
+
+	for (unsigned int i = 0; i < guards->count; i++)
+		set |= 1U << guards->list[i].identity[0];
+	return set;
+}
+
+TEST_F(net, a_preference_draws_attested_guards_and_moves_none)
+{
+	add_relays(&self->directory, 20);
+	attest(&self->directory, ATTESTED_PREFER, 0x700);
+	update(NOW);
+	ASSERT_EQ(0x700U, guard_set(&self->guards));
+	attest(&self->directory, ATTESTED_PREFER, 0x0e);
+	update(NOW);
+	ASSERT_EQ(0x700U, guard_set(&self->guards));
+}
+
+TEST_F(net, a_lapsed_attestation_draws_no_guard)
+{
+	u32 others;
+
+	add_relays(&self->directory, 6);
+	update(NOW);
+	others = 0x7e & ~guard_set(&self->guards);
+	attest(&self->directory, ATTESTED_REQUIRE, others);
+	ASSERT_TRUE(update(NOW));
+	ASSERT_EQ(others, guard_set(&self->guards));
+
+	attest(&self->directory, ATTESTED_REQUIRE, 0x7e & ~others);
+	update(NOW + DAY);
+	ASSERT_EQ(others, guard_set(&self->guards));
+	ASSERT_EQ(NULL, guards_choose(&self->guards, &self->directory, NOW + DAY, 0));
+}
+
 #define renew(now)	seconds_update(&self->guards, &self->directory, self->self, now)
 
 TEST_F(net, second_relays_last_days_and_go_when_unlisted)

@@ -19,7 +19,7 @@ REWEIGHED, REMOVED = 0xFFFE, 0xFFFF
 LABEL = b"hornet-v1 listing"
 HEAD = struct.Struct(">BBH32sQQ32s")
 
-Kind = IntEnum("Kind", "CHARTER NODE MEMBER REVOKED")
+Kind = IntEnum("Kind", "CHARTER NODE MEMBER REVOKED ATTESTED TRUST")
 
 
 class Entry(NamedTuple):

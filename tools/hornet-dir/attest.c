@@ -224,8 +224,8 @@ static enum refusal check_standing(struct dir *dir, const u8 *identity,
 void post_evidence(struct request *request)
 {
 	struct dir *dir = request->dir;
+	struct findings findings, earlier;
 	u8 identity[IDENTITY_LEN];
-	struct findings findings;
 	enum refusal refusal;
 	struct error words;
 
@@ -239,6 +239,11 @@ void post_evidence(struct request *request)
 		return;
 	}
 	db_begin(&dir->db);
+	/* A relay that has restarted has carried nothing. A measurement gives it something. */
+	if (find(dir, identity, &earlier, &words) &&
+	    be32toh(findings.claims.carried) < be32toh(earlier.claims.carried) / CARRIED_FACTOR)
+		db_run(&dir->db, "UPDATE nodes SET measure_due = 0 WHERE identity = ?", "k",
+		       identity);
 	db_run(&dir->db, "INSERT OR REPLACE INTO attestations VALUES (?, ?, ?, ?)", "kkib",
 	       identity, findings.tpm, dir_time(dir) + ATTESTATION_LIFETIME, &findings,
 	       sizeof(findings));

@@ -37,7 +37,7 @@ struct object {
 extern const struct object cat_object, clock_object, descriptor_object, guard_object,
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
-extern const struct object device_object, exec_object, exit_object, release_object;
+extern const struct object attest_object, device_object, exec_object, exit_object, release_object;
 extern const struct object circuit_object, forward_object, ipsec_object, ota_object, perf_object;
 extern const struct object directory_object, name_object, network_object, revoke_object,
 	service_object;

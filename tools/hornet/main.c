@@ -10,7 +10,7 @@ struct cli cli;
 
 static const struct object *const objects[] = {
 	&network_object, &directory_object, &service_object, &name_object, &revoke_object,
-	&exec_object, &device_object, &exit_object,
+	&attest_object, &exec_object, &device_object, &exit_object,
 	&init_object, &identity_object, &status_object, &key_object, &descriptor_object,
 	&guard_object, &link_object, &session_object, &stats_object, &monitor_object,
 	&clock_object, &reload_object, &stop_object, &ping_object, &cat_object,

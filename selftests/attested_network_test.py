@@ -1,0 +1,303 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""A network in which some relays and authorities prove what they run. The cases build on each other."""
+
+import errno
+import json
+import socket
+from pathlib import Path
+
+from hornet import Reason
+
+from lab import authority
+from lab.tpm import measure
+from lib import ktap
+from lib.attested import (
+    GOOD,
+    marked,
+    plug,
+    relay_status,
+    trust,
+    trust_good_image,
+    vendor,
+    wait_for_marks,
+    wait_for_refusal,
+    warning,
+)
+from lib.authorities import Caller, compose, consensus_of, link_secret
+from lib.ktap import equal, wait_for
+from lib.networks import guards_of, peers_of, refused
+from lib.traffic import MAX, exchange, fails, opened, pair, relays, serving, sessions
+from model.listing import Kind
+
+AUTHORITIES, RELAYS = authority.numbered("authority", 3), authority.numbered("relay", 5)
+ATTESTED = RELAYS[:3]
+LIFETIME = 2 * 3600
+FIRST_WEIGHT = 100
+
+
+@ktap.fixture
+def shop():
+    with vendor() as made:
+        yield made
+
+
+@ktap.fixture
+def net(shop):
+    """relay3 runs another good image, and relay4 a changed one. relay5 and authority3 have no TPM."""
+    with authority.founded(*AUTHORITIES, *RELAYS, "server", "client") as network:
+        trust_good_image(network["authority1"], shop.maker)
+        trust(network["authority1"], "add", "image", measure("older image").image, "name", "older")
+        for name in ("authority1", "authority2", "relay1", "relay2"):
+            shop.equip(network[name])
+        shop.equip(network["relay3"], "older image")
+        shop.equip(network["relay4"], "changed image")
+        wait_for_marks(network["client"], ATTESTED)
+        yield network
+
+
+def control(node, command, data=None):
+    """Bytes from a node's hornetd, as root."""
+    request = {"version": 1, "command": command} | ({"argument": {"bytes": data.hex()}} if data else {})
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as sock:
+        sock.connect(f"/run/hornet/netns/{node.netns}/control")
+        sock.send(json.dumps(request).encode())
+        return bytes.fromhex(json.loads(sock.recv(65536))["result"]["bytes"])
+
+
+def caller(net, name):
+    return Caller(net[name], net["authority1"], link_secret(net[name]))
+
+
+def evidence_of(net, prover, asker):
+    return control(net[prover], "prove", caller(net, asker)("/v1/challenge", control(net[prover], "offer")).expect())
+
+
+def configured(client, **settings):
+    client.configure("client", **settings)
+    client.cli("reload")
+    ktap.defer(client.cli, "reload")
+    ktap.defer(client.configure, "client", **dict.fromkeys(settings))
+
+
+def relays_used(net, flows):
+    used = set()
+    for _ in range(flows):
+        _, server = pair(net)
+        for session in sessions(net["client"], server):
+            used |= {*relays(net, session["forward-path"]), *relays(net, session["backward-path"])}
+    return used
+
+
+def weight_of(node, name):
+    return next(relay["bandwidth"] for relay in node.json("directory", "relays") if relay["nickname"] == name)
+
+
+def test_a_relay_weighs_no_more_than_it_has_carried(net):
+    """They were measured before they had TPMs, and have carried next to nothing since."""
+    host, client = net["authority1"], net["client"]
+    assert relay_status(host, net["relay1"])["bandwidth"] > 4 * FIRST_WEIGHT
+    assert weight_of(client, "relay5") > 4 * FIRST_WEIGHT
+    equal(weight_of(client, "relay1"), FIRST_WEIGHT)
+
+    server, sock = serving(net["server"]), opened(client)
+    sock.set_path([net["relay1"].identity])
+    sock.connect(server.getsockname())
+    for _ in range(100):
+        exchange(sock, server, bytes(10000))
+    authority.wait_for_consensus(client, lambda node: weight_of(node, "relay1") > 4 * FIRST_WEIGHT, "more weight")
+    assert FIRST_WEIGHT < relay_status(host, net["relay1"])["carried"] <= net["relay1"].json("attest")["carried"] < 2500
+
+
+def test_the_consensus_marks_them(net, shop):
+    equal(authority.listed(net["client"]), set(RELAYS))
+    marks = [entry.value[32:].hex() for (kind, _), entry in consensus_of(net["client"]).entries.items()
+             if kind == Kind.ATTESTED]
+    equal(sorted(marks), sorted([measure(GOOD).image] * 4 + [measure("older image").image]))
+
+    shown = net["relay1"].json("attest")
+    equal((shown["tpm"], shown["firmware"], shown["measurement"]), (shop.tpms["relay1"].id, *measure(GOOD)))
+    equal([hearing["attested"] for hearing in shown["authorities"]], [True] * 3)
+    equal(net["relay1"].cli("attest").stdout.count("attested until"), 3)
+    equal(warning(net["relay1"], "unattested") + warning(net["relay5"], "unattested"), "")
+    refused(net["relay5"].cli("attest", check=False), "no TPM is named")
+    assert b"Carried kB/s" in caller(net, "relay5")("/").expect()
+
+
+def test_a_changed_image_is_refused_by_name(net):
+    wait_for_refusal(net["relay4"], "unknown_measurement")
+    assert relay_status(net["authority2"], net["relay4"])["refusal"].startswith("unknown_measurement: ")
+    assert "unknown_measurement" in net["relay4"].cli("attest").stdout
+    result = net["relay4"].cli("attest", "verify", "self", check=False)
+    assert result.returncode == 1 and measure("changed image").image in result.stdout, result
+    assert "runs good" in net["relay1"].cli("attest", "verify", "self").stdout
+
+
+def test_a_replayed_quote_is_refused_by_name(net):
+    evidence = evidence_of(net, "relay1", "relay1")
+    caller(net, "relay1")("/v1/evidence", evidence).expect(200, "attested")
+    caller(net, "relay1")("/v1/evidence", evidence).refused(403, "replayed: ")
+    assert relay_status(net["authority1"], net["relay1"])["attested"]
+
+
+def test_another_nodes_quote_is_refused_by_name(net):
+    caller(net, "relay5")("/v1/evidence", evidence_of(net, "relay2", "relay5")).refused(403, "other_node: ")
+    assert not relay_status(net["authority1"], net["relay5"])["attested"]
+
+
+def test_strangers_and_junk_are_refused(net):
+    caller(net, "client")("/v1/challenge", control(net["relay1"], "offer")).refused(404, "descriptor")
+    caller(net, "relay2")("/v1/evidence", b"\1\1junk").refused(403, "malformed: ")
+    wait_for(lambda: caller(net, "relay2")("/v1/proof", b"\1\1junk").status == 422, "a refusal", pause=0.2)
+
+
+def test_an_unknown_endorsement_key_is_refused_by_name(net):
+    ktap.defer(plug, net["relay5"], None)
+    ktap.use(vendor("Other")).equip(net["relay5"])
+    wait_for_refusal(net["relay5"], "unknown_endorsement")
+
+
+def test_one_tpm_vouches_for_one_relay(net, shop):
+    ktap.defer(plug, net["relay5"], None)
+    plug(net["relay5"], shop.tpms["relay2"])
+    wait_for_refusal(net["relay5"], "tpm_in_use")
+    equal([relay_status(net["authority1"], net[name])["attested"] for name in ("relay2", "relay5")], [True, False])
+
+
+def test_a_missing_tpm_only_warns(net):
+    relay = net["relay5"]
+    ktap.defer(plug, relay, None)
+    relay.configure("node", tpm="device:/dev/no-such-tpm")
+    refused(relay.cli("reload", check=False), "needs a restart")
+    relay.restart()
+    wait_for(lambda: "no-such-tpm" in warning(relay, "unattested"), "a warning")
+
+
+def test_a_client_checks_authorities_without_showing_itself(net):
+    client = net["client"]
+    with client.capture() as capture:
+        result = client.cli("-j", "attest", "verify", check=False)
+        assert peers_of(net, client, capture) <= set(RELAYS)
+    found = {entry["identity"]: entry.get("image", entry.get("refusal")) for entry in json.loads(result.stdout)}
+    equal((result.returncode, [found[net[name].identity] for name in AUTHORITIES]), (1, ["good", "good", "no_evidence"]))
+    with client.capture() as capture:
+        assert "is attested" in client.cli("attest", "verify", "authority2", "direct").stdout
+        assert "authority2" in peers_of(net, client, capture)
+    refused(client.cli("attest", "verify", "relay1", check=False), "is no authority")
+
+
+def test_a_caller_may_hang_up_before_its_proof(net):
+    asker = caller(net, "relay5")
+    for _ in range(10):
+        with asker.connect() as sock:
+            sock.sendall(compose("/v1/offer"))
+    net["relay5"].cli("attest", "verify", "authority1")
+
+
+def test_clients_ignore_prefer_or_require(net):
+    client = net["client"]
+    assert relays_used(net, 3) - set(ATTESTED)
+    configured(client, attested="require")
+    equal(relays_used(net, 5), set(ATTESTED))
+    equal(set(guards_of(net, client)), set(ATTESTED))
+    for path, length, reason in ([net["relay5"].identity], 0, Reason.BAD_PATH), ([], 4, Reason.NO_RELAYS):
+        sock = opened(client)
+        sock.set_path(path) if path else sock.set_path_length(length)
+        with fails(errno.ENETUNREACH, reason):
+            sock.connect(serving(net["server"]).getsockname())
+            sock.send(b"hello")
+            sock.recv(MAX)
+
+    configured(client, attested="prefer")
+    equal(relays_used(net, 5), set(ATTESTED))
+    configured(client, path_length=4)
+    assert relays_used(net, 1) > set(ATTESTED)
+
+
+def test_short_and_looping_paths_can_be_forbidden(net):
+    client, server = net["client"], serving(net["server"])
+    configured(client, shortest_path=3)
+
+    def attempt(*names, length=0):
+        sock = opened(client)
+        sock.set_path([net[name].identity for name in names]) if names else sock.set_path_length(length)
+        sock.connect(server.getsockname())
+        sock.send(b"hello")
+        return sock
+
+    for names, length in (("relay1", "relay2"), 0), ((), 2), (("relay1", "relay2", "relay1"), 0):
+        with fails(errno.ENETUNREACH, Reason.BAD_PATH):
+            sock = attempt(*names, length=length)
+            sock.settimeout(10)
+            sock.recv(MAX)
+    attempt(*ATTESTED)
+    equal(server.recv(MAX), b"hello")
+    client.configure("client", path_length=2)
+    ktap.defer(client.configure, "client", path_length=None)
+    refused(client.cli("reload", check=False), "shortest-path")
+
+
+def test_only_the_networks_key_changes_the_trust_list(net):
+    founder, ask = net["authority1"], caller(net, "relay5")
+    old = ask("/v1/trust").expect()
+    changed = trust(founder, "add", "firmware", measure(GOOD).firmware, "name", "lab")
+    equal([(item["kind"], item["name"]) for item in changed["items"]],
+          [("maker", "/CN=Lab TPM root"), ("image", "good"), ("image", "older"), ("firmware", "lab")])
+    ask("/v1/trust", old).refused(409, "already here")
+    ask("/v1/trust", old[:7] + b"\x63" + old[8:]).refused(403, "signature")
+    refused(net["relay1"].cli("attest", "trust", "require", "relays", check=False), "network's key")
+    for words, phrase in (
+        (("require", "clients"), "closed network"),
+        (("add", "maker", founder.config_file), "no PEM certificate"),
+        (("add", "image", founder.config_file), "neither 64"),
+        (("remove", "00" * 32), "no such item"),
+        (("revoke", measure(GOOD).firmware), "only firmware"),
+    ):
+        refused(founder.cli("attest", "trust", *words, check=False), phrase)
+    equal(trust(founder), changed)
+
+
+def test_an_authority_keeps_it_all_and_catches_up(net):
+    host = net["authority3"]
+    host.directory.stop()
+    serial = trust(net["authority1"], "remove", measure(GOOD).firmware)["serial"]
+    host.directory.start()
+    assert relay_status(host, net["relay1"])["attested"]
+    ask = Caller(net["relay5"], host)
+    wait_for(lambda: int.from_bytes(ask("/v1/trust").expect()[4:8]) == serial, "the new list", pause=0.5)
+
+
+def test_a_revoked_measurement_is_refused_by_name(net):
+    founder, file = net["authority1"], Path(net.folder, "older.json")
+    file.write_text(json.dumps({"version": 1, "measurement": measure("older image").image}))
+    trust(founder, "revoke", file)
+    assert relay_status(founder, net["relay3"])["refusal"].startswith("revoked_measurement: ")
+    wait_for_marks(net["relay3"], ["relay1", "relay2"])
+    wait_for_refusal(net["relay3"], "revoked_measurement")
+    refused(founder.cli("attest", "trust", "add", "image", file, check=False), "is revoked")
+
+
+def test_unattested_relays_and_authorities_can_be_shut_out(net):
+    founder = net["authority1"]
+    trust(founder, "require", "relays", "authorities")
+    authority.wait_for_relays(founder, ["relay1", "relay2"])
+    wait_for(lambda: "only attested relays" in warning(net["relay5"], "unregistered"), "the reason", pause=0.5)
+
+    def votes():
+        return {seat["identity"]: seat["voted"] for seat in authority.status(founder)["round"]["authorities"]}
+
+    wait_for(lambda: votes() == {net[name].identity: name != "authority3" for name in AUTHORITIES}, "two votes", pause=0.5)
+    trust(founder, "require", "none")
+    authority.wait_for_relays(founder, RELAYS)
+
+
+def test_attestation_expires_and_is_repeated(net, shop):
+    founder = net["authority1"]
+    equal(marked(founder), {"relay1", "relay2"})
+    shop.tpms["relay2"].stop()
+    net.advance_clocks(LIFETIME + 60)
+    wait_for_marks(founder, ["relay1"])
+    wait_for(lambda: "TPM" in warning(net["relay2"], "unattested"), "a warning")
+
+
+ktap.main()

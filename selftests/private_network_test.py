@@ -1,0 +1,96 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""A closed network that gives its relays only to attested members."""
+
+import hornet
+
+from lab import authority
+from lab.tpm import Tpm, measure
+from lib import ktap
+from lib.attested import plug, trust, trust_good_image, vendor, wait_for_marks, wait_for_refusal, warning
+from lib.authorities import Caller, consensus_of, link_secret
+from lib.ktap import equal, wait_for
+from lib.traffic import dump, pair
+
+RELAYS = authority.numbered("relay", 3)
+GUARDED = "/", "/v1/status", "/v1/consensus", "/v1/node/" + "00" * 16, "/v1/record/" + "00" * 32
+
+
+@ktap.fixture
+def shop():
+    with vendor() as made:
+        yield made
+
+
+@ktap.fixture
+def net(shop):
+    with authority.founded("authority1", *RELAYS, "server", "client1", closed=True) as network:
+        trust_good_image(network["authority1"], shop.maker)
+        for name in (*RELAYS, "server", "client1"):
+            shop.equip(network[name], "client image" if name == "client1" else "good image")
+        trust(network["authority1"], "add", "image", measure("client image").image)
+        wait_for_marks(network["client1"], RELAYS)
+        yield network
+
+
+def members(node):
+    return {member["identity"] for member in node.json("network", "members")}
+
+
+def joined(net, name):
+    node = net.add(name)
+    authority.join(node, authority.invite(net["authority1"], "client"))
+    return node
+
+
+def test_a_client_shows_no_tpm_unasked(net):
+    equal(net["client1"].json("attest")["authorities"], [])
+    Caller(net["client1"], net["authority1"], link_secret(net["client1"]))("/v1/consensus").expect()
+
+
+def test_attested_members_go_on(net):
+    client = net["client1"]
+    equal(trust(net["authority1"], "require", "clients")["require"], ["relays", "clients"])
+    authority.wait_for_consensus(client, lambda node: node.json("attest")["authorities"], "the demand")
+    authority.wait_for_members(net, len(net.nodes))
+    wait_for(lambda: not client.cli("ping", net["server"].identity, "-c", 1, check=False).returncode, "traffic", pause=1)
+    pair(net, client="client1")
+
+
+def test_others_get_no_relay(net, shop):
+    node = joined(net, "client2")
+    wait_for(lambda: "no TPM is named" in warning(node, "unattested"), "the reason")
+    ask = Caller(node, net["authority1"], link_secret(node))
+    for path in GUARDED:
+        ask(path).refused(428, "prove what they run")
+    ask("/v1/trust").expect()
+
+    tpm = ktap.use(Tpm(shop.maker))
+    tpm.boot("changed image")
+    plug(node, tpm)
+    wait_for_refusal(node, "unknown_measurement")
+    equal(consensus_of(node), None)
+    assert node.identity not in members(net["authority1"])
+
+    # The same member, once it runs a good image.
+    tpm.boot("good image")
+    node.restart()
+    wait_for(lambda: consensus_of(node), "the consensus")
+    assert hornet.parse_identity(net["relay1"].identity) in ask("/v1/consensus").expect()
+
+
+def test_a_revoked_client_loses_its_links_and_the_list(net):
+    client = net["client1"]
+    pair(net, client="client1")
+
+    def links():
+        return [link for name in RELAYS for link in net[name].json("link")
+                if link.get("endpoint", "").startswith(client.ipv4 + ":") and link["state"] == "up"]
+
+    assert links() and dump(client, "link-get")
+    trust(net["authority1"], "revoke", measure("client image").image)
+    Caller(client, net["authority1"], link_secret(client))("/v1/consensus").refused(428, "prove")
+    wait_for(lambda: not links(), "the relays to let go of it", pause=1)
+
+
+ktap.main()
