@@ -22,11 +22,12 @@ from lib.attested import (
     vendor,
     wait_for_marks,
     wait_for_refusal,
-    warning,
+    wait_for_warning,
 )
 from lib.authorities import Caller, compose, consensus_of, link_secret
 from lib.ktap import equal, wait_for
 from lib.networks import guards_of, peers_of, refused
+from lib.nodes import warnings
 from lib.traffic import MAX, exchange, fails, opened, pair, relays, serving, sessions
 from model.listing import Kind
 
@@ -119,7 +120,7 @@ def test_the_consensus_marks_them(net, shop):
     equal((shown["tpm"], shown["firmware"], shown["measurement"]), (shop.tpms["relay1"].id, *measure(GOOD)))
     equal([hearing["attested"] for hearing in shown["authorities"]], [True] * 3)
     equal(net["relay1"].cli("attest").stdout.count("attested until"), 3)
-    equal(warning(net["relay1"], "unattested") + warning(net["relay5"], "unattested"), "")
+    assert "unattested" not in warnings(net["relay1"]) | warnings(net["relay5"])
     refused(net["relay5"].cli("attest", check=False), "no TPM is named")
     assert b"Carried kB/s" in caller(net, "relay5")("/").expect()
 
@@ -170,7 +171,7 @@ def test_a_missing_tpm_only_warns(net):
     relay.configure("node", tpm="device:/dev/no-such-tpm")
     refused(relay.cli("reload", check=False), "needs a restart")
     relay.restart()
-    wait_for(lambda: "no-such-tpm" in warning(relay, "unattested"), "a warning")
+    wait_for_warning(relay, "no-such-tpm")
 
 
 def test_a_client_checks_authorities_without_showing_itself(net):
@@ -281,7 +282,7 @@ def test_unattested_relays_and_authorities_can_be_shut_out(net):
     founder = net["authority1"]
     trust(founder, "require", "relays", "authorities")
     authority.wait_for_relays(founder, ["relay1", "relay2"])
-    wait_for(lambda: "only attested relays" in warning(net["relay5"], "unregistered"), "the reason", pause=0.5)
+    wait_for_warning(net["relay5"], "only attested relays", "unregistered")
 
     def votes():
         return {seat["identity"]: seat["voted"] for seat in authority.status(founder)["round"]["authorities"]}
@@ -297,7 +298,7 @@ def test_attestation_expires_and_is_repeated(net, shop):
     shop.tpms["relay2"].stop()
     net.advance_clocks(LIFETIME + 60)
     wait_for_marks(founder, ["relay1"])
-    wait_for(lambda: "TPM" in warning(net["relay2"], "unattested"), "a warning")
+    wait_for_warning(net["relay2"], "TPM")
 
 
 ktap.main()

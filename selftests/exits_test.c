@@ -184,6 +184,19 @@ TEST_F(net, only_exits_that_allow_it)
 	EXPECT_EQ(0x4U, choices(&self->rules, any_host, counts));
 }
 
+TEST_F(net, attested_exits_are_preferred_unless_they_fail)
+{
+	unsigned int counts[8] = {};
+
+	add_relay(&self->directory, 9000, "");
+	add_relay(&self->directory, 1, "");
+	self->directory.attested = ATTESTED_PREFER;
+	self->directory.nodes[1].attested = true;
+	EXPECT_EQ(0x4U, choices(&self->rules, to("192.0.2.1:80", IPPROTO_TCP), counts));
+	self->suspects = 0x4;
+	EXPECT_EQ(0x2U, choices(&self->rules, to("192.0.2.1:80", IPPROTO_TCP), counts));
+}
+
 TEST_F(net, rule_10_a_guard_is_never_the_exit)
 {
 	unsigned int counts[8] = {};

@@ -7,7 +7,7 @@ import hornet
 from lab import authority
 from lab.tpm import Tpm, measure
 from lib import ktap
-from lib.attested import plug, trust, trust_good_image, vendor, wait_for_marks, wait_for_refusal, warning
+from lib.attested import plug, trust, trust_good_image, vendor, wait_for_marks, wait_for_refusal, wait_for_warning
 from lib.authorities import Caller, consensus_of, link_secret
 from lib.ktap import equal, wait_for
 from lib.traffic import dump, pair
@@ -59,7 +59,7 @@ def test_attested_members_go_on(net):
 
 def test_others_get_no_relay(net, shop):
     node = joined(net, "client2")
-    wait_for(lambda: "no TPM is named" in warning(node, "unattested"), "the reason")
+    wait_for_warning(node, "no TPM is named")
     ask = Caller(node, net["authority1"], link_secret(node))
     for path in GUARDED:
         ask(path).refused(428, "prove what they run")

@@ -9,6 +9,7 @@ from lab import Node, authority
 from lab.tpm import Maker, Tpm, measure
 
 from lib import ktap
+from lib.nodes import warnings
 
 GOOD = "good image"
 
@@ -61,9 +62,9 @@ def relay_status(host: Node, relay: Node) -> dict[str, Any]:
     return dict(entry)
 
 
-def warning(node: Node, code: str) -> str:
-    return "".join(entry["text"] for entry in node.json("status")["warnings"] if entry["code"] == code)
+def wait_for_warning(node: Node, words: str, code: str = "unattested") -> None:
+    ktap.wait_for(lambda: words in warnings(node).get(code, ""), f"{node.name} to warn of {words}", pause=0.2)
 
 
 def wait_for_refusal(node: Node, name: str) -> None:
-    ktap.wait_for(lambda: f" {name}: " in warning(node, "unattested"), f"{node.name} to be refused as {name}", pause=0.2)
+    wait_for_warning(node, f" {name}: ")
