@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <ctype.h>
 #include <grp.h>
-#include <ini.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "ini_file.h"
 #include "setting.h"
-
-#define BYTE_ORDER_MARK	"\xef\xbb\xbf"
-#define NO_BREAK_SPACE	"\xc2\xa0"
-#define SEPARATORS	", \t"
 
 static int set_number(struct config *config, const struct setting *setting, const char *value,
 		      struct error *err)
@@ -221,6 +216,20 @@ static int set_socks(struct config *config, const struct setting *setting, const
 	return 0;
 }
 
+/* A setting of its own, so that nobody opens a proxy to others by a slip in "socks". */
+static int set_socks_lan(struct config *config, const struct setting *setting, const char *value,
+			 struct error *err)
+{
+	union endpoint *socks = field(config, setting);
+
+	if (!endpoint_parse(value, socks) || !endpoint_is_unicast(socks))
+		return error_set(err, -EINVAL, "\"%s\" is not one host's ADDRESS or ADDRESS:PORT",
+				 value);
+	if (!endpoint_port(socks))
+		endpoint_set_port(socks, SOCKS_DEFAULT_PORT);
+	return 0;
+}
+
 static int add_rule(struct config *config, const struct setting *setting, const char *value,
 		    struct error *err)
 {
@@ -269,6 +278,7 @@ static const struct setting settings[] = {
 	{ "client", "paths", set_paths, false, AT(paths), 0, 0 },
 	{ "client", "pool", set_pool, false, AT(pool), 0, 0 },
 	{ "client", "socks", set_socks, false, AT(socks), 0, 0 },
+	{ "client", "socks-lan", set_socks_lan, false, AT(socks), 0, 0 },
 	{ "exit", "enable", set_switch, false, AT(exit), 0, 0 },
 	{ "exit", "private", set_switch, false, AT(exit_private), 0, 0 },
 	{ "exit", "bandwidth", set_number, false, AT(exit_bandwidth), 10, 100000000 },
@@ -316,8 +326,8 @@ static int apply(struct config *config, const struct setting *setting, const cha
 {
 	int ret = setting->list ? 0 : setting->parse(config, setting, value, err);
 
-	while (setting->list && !ret && *(value += strspn(value, SEPARATORS))) {
-		int len = (int)strcspn(value, SEPARATORS);
+	while (setting->list && !ret && *(value += strspn(value, INI_SEPARATORS))) {
+		int len = (int)strcspn(value, INI_SEPARATORS);
 		char word[LOGIN_NAME_MAX];
 
 		snprintf(word, sizeof(word), "%.*s", len, value);
@@ -340,84 +350,23 @@ int config_set(struct config *config, const char *section, const char *key, cons
 struct parser {
 	struct config *config;
 	struct error *err;
-	char *next;		/* the rest of the file */
-	char *value;		/* of the present line */
-	int line, failed_line;
 	int set_at[ARRAY_SIZE(settings)];
 };
 
-static char *trim(char *text)
+static int handle(void *data, const struct ini_line *line, struct error *err)
 {
-	char *end = strchr(text, '\0');
-
-	while (end > text && isspace((unsigned char)end[-1]))
-		*--end = '\0';
-	return text + strspn(text, " \t");
-}
-
-/*
- * inih's line limit, its comment characters and its reading of indentation as a
- * continued value are fixed when it is built. So it is given each line bare,
- * and the value, which may be long, is kept back for handle().
- */
-static char *read_line(char *buf, int size, void *data)
-{
+	const struct setting *setting = find_setting(line->section, line->key, err);
 	struct parser *parser = data;
-	char *line = parser->next, *end;
+	int *set_at;
 
-	if (!*line || parser->failed_line)
-		return NULL;
-	end = line + strcspn(line, "\r\n");
-	parser->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : !!*end);
-	parser->line++;
-	*end = '\0';
-
-	/* They come with text that is pasted from a web page, and cannot be seen. */
-	for (char *c = line; (c = strstr(c, NO_BREAK_SPACE));)
-		memset(c, ' ', strlen(NO_BREAK_SPACE));
-	for (char *c = line; *c; c++) {
-		if ((*c == '#' || *c == ';') && (c == line || isblank((unsigned char)c[-1]))) {
-			*c = '\0';
-			break;
-		}
-	}
-	line = trim(line);
-	end = line + strcspn(line, "=:");
-	parser->value = *end ? end + 1 : end;
-	snprintf(buf, size, "%.*s\n", (int)MIN(parser->value - line, size - 3), line);
-	return buf;
-}
-
-static char *unquote(char *value)
-{
-	size_t len = strlen(value);
-
-	if (len < 2 || !strchr("\"'", *value) || value[len - 1] != *value)
-		return value;
-	value[len - 1] = '\0';
-	return value + 1;
-}
-
-static int handle(void *data, const char *section, const char *key,
-		  const char *empty __always_unused)
-{
-	struct parser *parser = data;
-	const struct setting *setting;
-	struct text name;
-
-	snprintf(name.s, sizeof(name.s), "%s", section);
-	setting = find_setting(trim(name.s), key, parser->err);
-	if (setting && !setting->list && setting->parse != add_rule &&
-	    parser->set_at[setting - settings]) {
-		error_format(parser->err, "\"%s\" was already set in line %d", key,
-			     parser->set_at[setting - settings]);
-	} else if (setting &&
-		   !apply(parser->config, setting, unquote(trim(parser->value)), parser->err)) {
-		parser->set_at[setting - settings] = parser->line;
-		return 1;
-	}
-	parser->failed_line = parser->line;
-	return 0;
+	if (!setting)
+		return -EINVAL;
+	set_at = &parser->set_at[setting - settings];
+	if (*set_at && !setting->list && setting->parse != add_rule)
+		return error_set(err, -EINVAL, "\"%s\" was already set in line %d", line->key,
+				 *set_at);
+	*set_at = line->number;
+	return apply(parser->config, setting, line->value, err);
 }
 
 static int line_of(const struct parser *parser, const char *section, const char *key)
@@ -476,6 +425,15 @@ static int complete_exit(struct parser *parser)
 	return 0;
 }
 
+static int check_socks(struct parser *parser)
+{
+	int line = line_of(parser, "client", "socks-lan");
+
+	if (!line || !line_of(parser, "client", "socks"))
+		return 0;
+	return error_set(parser->err, line, "socks-lan: it takes the place of \"socks\"; set only one");
+}
+
 static int check_ota(struct parser *parser)
 {
 	const char *key = ota_config_check(&parser->config->ota, parser->err);
@@ -520,8 +478,7 @@ int config_parse(struct config *config, const char *name, const char *text, size
 		 struct error *err)
 {
 	struct parser parser = { .config = config, .err = err };
-	char *copy;
-	int line;
+	int line, ret;
 
 	*config = (struct config) {
 		.version = CONFIG_VERSION,
@@ -544,23 +501,11 @@ int config_parse(struct config *config, const char *name, const char *text, size
 		.authority_user = "hornet-dir",
 		.relays_per_block = 4,
 	};
-	if (memchr(text, '\0', len))
-		return error_set(err, -EINVAL, "%s:1: this is UTF-16 or not text; save it as UTF-8",
-				 name);
-	copy = strndup(text, len);
-	if (!copy)
-		return error_errno(err, name);
-	parser.next = copy;
-	if (!strncmp(copy, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		parser.next += strlen(BYTE_ORDER_MARK);
-
-	line = ini_parse_stream(read_line, &parser, handle, &parser);
-	free(copy);
-	if (!line)
-		line = complete(&parser) ?: check_ipsec(&parser) ?: check_locked(&parser) ?:
-		       complete_exit(&parser) ?: check_ota(&parser);
-	else if (line != parser.failed_line)
-		error_format(err, "expected \"[section]\" or \"setting = value\"");
+	ret = ini_walk(name, text, len, handle, &parser, err);
+	if (ret)
+		return ret;
+	line = complete(&parser) ?: check_ipsec(&parser) ?: check_locked(&parser) ?:
+	       complete_exit(&parser) ?: check_socks(&parser) ?: check_ota(&parser);
 	if (!line)
 		return 0;
 	error_prefix(err, "%s:%d", name, line);
