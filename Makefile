@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 #   make, make install	the module and the tools, for this machine
+#   make image ROLE=relay|authority|client|service RELEASE_KEY=FILE.pub [GENERATION=1]
+#			a measured, bootable image in build/image
 #   make demo		messages and a web page through three relays, in a VM
 #   make test		the tests, on Linux 6.1 and on Debian's newest kernel
 #   make test-debug	the tests, under KASAN, UBSAN, lockdep and kmemleak
@@ -38,6 +40,12 @@ clean:
 	rm -rf build
 	$(if $(wildcard $(KDIR)/Makefile),$(MAKE) -C $(KDIR) M=$(CURDIR) clean)
 
+GENERATION ?= 1
+
+image:
+	$(if $(RELEASE_KEY),,$(error Set RELEASE_KEY to the FILE.pub from "hornet release create FILE"))
+	@image/build '$(ROLE)' '$(GENERATION)' build/image <$(RELEASE_KEY)
+
 demo:
 	@$(VM)/run --lab line3 -- selftests/lab/demo
 
@@ -54,6 +62,7 @@ test-long:
 	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto ota_flow
 	$(VM)/test native-debug service closed_network programs ota ota_apps
 	$(VM)/test --long native
+	selftests/image/run
 	selftests/rules/run
 	selftests/fuzz/run 20
 
@@ -66,5 +75,5 @@ lint:
 bench:
 	@selftests/bench/run $(ONLY)
 
-.PHONY: all module tools install modules_install tools_install clean demo test test-debug test-long \
-	fuzz lint bench
+.PHONY: all module tools install modules_install tools_install clean image demo test test-debug \
+	test-long fuzz lint bench

@@ -11,6 +11,8 @@ include rules.mk
 
 SONAME := libhornet.so.1
 PROGRAMS := $(strip $(foreach name,hornet hornetd hornet-dir,$(if $(wildcard $(name)/*.c),$(O)/bin/$(name))))
+# Only "make image" and image/disk use these.
+IMAGE_PROGRAMS := $(O)/bin/hornet-init $(O)/bin/hornet-provision
 LIB_SOURCES := $(wildcard $(TOP)/tools/lib/*.c)
 
 # hornetd looks for them beside its own folder, whether it is installed or not.
@@ -18,13 +20,17 @@ TEMPLATES := $(patsubst $(TOP)/%,$(O)/share/hornet/%,$(wildcard $(TOP)/ipsec/*.j
 
 all: $(PROGRAMS) $(O)/$(SONAME) $(TEMPLATES)
 
+image-programs: $(IMAGE_PROGRAMS)
+
 $(TEMPLATES): $(O)/share/hornet/%: $(TOP)/%
 	install -Dm 644 $< $@
 
 $(O)/bin/hornet: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
 $(O)/bin/hornetd: $(call objects,$(wildcard $(TOP)/tools/hornetd/*.c $(TOP)/tools/forwarder/*.c))
 $(O)/bin/hornet-dir: $(call objects,$(wildcard $(TOP)/tools/hornet-dir/*.c))
-$(PROGRAMS): $(ARCHIVE)
+$(O)/bin/hornet-init: $(call objects,$(wildcard $(TOP)/tools/hornet-init/*.c))
+$(O)/bin/hornet-provision: $(call objects,$(wildcard $(TOP)/tools/hornet-provision/*.c))
+$(PROGRAMS) $(IMAGE_PROGRAMS): $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LDLIBS)
 
@@ -52,4 +58,4 @@ cflags:
 clean:
 	rm -rf $(O)
 
-.PHONY: cflags all install install-lib clean
+.PHONY: cflags all image-programs install install-lib clean

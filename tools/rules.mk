@@ -32,7 +32,7 @@ $(O)/obj/%.o: $(TOP)/%.c
 
 # Everything that more than one program uses.
 ARCHIVE := $(O)/libshared.a
-$(ARCHIVE): $(call objects,$(CRYPTO_SOURCES) $(wildcard $(addprefix $(TOP)/,ipsec/*.c kernel/wire/*.c tools/attest/*.c tools/common/*.c tools/lib/*.c)))
+$(ARCHIVE): $(call objects,$(CRYPTO_SOURCES) $(wildcard $(addprefix $(TOP)/,ipsec/*.c kernel/wire/*.c tools/attest/*.c tools/common/*.c tools/image/*.c tools/lib/*.c)))
 	rm -f $@
 	$(AR) qcs $@ $^
 

@@ -87,13 +87,29 @@ static void put_address(struct nlmsghdr *request, int type, const union endpoint
 		mnl_attr_put(request, type, sizeof(address->v6.sin6_addr), &address->v6.sin6_addr);
 }
 
-static int add_address(struct nl *nl, int index, const union endpoint *address, u8 len)
+int device_add_address(struct nl *nl, int index, const union endpoint *address, u8 len)
 {
 	struct nlmsghdr *request = nl_begin_route(nl, RTM_NEWADDR, REPLACE);
 	struct ifaddrmsg *head = mnl_nlmsg_put_extra_header(request, sizeof(*head));
 
 	*head = (struct ifaddrmsg) { address->any.sa_family, len, IFA_F_NODAD, 0, index };
 	put_address(request, IFA_LOCAL, address);
+	return nl_call(nl);
+}
+
+int device_add_gateway(struct nl *nl, int index, const union endpoint *gateway)
+{
+	struct nlmsghdr *request = nl_begin_route(nl, RTM_NEWROUTE, REPLACE);
+	struct rtmsg *head = mnl_nlmsg_put_extra_header(request, sizeof(*head));
+
+	*head = (struct rtmsg) {
+		.rtm_family = gateway->any.sa_family, .rtm_protocol = RTPROT_BOOT,
+		.rtm_table = RT_TABLE_MAIN, .rtm_type = RTN_UNICAST,
+		/* Some providers give a host a /32. */
+		.rtm_flags = gateway->any.sa_family == AF_INET ? RTNH_F_ONLINK : 0,
+	};
+	put_address(request, RTA_GATEWAY, gateway);
+	mnl_attr_put_u32(request, RTA_OIF, index);
 	return nl_call(nl);
 }
 
@@ -124,7 +140,7 @@ static int configure_family(struct nl *nl, int index, int family, enum device_ro
 		.sin6_addr.s6_addr = { HORNET_PREFIX6, HORNET_PREFIX6_IDENTITY },
 	} };
 	int lead = family == AF_INET ? 0 : 96;
-	int ret = add_address(nl, index, &self, lead + pool.len);
+	int ret = device_add_address(nl, index, &self, lead + pool.len);
 
 	/* The host has no IPv6, or has turned it off. */
 	if (family == AF_INET6 && (ret == -EOPNOTSUPP || ret == -EACCES))

@@ -26,6 +26,9 @@ enum device_routes {
 int device_create(struct nl *nl, const char *name, int netns, const struct device_settings *settings);
 int device_delete(struct nl *nl, const char *name);
 int device_raise(struct nl *nl, const char *name);
+int device_add_address(struct nl *nl, int index, const union endpoint *address, u8 len);
+/* The default route. */
+int device_add_gateway(struct nl *nl, int index, const union endpoint *gateway);
 /* Raise it, give it its addresses and these routes, and tell its @pool. */
 int device_configure(struct nl *nl, const char *name, enum device_routes routes, struct pool *pool);
 

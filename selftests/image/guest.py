@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+"""In the guest: a network of ordinary nodes, whose router has two cables to an image.
+
+    authority1, relay1 to relay3, client1, server1 --- router --- uplink, lan === the image
+
+server1 also hosts web.anon. The router has a web server and DNS on both cables.
+"""
+
+import fcntl
+import json
+import os
+import struct
+import threading
+import tty
+from contextlib import suppress
+
+from lab import Lab, Namespace
+from lab.authority import founded, numbered
+from lab.sites import Site
+
+from .line import COMMANDS, GATEWAY4, GATEWAY6, LAN, LAN_HOST, UPLINK, WEB_PORT, Line
+
+TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
+
+
+def add_cable(router: Namespace, name: str, *addresses: str) -> int:
+    with router.enter():
+        tap = os.open("/dev/net/tun", os.O_RDWR)
+        fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TAP | IFF_NO_PI))
+    router.ip(f"link set {name} up", *(f"address add {address} dev {name}" for address in addresses))
+    return tap
+
+
+def carry(tap: int, line: Line, channel: int) -> None:
+    while True:
+        line.send(channel, os.read(tap, 1 << 16))
+
+
+def obey(lab: Lab, line: Line, request: bytes) -> None:
+    number, host, *command = json.loads(request)
+    result = (lab.router if host == "router" else lab[host]).run(*command, check=False)
+    line.send(COMMANDS, json.dumps([number, result.returncode, result.stdout, result.stderr]).encode())
+
+
+def main() -> None:
+    port = os.open("/dev/ttyS0", os.O_RDWR | os.O_NOCTTY)
+    tty.setraw(port)
+    line = Line(open(port, "rb"), open(os.dup(port), "wb"))
+    lab = founded("authority1", *numbered("relay", 3), "client1", "server1", prefix="")
+    taps = {
+        UPLINK: add_cable(lab.router, "uplink", f"{GATEWAY4}/16", f"{GATEWAY6}/32 nodad"),
+        LAN: add_cable(lab.router, "lan", f"{LAN_HOST}/24"),
+    }
+    Site(lab.router, lab.folder, [GATEWAY4, LAN_HOST], [53, WEB_PORT])
+    lab["server1"].cli("service", "add", "web", "--port", 80, "--to", f"{GATEWAY4}:{WEB_PORT}")
+    lab["server1"].cli("name", "register", "web", "service", "web")
+    for channel, tap in taps.items():
+        threading.Thread(target=carry, args=(tap, line, channel), daemon=True).start()
+    line.send(COMMANDS, json.dumps([0, 0, "", ""]).encode())
+    for channel, data in line:
+        if channel != COMMANDS:
+            with suppress(OSError):
+                os.write(taps[channel], data)
+        elif data:
+            threading.Thread(target=obey, args=(lab, line, data), daemon=True).start()
+        else:
+            break
+
+
+if __name__ == "__main__":
+    main()
