@@ -27,8 +27,8 @@ from lib.attested import (
 from lib.authorities import Caller, compose, consensus_of, link_secret
 from lib.ktap import equal, wait_for
 from lib.networks import guards_of, peers_of, refused
-from lib.nodes import warnings
-from lib.traffic import MAX, exchange, fails, opened, pair, relays, serving, sessions
+from lib.nodes import all_paths, warnings
+from lib.traffic import MAX, events, exchange, fails, opened, pair, serving
 from model.listing import Kind
 
 AUTHORITIES, RELAYS = authority.numbered("authority", 3), authority.numbered("relay", 5)
@@ -85,8 +85,7 @@ def relays_used(net, flows):
     used = set()
     for _ in range(flows):
         _, server = pair(net)
-        for session in sessions(net["client"], server):
-            used |= {*relays(net, session["forward-path"]), *relays(net, session["backward-path"])}
+        used |= {name for paths in all_paths(net, server) for path in paths for name in path}
     return used
 
 
@@ -195,19 +194,28 @@ def test_a_caller_may_hang_up_before_its_proof(net):
     net["relay5"].cli("attest", "verify", "authority1")
 
 
+def attempt(net, *names, length=0):
+    """Send a message along these relays, or else so many."""
+    sock, server = opened(net["client"]), serving(net["server"])
+    if names:
+        sock.set_path([net[name].identity for name in names])
+    sock.set_path_length(length)
+    sock.connect(server.getsockname())
+    sock.send(b"hello")
+    wait_for(lambda: events(sock, timeout=0) or events(server, timeout=0), "the message or an error")
+    equal((sock if events(sock, timeout=0) else server).recv(MAX), b"hello")
+
+
 def test_clients_ignore_prefer_or_require(net):
     client = net["client"]
     assert relays_used(net, 3) - set(ATTESTED)
     configured(client, attested="require")
     equal(relays_used(net, 5), set(ATTESTED))
     equal(set(guards_of(net, client)), set(ATTESTED))
-    for path, length, reason in ([net["relay5"].identity], 0, Reason.BAD_PATH), ([], 4, Reason.NO_RELAYS):
-        sock = opened(client)
-        sock.set_path(path) if path else sock.set_path_length(length)
-        with fails(errno.ENETUNREACH, reason):
-            sock.connect(serving(net["server"]).getsockname())
-            sock.send(b"hello")
-            sock.recv(MAX)
+    with fails(errno.ENETUNREACH, Reason.BAD_PATH):
+        attempt(net, "relay5")
+    with fails(errno.ENETUNREACH, Reason.NO_RELAYS):
+        attempt(net, length=4)
 
     configured(client, attested="prefer")
     equal(relays_used(net, 5), set(ATTESTED))
@@ -216,23 +224,16 @@ def test_clients_ignore_prefer_or_require(net):
 
 
 def test_short_and_looping_paths_can_be_forbidden(net):
-    client, server = net["client"], serving(net["server"])
+    client = net["client"]
+    attempt(net, "relay1", "relay2")
     configured(client, shortest_path=3)
-
-    def attempt(*names, length=0):
-        sock = opened(client)
-        sock.set_path([net[name].identity for name in names]) if names else sock.set_path_length(length)
-        sock.connect(server.getsockname())
-        sock.send(b"hello")
-        return sock
-
-    for names, length in (("relay1", "relay2"), 0), ((), 2), (("relay1", "relay2", "relay1"), 0):
-        with fails(errno.ENETUNREACH, Reason.BAD_PATH):
-            sock = attempt(*names, length=length)
-            sock.settimeout(10)
-            sock.recv(MAX)
-    attempt(*ATTESTED)
-    equal(server.recv(MAX), b"hello")
+    with fails(errno.ENETUNREACH, Reason.BAD_PATH):
+        attempt(net, "relay1", "relay2")
+    with fails(errno.ENETUNREACH, Reason.BAD_PATH):
+        attempt(net, length=2)
+    with ktap.raises(errno.EINVAL):
+        attempt(net, "relay1", "relay2", "relay1")
+    attempt(net, *ATTESTED)
     client.configure("client", path_length=2)
     ktap.defer(client.configure, "client", path_length=None)
     refused(client.cli("reload", check=False), "shortest-path")
