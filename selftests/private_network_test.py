@@ -58,12 +58,13 @@ def test_attested_members_go_on(net):
 
 
 def test_others_get_no_relay(net, shop):
+    trust(net["authority1"], "require", "clients")
     node = joined(net, "client2")
-    wait_for_warning(node, "no TPM is named")
     ask = Caller(node, net["authority1"], link_secret(node))
     for path in GUARDED:
         ask(path).refused(428, "prove what they run")
     ask("/v1/trust").expect()
+    wait_for_warning(node, "no TPM is named")
 
     tpm = ktap.use(Tpm(shop.maker))
     tpm.boot("changed image")
