@@ -130,11 +130,10 @@ TSS2_RC tpm_conceal(struct tpm *tpm, ESYS_TR session, TPMA_SESSION way)
 					 0xff);
 }
 
-TSS2_RC tpm_meet_pcrs(struct tpm *tpm, ESYS_TR session, u32 pcrs, const u8 *sum)
+TSS2_RC tpm_meet_pcrs(struct tpm *tpm, ESYS_TR session, u32 pcrs)
 {
-	TPM2B_DIGEST expected = sum ? tpm_digest(sum) : (TPM2B_DIGEST) {};
 	TPML_PCR_SELECTION selection = tpm_selection(pcrs);
 
 	return Esys_PolicyPCR(tpm->esys, session, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE,
-			      &expected, &selection);
+			      NULL, &selection);
 }

@@ -34,7 +34,7 @@ int tpm_start_session(struct tpm *tpm, ESYS_TR salt_key, TPM2_SE type, ESYS_TR *
 		      struct error *err);
 /* @way is TPMA_SESSION_DECRYPT to hide a command's first parameter, or _ENCRYPT a response's. */
 TSS2_RC tpm_conceal(struct tpm *tpm, ESYS_TR session, TPMA_SESSION way);
-/* With a NULL @sum, the registers count as they are. */
-TSS2_RC tpm_meet_pcrs(struct tpm *tpm, ESYS_TR session, u32 pcrs, const u8 *sum);
+/* TPM2_PolicyPCR, of the registers as they are. */
+TSS2_RC tpm_meet_pcrs(struct tpm *tpm, ESYS_TR session, u32 pcrs);
 
 #endif

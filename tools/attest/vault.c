@@ -244,10 +244,10 @@ static TSS2_RC meet_policy(struct vault *vault, const struct permit *permit, TPM
 	ESYS_TR session = vault->session;
 
 	return Esys_PolicyRestart(tpm->esys, session, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE) ?:
-	       tpm_meet_pcrs(tpm, session, PCRS_IMAGE, NULL) ?:
+	       tpm_meet_pcrs(tpm, session, PCRS_IMAGE) ?:
 	       Esys_PolicyAuthorize(tpm->esys, session, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE,
 				    &approved, &reference, &vault->release_key.name, &permit->ticket) ?:
-	       tpm_meet_pcrs(tpm, session, PCRS_FIRMWARE, NULL) ?:
+	       tpm_meet_pcrs(tpm, session, PCRS_FIRMWARE) ?:
 	       tpm_conceal(tpm, session, way);
 }
 

@@ -10,6 +10,7 @@
 #include "launch.h"
 #include "log.h"
 #include "sandbox.h"
+#include "seal.h"
 #include "version.h"
 
 static _Noreturn void exit_with_usage(const struct launch *launch, int status)
@@ -105,6 +106,7 @@ int launch_begin(struct launch *launch, struct layout *layout, struct error *err
 	signal(SIGPIPE, SIG_IGN);
 	if (geteuid())
 		return error_set(err, -EPERM, "only root can start it; try sudo");
+	seal_attach(layout);
 	ret = libraries_init(err) ?: layout_init(layout, launch->netns, err);
 	if (ret || !launch->background)
 		return ret;
@@ -115,7 +117,8 @@ int launch_begin(struct launch *launch, struct layout *layout, struct error *err
 int launch_confine(const struct launch *launch, const char *user, unsigned int rights,
 		   struct error *err)
 {
-	int ret = log_open(launch->program, launch->log, launch->background, err);
+	/* Only now, so that no process that was forked earlier has the key. */
+	int ret = seal_settle(err) ?: log_open(launch->program, launch->log, launch->background, err);
 
 	if (!ret && launch->pid_file)
 		ret = write_pid(launch->pid_file, err);

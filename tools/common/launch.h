@@ -17,7 +17,7 @@ struct launch {
 void launch_parse(struct launch *launch, int argc, char **argv);
 /* Enter the namespace and go to the background. What needs root comes after this. */
 int launch_begin(struct launch *launch, struct layout *layout, struct error *err);
-/* Open the log, and enter the sandbox with these SANDBOX_* @rights. */
+/* Unseal, open the log, and enter the sandbox with these SANDBOX_* @rights. */
 int launch_confine(const struct launch *launch, const char *user, unsigned int rights,
 		   struct error *err);
 int launch_ready(const struct launch *launch, struct error *err);

@@ -183,16 +183,15 @@ bool ota_table_from_json(json_t *root, void *table)
 int ota_table_load(struct ota_table *table, const struct folder *folder, struct error *err)
 {
 	struct bytes text = {};
-	int ret = file_load(folder, table->file, (size_t)table->max * ENTRY_TEXT_MAX, &text, err);
+	int ret = secret_load(folder, table->file, (size_t)table->max * ENTRY_TEXT_MAX, &text, err);
 
 	if (!ret) {
 		ret = store_parse((const char *)text.data, text.len, ota_table_from_json, table,
 				  err);
 		if (ret)
 			error_prefix(err, "%s/%s", folder->path, table->file);
-		explicit_bzero(text.data, text.len);
 	}
-	bytes_free(&text);
+	secret_free(&text);
 	return ret == -ENOENT ? 0 : ret;
 }
 
@@ -214,7 +213,7 @@ int ota_table_save(const struct ota_table *table, const struct folder *folder, s
 		return error_set(err, -ENOMEM, "out of memory");
 	len = strlen(text);
 	text[len++] = '\n';
-	ret = file_write(folder, table->file, text, len, 0600, err);
+	ret = secret_write(folder, table->file, text, len, err);
 	explicit_bzero(text, len);
 	free(text);
 	return ret;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "seal.h"
 #include "store.h"
 
 int folder_open(struct folder *folder, const char *path, struct error *err)
@@ -168,6 +169,60 @@ bool file_exists(const struct folder *folder, const char *name)
 	return !fstatat(folder->fd, name, &info, AT_SYMLINK_NOFOLLOW);
 }
 
+static void name_file(const struct folder *folder, const char *name, struct error *err)
+{
+	error_prefix(err, "%s%s%s", folder ? folder->path : "", folder ? "/" : "", name);
+}
+
+static int open_envelope(struct bytes *file, struct error *err)
+{
+	const struct sealed_key *key;
+	struct key_blob blob;
+	int ret;
+
+	if (envelope_parse(file, &blob)) {
+		ret = seal_key_for_reading(&blob, &key, err);
+		if (ret || envelope_open(file, key))
+			return ret;
+	}
+	return error_set(err, -EINVAL, "damaged; restore it from a backup");
+}
+
+int secret_load(const struct folder *folder, const char *name, size_t limit, struct bytes *out,
+		struct error *err)
+{
+	int ret = file_load(folder, name, ENVELOPE_MAX(limit), out, err);
+
+	if (!ret && is_envelope(out)) {
+		ret = open_envelope(out, err);
+		if (ret)
+			name_file(folder, name, err);
+	}
+	return !ret && out->len > limit ? file_error(folder, name, EFBIG, NULL, err) : ret;
+}
+
+int secret_write(const struct folder *folder, const char *name, const void *data, size_t len,
+		 struct error *err)
+{
+	const struct sealed_key *key;
+	struct bytes file = {};
+	int ret = seal_key_for_writing(folder, &key, err);
+
+	if (ret || !key)
+		return ret ?: file_write(folder, name, data, len, SECRET_MODE, err);
+	envelope_make(&file, key, data, len);
+	ret = bytes_check(&file, err) ?: file_write(folder, name, file.data, file.len, SECRET_MODE, err);
+	bytes_free(&file);
+	return ret;
+}
+
+void secret_free(struct bytes *secret)
+{
+	if (secret->len)
+		explicit_bzero(secret->data, secret->len);
+	bytes_free(secret);
+}
+
 int store_parse(const char *text, size_t len, store_parser *parse, void *object,
 		struct error *err)
 {
@@ -192,17 +247,15 @@ int store_parse(const char *text, size_t len, store_parser *parse, void *object,
 int store_load(const struct folder *folder, const char *name, store_parser *parse, void *object,
 	       struct error *err)
 {
-	char text[STORE_FILE_MAX];
-	ssize_t len = file_read(folder, name, text, sizeof(text), err);
-	int ret = (int)len;
+	struct bytes text = {};
+	int ret = secret_load(folder, name, STORE_FILE_MAX - 1, &text, err);
 
-	if (len >= 0) {
-		ret = store_parse(text, len, parse, object, err);
+	if (!ret) {
+		ret = store_parse((const char *)text.data, text.len, parse, object, err);
 		if (ret)
-			error_prefix(err, "%s%s%s", folder ? folder->path : "", folder ? "/" : "",
-				     name);
+			name_file(folder, name, err);
 	}
-	explicit_bzero(text, sizeof(text));
+	secret_free(&text);
 	return ret;
 }
 
@@ -218,7 +271,8 @@ int store_save(const struct folder *folder, const char *name, json_t *root, mode
 	json_decref(root);
 	if (len && len < sizeof(text) - 1) {
 		text[len++] = '\n';
-		ret = file_write(folder, name, text, len, mode, err);
+		ret = mode == SECRET_MODE ? secret_write(folder, name, text, len, err) :
+					    file_write(folder, name, text, len, mode, err);
 	} else {
 		ret = file_error(folder, name, ENOMEM, NULL, err);
 	}

@@ -9,9 +9,11 @@
 
 #include "bytes.h"
 
+/* 2 is taken by envelopes. */
 #define STORE_VERSION	1
 #define STORE_FILE_MAX	65536
 #define STORE_HEX_MAX	2048
+#define SECRET_MODE	0600
 
 /* An open folder. It stays usable after the privilege to reach it is gone. */
 struct folder {
@@ -42,6 +44,13 @@ int file_write(const struct folder *folder, const char *name, const void *data, 
 	       mode_t mode, struct error *err);
 bool file_exists(const struct folder *folder, const char *name);
 
+/* As file_load() and file_write(), for a file that is in an envelope if the node is sealed. */
+int secret_load(const struct folder *folder, const char *name, size_t limit, struct bytes *out,
+		struct error *err);
+int secret_write(const struct folder *folder, const char *name, const void *data, size_t len,
+		 struct error *err);
+void secret_free(struct bytes *secret);
+
 /* Fills @object from a file's JSON, or returns false. */
 typedef bool store_parser(json_t *root, void *object);
 
@@ -49,7 +58,10 @@ int store_parse(const char *text, size_t len, store_parser *parse, void *object,
 		struct error *err);
 int store_load(const struct folder *folder, const char *name, store_parser *parse, void *object,
 	       struct error *err);
-/* Adds the version, and takes the reference to @root, which may be NULL for lack of memory. */
+/*
+ * Adds the version, and takes the reference to @root, which may be NULL for lack of memory.
+ * With SECRET_MODE, it is written as a secret.
+ */
 int store_save(const struct folder *folder, const char *name, json_t *root, mode_t mode,
 	       struct error *err);
 

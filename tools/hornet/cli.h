@@ -102,6 +102,10 @@ void make_folder(struct folder *folder, const char *path, const struct passwd *o
 /* key.c. Without @path it is in the state folder. */
 void identity_secret_load(struct signing_key *key, const char *path);
 
+/* key_seal.c */
+void key_seal(char **args);
+void key_unseal(char **args);
+
 /* reload.c. False if hornetd is not running; it then takes a change up when it starts. */
 bool reload_daemon(void);
 

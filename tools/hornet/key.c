@@ -98,11 +98,18 @@ static void renew(char **args)
 
 const struct object key_object = {
 	.name = "key",
-	.summary = "list the kernel's keys, or renew the signing key",
+	.summary = "list the kernel's keys, renew the signing key, or seal to a TPM",
 	.usage = "Usage: hornet [-s] key [list]\n"
 		 "       hornet key renew [secret FILE]\n"
+		 "       hornet key seal [pcrs N[,N]...]\n"
+		 "       hornet key unseal [FILE]\n"
 		 "\n"
 		 "renew certifies a new signing key for a year. FILE is the identity's secret,\n"
-		 "if it has been moved from the state folder.\n",
-	.commands = { { "list", list }, { "renew", renew } },
+		 "if it has been moved from the state folder.\n"
+		 "seal encrypts this node's secret files under a key that only its TPM can give,\n"
+		 "and with pcrs only while those registers are as now. unseal undoes that. The\n"
+		 "daemons must not be running. With FILE, unseal just prints that file in clear.\n",
+	.commands = {
+		{ "list", list }, { "renew", renew }, { "seal", key_seal }, { "unseal", key_unseal },
+	},
 };

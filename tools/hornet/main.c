@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cli.h"
+#include "common/seal.h"
 #include "version.h"
 
 struct cli cli;
@@ -118,7 +119,9 @@ int main(int argc, char **argv)
 	cli.umask = umask(022);
 	check(libraries_init(&cli.err));
 	check(layout_init(&cli.layout, netns, &cli.err));
+	seal_attach(&cli.layout);
 	command->run(args);
+	seal_forget();
 	if (fflush(stdout) || ferror(stdout))
 		die("cannot write the output");
 	return 0;
