@@ -30,7 +30,7 @@ TEST_FILES := $(wildcard lab lib model vectors)
 # A slow proof runs these again, with IPsec.
 TEST_FILES += $(if $(LONG),$(patsubst %,stream_%_test.py,connect data close))
 TEST_GEN_FILES := examples $(if $(shell command -v go),hornet_go.test)
-TEST_GEN_FILES += evidence_driver open_vault hornet_tool
+TEST_GEN_FILES += evidence_driver vault_driver hornet_tool
 EXTRA_CLEAN := $(OUTPUT)
 
 OVERRIDE_TARGETS := 1
@@ -40,7 +40,7 @@ CFLAGS := $(filter-out -D_GNU_SOURCE=,$(CFLAGS))
 
 $(O)/obj/selftests/%.o: CPPFLAGS += -isystem $(KSELFTEST)
 
-$(addprefix $(OUTPUT)/,$(C_TESTS) evidence_driver): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
+$(addprefix $(OUTPUT)/,$(C_TESTS) evidence_driver vault_driver): $(OUTPUT)/%: $(O)/obj/selftests/%.o $(DAEMON) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(DAEMON) $(ARCHIVE) $(LDLIBS)
 
@@ -52,9 +52,8 @@ $(OUTPUT)/crypto_test: $(call objects,$(TOP)/selftests/crypto/reference.c) $(LAN
 $(OUTPUT)/wire_test: $(call objects,$(wildcard $(TOP)/selftests/wire/*.c))
 
 # vault_test.py also runs where the tools are not installed.
-$(OUTPUT)/open_vault: $(call objects,$(TOP)/selftests/tpm/open_vault.c)
-$(OUTPUT)/hornet_tool: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c))
-$(OUTPUT)/open_vault $(OUTPUT)/hornet_tool: $(ARCHIVE)
+$(OUTPUT)/vault_driver: | $(OUTPUT)/hornet_tool
+$(OUTPUT)/hornet_tool: $(call objects,$(wildcard $(TOP)/tools/hornet/*.c)) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LDLIBS)
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import struct
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def disk(node):
 
 
 def secret_files(node):
-    return {path: data for path, data in disk(node).items() if path.stat().st_mode & 0o777 == 0o600 and data[:1] == b"{"}
+    private = {path: data for path, data in disk(node).items() if path.stat().st_mode & 0o777 == 0o600}
+    return {path: data for path, data in private.items() if data.startswith(b"{")}
 
 
 def sealed(node):
@@ -65,7 +67,8 @@ def secrets(node):
 
 def exposed(node, keys):
     everything = b"".join(disk(node).values())
-    return {key for key in keys for form in (key, key.hex().encode(), key.hex().encode().hex().encode()) if form in everything}
+    forms = {key: (key, key.hex().encode(), key.hex().encode().hex().encode()) for key in keys}
+    return {key for key in keys if any(form in everything for form in forms[key])}
 
 
 def refuses(node, words, *command):
@@ -193,6 +196,23 @@ def test_an_unsealed_node_leaves_its_tpm_alone():
         bus.moments.clear()
         node.cli("identity")
         equal(bus.moments, [])
+
+
+def test_the_default_is_the_kernels_device():
+    run("modprobe", "tpm_vtpm_proxy", check=False)
+    if not Path("/dev/vtpmx").exists() or Path("/dev/tpmrm0").exists():
+        ktap.skip("it needs CONFIG_TCG_VTPM_PROXY, and a machine with no TPM of its own")
+    state = ktap.use(tempfile.TemporaryDirectory())
+    command = "swtpm", "chardev", "--vtpm-proxy", "--tpm2", "--tpmstate", f"dir={state}", "--seccomp", "action=none"
+    swtpm = ktap.use(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+    ktap.defer(swtpm.kill)
+    ktap.wait_for(Path("/dev/tpmrm0").exists, "the kernel to find the TPM")
+
+    node = ktap.use(Lab("relay"))["relay"]
+    node.init("relay")
+    node.cli("key", "seal", "pcrs", 7)
+    node.start()
+    assert all(sealed(node))
 
 
 def test_wrong_tpm():

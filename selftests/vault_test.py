@@ -21,8 +21,8 @@ from lib.ktap import equal, raises
 HERE = Path(__file__).resolve().parent
 FIRST, SECOND = 0x01A04E00, 0x01A04E01
 VAULT, OWNER_WRITE, AUTH_WRITE = 0x02080008, 0x2, 0x4
-NV_UNDEFINE, CHANGE_AUTH, NV_CHANGE_AUTH, NV_READ, LOAD_EXTERNAL, NV_READ_PUBLIC = 0x122, 0x129, 0x13B, 0x14E, 0x167, 0x169
-POLICY_AUTHORIZE, START_SESSION, VERIFY, POLICY_PCR = 0x16A, 0x176, 0x177, 0x17F
+NV_UNDEFINE, CHANGE_AUTH, NV_CHANGE_AUTH, NV_READ, LOAD_EXTERNAL = 0x122, 0x129, 0x13B, 0x14E, 0x167
+NV_READ_PUBLIC, POLICY_AUTHORIZE, START_SESSION, VERIFY, POLICY_PCR = 0x169, 0x16A, 0x176, 0x177, 0x17F
 NULL = 0x40000007
 KNOWN = bytes(range(32))
 
@@ -35,7 +35,8 @@ def program(name):
 
 
 def release(*words, fails=""):
-    done = subprocess.run([program("hornet_tool"), "release", *map(str, words)], capture_output=True, text=True, check=False)
+    command = program("hornet_tool"), "release", *map(str, words)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert bool(done.returncode) == bool(fails) and fails in done.stderr, done
     return done.stdout
 
@@ -64,9 +65,9 @@ class Image:
 
     def open(self, tcti, create=True, approval=None):
         """The outcome, and the key or the error."""
-        words = tcti, "create" if create else "open", self.publisher.public, str(self.generation)
+        command = program("vault_driver"), tcti, "create" if create else "open", self.publisher.public
         text = approval if isinstance(approval, str) else json.dumps(approval or self.approval)
-        done = subprocess.run([program("open_vault"), *words], input=text, capture_output=True, text=True, check=False)
+        done = subprocess.run([*command, str(self.generation)], input=text, capture_output=True, text=True, check=False)
         return tuple(done.stdout.strip().split(" ", 1))
 
     def boot(self, tpm, firmware="firmware", **options):
@@ -130,7 +131,7 @@ def define(tpm, index, attributes, policy, size=32, password=b""):
 
 
 def erase(tpm):
-    return subprocess.check_output([program("open_vault"), tpm.tcti, "erase"], text=True).split()[0]
+    return subprocess.check_output([program("vault_driver"), tpm.tcti, "erase"], text=True).split()[0]
 
 
 def by_hand(tpm, bus, image, generation, index, code=NV_READ):

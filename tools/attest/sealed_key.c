@@ -67,8 +67,8 @@ static int present_policy(struct tpm *tpm, u32 pcrs, TPM2B_DIGEST *policy, struc
 static TSS2_RC wrap(struct tpm *tpm, ESYS_TR parent, ESYS_TR session, struct object *object,
 		    const u8 secret[SEALED_KEY_LEN])
 {
-	TPM2B_SENSITIVE_CREATE sensitive = { .sensitive.data.size = SEALED_KEY_LEN };
 	static const TPML_PCR_SELECTION no_pcrs;
+	TPM2B_SENSITIVE_CREATE sensitive = { .sensitive.data.size = SEALED_KEY_LEN };
 	TPM2B_PRIVATE *private = NULL;
 	TPM2B_PUBLIC *public = NULL;
 	TSS2_RC rc;
@@ -116,8 +116,8 @@ int sealed_key_create(struct tpm *tpm, u32 pcrs, struct sealed_key *key, struct 
 	return ret ?: sealed_key_open(tpm, key, err);
 }
 
-static int load(struct tpm *tpm, ESYS_TR parent, const struct object *object, ESYS_TR *loaded,
-		struct error *err)
+static int load_object(struct tpm *tpm, ESYS_TR parent, const struct object *object,
+		       ESYS_TR *loaded, struct error *err)
 {
 	TSS2_RC rc = Esys_Load(tpm->esys, parent, ESYS_TR_PASSWORD, ESYS_TR_NONE, ESYS_TR_NONE,
 			       &object->private, &object->public, loaded);
@@ -166,7 +166,7 @@ int sealed_key_open(struct tpm *tpm, struct sealed_key *key, struct error *err)
 	if (!unpack(&key->blob, &object))
 		return error_set(err, -EINVAL, "damaged; restore it from a backup");
 	ret = tpm_make_primary(tpm, ESYS_TR_RH_OWNER, &parent, err) ?:
-	      load(tpm, parent, &object, &loaded, err) ?:
+	      load_object(tpm, parent, &object, &loaded, err) ?:
 	      tpm_start_session(tpm, parent, TPM2_SE_POLICY, &session, err) ?:
 	      unwrap(tpm, loaded, session, object.pcrs, key->secret, err);
 	tpm_flush(tpm, &session);

@@ -123,17 +123,17 @@ static int slot_examine(struct vault *vault, struct slot *slot)
 	TPM2B_NV_PUBLIC *found = NULL;
 	TPM2B_NAME *name = NULL;
 	int ret = slot_find(vault->tpm, slot, vault->err);
+	TSS2_RC rc;
 
 	if (ret || slot->handle == ESYS_TR_NONE)
 		return ret;
-	ret = tpm_check(Esys_NV_ReadPublic(esys, slot->handle, ESYS_TR_NONE, ESYS_TR_NONE,
-					   ESYS_TR_NONE, &found, NULL) ?:
-			Esys_TR_GetName(esys, slot->handle, &name), "describe the vault", vault->err);
-	if (!ret)
+	rc = Esys_NV_ReadPublic(esys, slot->handle, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, &found,
+				NULL) ?: Esys_TR_GetName(esys, slot->handle, &name);
+	if (!rc)
 		classify(vault, slot, &found->nvPublic, name);
 	Esys_Free(found);
 	Esys_Free(name);
-	return ret;
+	return tpm_check(rc, "describe the vault", vault->err);
 }
 
 static int slot_remove(struct tpm *tpm, struct slot *slot, struct error *err)

@@ -93,7 +93,7 @@ static bool convert(const struct folder *folder, const char *name, bool seal)
 	if (fstatat(folder->fd, name, &info, AT_SYMLINK_NOFOLLOW) || !S_ISREG(info.st_mode))
 		return false;
 	secret = is_stored_json(name) &&
-		 ((seal && !(info.st_mode & S_IROTH)) || is_sealed(folder, name));
+		 ((seal && !(info.st_mode & 0004)) || is_sealed(folder, name));
 	if (!secret && !draft)
 		return false;
 
@@ -186,7 +186,8 @@ void key_unseal(char **args)
 	}
 	take_node();
 	count = convert_all(false);
-	if ((unlinkat(state->fd, SEAL_FILE, 0) && errno != ENOENT) || fsync(state->fd))
+	/* A crash must not bring it back after the TPM has gone. */
+	if (file_exists(state, SEAL_FILE) && (unlinkat(state->fd, SEAL_FILE, 0) || syncfs(state->fd)))
 		check(error_errno(&cli.err, SEAL_FILE));
 
 	out_object(NULL);

@@ -25,7 +25,7 @@ int main(int argc, char **argv)
 	int ret;
 
 	if (argc != 5 && (argc != 3 || strcmp(argv[2], "erase") != 0)) {
-		fputs("Usage: open_vault TCTI { erase | { open | create } KEY GENERATION <APPROVAL }\n",
+		fputs("Usage: vault_driver TCTI { erase | { open | create } KEY GENERATION <APPROVAL }\n",
 		      stderr);
 		return 2;
 	}
