@@ -13,6 +13,7 @@
 #define BASE		"[interface]\naddress = 192.0.2.2/24, 2001:db8::2/64\ngateway = 192.0.2.1\n"
 #define SOCKS		"[client]\nsocks-lan = 192.0.2.2\n"
 #define PORT		"[service]\nport = 80 to 192.0.2.9:8080\n"
+#define CLIENT_KEY	"0100000000000000000000000000000000000000000000000000000000000000"
 #define DISK_SIZE	(1 << 20)
 
 static const char *const least[] = {
@@ -60,8 +61,7 @@ TEST(allowed_settings_arrive)
 	ASSERT_EQ(4U, node->path_length);
 	ASSERT_EQ(64, settings.interfaces[INTERFACE_MAIN].prefix_lens[1]);
 
-	ASSERT_EQ(0, parse(IMAGE_SERVICE, BASE PORT "name = Shop\nclients = "
-			   "0100000000000000000000000000000000000000000000000000000000000000"));
+	ASSERT_EQ(0, parse(IMAGE_SERVICE, BASE PORT "name = Shop\nclients = " CLIENT_KEY));
 	ASSERT_STREQ("shop", settings.name);
 	ASSERT_STREQ("192.0.2.9:8080", endpoint_text(&settings.service.ports[0].target).s);
 	ASSERT_TRUE(settings.service.clients.private && settings.service.clients.keys[0][0] == 1);
@@ -334,7 +334,7 @@ TEST_F(folders, stamp_follows_what_a_snapshot_keeps)
 
 TEST_F(folders, snapshot_cannot_name_a_file_outside)
 {
-	static const u8 snapshot[] = "\2\4\1\200" "\0\0\0\0" "\0\0\0\0" "\0\0\0\0" "../x";
+	static const u8 snapshot[] = { 2, 4, [16] = '.', '.', '/', 'x' };
 
 	ASSERT_EQ(-EBADMSG, snapshot_restore("to", snapshot, sizeof(snapshot), &err));
 	ASSERT_NE(0, access("x", F_OK));

@@ -10,10 +10,10 @@
 
 #define SLOT_SIZE	(2 * SLOT_HEAD_SIZE)
 
-int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
-
 static struct provision provision;
 static struct error err;
+
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
 static void as_slots(const u8 *data, size_t size)
 {

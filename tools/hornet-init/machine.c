@@ -132,6 +132,7 @@ int machine_load_modules(struct error *err)
 		if (!run((const char *const[]) { MODPROBE, name, NULL }))
 			ret = error_set(err, -ENOEXEC, "cannot load the module %s%s", name,
 					strcmp(name, "hornet") ? "" : "; is Secure Boot on?");
+		/* Its modules come first, so that it works even if a later one fails. */
 		process_watch_buttons();
 	}
 	/* A driver can bring more devices to light. What stays missing is named by its user. */

@@ -65,8 +65,7 @@ static int read_configuration(struct error *err)
 	ret = provision_read(provision, &slots, err);
 	close(slots.fd);
 	if (ret) {
-		error_prefix(err, "no configuration; write one with \"image/disk configure\". "
-			     "The partition " CONFIG_PARTITION);
+		error_prefix(err, "run \"image/disk configure\" on this disk's " CONFIG_PARTITION);
 		return ret;
 	}
 	return image_settings_parse(&image.settings, image.role, "configuration",

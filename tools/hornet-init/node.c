@@ -61,14 +61,13 @@ static int make_service(u8 identity[IDENTITY_LEN], struct error *err)
 	struct text file = service_file_name(SERVICE_LABEL);
 	struct service_settings service;
 	int ret = service_load(&service, &daemon_folder, file.s, err);
-	struct signing_key key = {};
+	struct signing_key key;
 
 	if (ret == -ENOENT)
-		signing_key_create(&key);
+		signing_key_create(&service.identity);
 	else if (ret)
 		return ret;
-	else
-		key = service.identity;
+	key = service.identity;
 	service = image.settings.service;
 	snprintf(service.label, sizeof(service.label), SERVICE_LABEL);
 	service.identity = key;
@@ -119,7 +118,7 @@ static void renew_signing_key(void)
 		say("renewed the signing key");
 }
 
-static int join(struct error *err)
+static int enter_network(struct error *err)
 {
 	if (file_exists(&daemon_folder, CHARTER_FILE))
 		return 0;
@@ -140,7 +139,7 @@ int node_start(struct error *err)
 	if (ret)
 		return ret;
 	renew_signing_key();
-	return join(err);
+	return enter_network(err);
 }
 
 static void start_daemon(const char *path)

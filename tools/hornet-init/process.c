@@ -187,7 +187,8 @@ static _Noreturn void be_child(const char *const *argv)
 
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	if (dup2(log, STDERR_FILENO) >= 0 && !kernel_write(GROUP "/cgroup.procs", "0", &err))
+	if (log >= 0 && dup2(log, STDERR_FILENO) >= 0 &&
+	    !kernel_write(GROUP "/cgroup.procs", "0", &err))
 		execve(argv[0], (char *const *)argv, environment);
 	perror(argv[0]);
 	_exit(1);

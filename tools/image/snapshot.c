@@ -35,8 +35,7 @@ static bool is_kept(const char *name)
 
 static int walk(const char *path, visitor *visit, void *data, struct error *err)
 {
-	char *paths[] = { (char *)path, NULL };
-	FTS *tree = fts_open(paths, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+	FTS *tree = fts_open((char *[]) { (char *)path, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
 	FTSENT *file;
 	int ret = 0;
 
