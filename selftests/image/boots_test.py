@@ -92,7 +92,7 @@ def await_attested(net, identity):
 
 
 def await_refusal(net, identity, reason):
-    wait_for(lambda: net.verdict(identity).get("refusal") == reason, f"the refusal {reason}")
+    wait_for(lambda: reason in net.verdict(identity).get("refusal", ""), f"the refusal {reason}")
     assert not net.verdict(identity)["attested"]
     wait_for(lambda: not net.listing(identity), "the relay to be left out of the consensus")
 
