@@ -18,7 +18,7 @@ from lab import Lab, Namespace
 from lab.authority import founded, numbered
 from lab.sites import Site
 
-from .line import COMMANDS, GATEWAY4, GATEWAY6, LAN, LAN_HOST, UPLINK, WEB_PORT, Line
+from .line import COMMANDS, GATEWAY4, GATEWAY6, LAN, LAN_HOST, RECEIPTS, UPLINK, WEB_PORT, Line
 
 TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
 
@@ -58,6 +58,7 @@ def main() -> None:
         threading.Thread(target=carry, args=(tap, line, channel), daemon=True).start()
     line.send(COMMANDS, json.dumps([0, 0, "", ""]).encode())
     for channel, data in line:
+        line.send(RECEIPTS, b"")
         if channel != COMMANDS:
             with suppress(OSError):
                 os.write(taps[channel], data)

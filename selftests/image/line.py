@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The serial line between the test and the guest that holds the rest of the network.
 
-Channel 0 has commands and their results. Each other channel is an Ethernet cable.
+One channel has commands and their results, and two are Ethernet cables. The guest gives a receipt for each message:
+User-Mode Linux never reads a line again once 4 KiB have waited there.
 """
 
 import struct
@@ -9,7 +10,8 @@ import threading
 from collections.abc import Iterator
 from typing import IO
 
-COMMANDS, UPLINK, LAN = range(3)
+COMMANDS, UPLINK, LAN, RECEIPTS = range(4)
+WINDOW, MESSAGE_MAX = 2, 1900
 HEAD = struct.Struct(">BI")
 
 # The router's ends of the cables.

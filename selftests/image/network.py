@@ -13,7 +13,7 @@ from lab import CommandError
 from lab.authority import AUTHORITY_PORT
 from lib import ktap
 
-from .line import COMMANDS, Line
+from .line import COMMANDS, MESSAGE_MAX, RECEIPTS, WINDOW, Line
 
 # Two emulated CPUs and a whole network share the machine.
 PATIENCE = 5 * ktap.PATIENCE
@@ -28,6 +28,7 @@ class Network:
         self._cables: dict[int, socket.socket] = {}
         self._results: dict[int, list[Any]] = {}
         self._number = 0
+        self._window = threading.Semaphore(WINDOW)
         command = ["selftests/vm/run", "--kernel", "native", "--serial", str(far.fileno()), "--"]
         command += ["env", "PYTHONPATH=selftests", "python3", "-m", "image.guest"]
         with far, open(log, "w") as output:
@@ -38,12 +39,18 @@ class Network:
         self._result(0)
 
     def close(self) -> None:
-        self._line.send(COMMANDS, b"")
+        self._send(COMMANDS, b"")
         assert self._guest.wait(PATIENCE) == 0, self._log.read_text()
+
+    def _send(self, channel: int, data: bytes) -> None:
+        assert len(data) <= MESSAGE_MAX and self._window.acquire(timeout=PATIENCE)
+        self._line.send(channel, data)
 
     def _receive(self) -> None:
         for channel, data in self._line:
-            if channel == COMMANDS:
+            if channel == RECEIPTS:
+                self._window.release()
+            elif channel == COMMANDS:
                 number, *result = json.loads(data)
                 self._results[number] = result
             elif channel in self._cables:
@@ -54,7 +61,7 @@ class Network:
     def _transmit(self, channel: int, cable: socket.socket) -> None:
         with cable, suppress(OSError):
             while frame := cable.recv(1 << 16):
-                self._line.send(channel, frame)
+                self._send(channel, frame)
 
     def plug(self, channel: int) -> socket.socket:
         """The other end of a cable, for QEMU. Whatever had it before is cut off."""
@@ -73,7 +80,7 @@ class Network:
     def run(self, host: str, *command: object, check: bool = True) -> str:
         """Without `check`, a command that fails gives no output."""
         self._number += 1
-        self._line.send(COMMANDS, json.dumps([self._number, host, *map(str, command)]).encode())
+        self._send(COMMANDS, json.dumps([self._number, host, *map(str, command)]).encode())
         status, output, errors = self._result(self._number)
         if status and check:
             raise CommandError(f"{host}: {command}: status {status}\n{output}{errors}")
