@@ -14,14 +14,14 @@ from pathlib import Path
 from lab import Lab, authority
 from lab.namespace import CommandError, run
 from lab.topologies import lone
-from lab.tpm import CREATE_PRIMARY, FLUSH, OWNER, PLATFORM, Tpm, sized
+from lab.tpm import CREATE_PRIMARY, EK_CERTIFICATE, FLUSH, OWNER, PLATFORM, Tpm, sized
 from lab.tpm_bus import Bus
 from lib import ktap
 from lib.ktap import equal
 from lib.nodes import has_in_memory, process_status, state_file
 from lib.traffic import connected, recover, serving
 
-CLEAR, LOAD, UNSEAL, START_SESSION, NULL = 0x126, 0x157, 0x15E, 0x176, 0x40000007
+CLEAR, LOAD, UNSEAL, NV_READ_PUBLIC, START_SESSION, NULL = 0x126, 0x157, 0x15E, 0x169, 0x176, 0x40000007
 STORAGE_KEY = bytes.fromhex("0023 000b 00030472 0000 0006 0080 0043 0010 0003 0010 0000 0000")
 ENVELOPE = b'{"version": 2, "sealed": "'
 
@@ -187,10 +187,14 @@ def test_an_unsealed_node_leaves_its_tpm_alone():
     node, tpm = idle()
     with Bus(tpm) as bus:
         node.configure("node", tpm=bus.tcti)
-        node.start()
         node.cli("key", "renew")
-        node.stop()
         equal(bus.moments, [])
+        # Naming a TPM also turns attestation on, which looks for a certificate and finds none.
+        node.start()
+        ktap.wait_for(lambda: len(bus.moments) >= 2, "the look for a certificate")
+        node.stop()
+        equal([command[6:] for command in bus.moments[::2]], [struct.pack(">II", NV_READ_PUBLIC, EK_CERTIFICATE)])
+        bus.moments.clear()
         node.cli("key", "seal")
         assert bus.moments
         bus.moments.clear()
