@@ -9,7 +9,7 @@
 #define FEW_CIRCUITS	16
 
 struct workqueue_struct *hornet_circuit_wq __ro_after_init;
-mempool_t *hornet_scratch __ro_after_init;
+mempool_t *hornet_scratch __read_mostly;	/* kmemleak does not scan __ro_after_init */
 
 /* What a neighbour opens and what it is sent count apart, so that no other can silence it. */
 static bool has_room(const struct hornet_circuit *circuit)
