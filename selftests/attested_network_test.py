@@ -188,10 +188,10 @@ def test_a_client_checks_authorities_without_showing_itself(net):
 
 def test_a_caller_may_hang_up_before_its_proof(net):
     asker = caller(net, "relay5")
-    for _ in range(10):
+    for _ in range(3):
         with asker.connect() as sock:
-            sock.sendall(compose("/v1/offer"))
-    net["relay5"].cli("attest", "verify", "authority1")
+            sock.sendall(compose("/v1/proof", b"junk"))
+    net["relay4"].cli("attest", "verify", "authority1")
 
 
 def attempt(net, *names, length=0):

@@ -28,8 +28,9 @@ LINK, OTHER_LINK, AUTHORITY = b"L" * 32, b"O" * 32, b"A" * 32
 QUOTE = 0x158
 
 
-def claims(link=LINK, authority=bytes(32)):
-    return b"I" * 32 + b"S" * 32 + link + b"N" * 32 + authority + struct.pack(">I12x", 1234)
+def claims(link=LINK, authority=bytes(32), network=None):
+    network = network or NETWORK.public_key().public_bytes_raw()
+    return b"I" * 32 + b"S" * 32 + link + b"N" * 32 + authority + network + struct.pack(">I12x", 1234)
 
 
 def driver():
@@ -200,6 +201,11 @@ def test_rule_15_evidence_is_for_its_holder(maker, prover):
     verifier.check(evidence, LINK).good()
     for holder in LINK, AUTHORITY:
         verifier.check(prove(verifier, prover, claims(authority=AUTHORITY)), holder).good()
+
+
+def test_a_node_of_another_network(maker, prover):
+    verifier = verifier_for(maker)
+    refused(verifier.check(prove(verifier, prover, claims(network=b"W" * 32)), LINK), "other_node", "another network")
 
 
 def test_rule_15_a_quote_is_for_its_claims(maker, prover):

@@ -8,9 +8,9 @@ from lab import authority
 from lab.tpm import Tpm, measure
 from lib import ktap
 from lib.attested import plug, trust, trust_good_image, vendor, wait_for_marks, wait_for_refusal, wait_for_warning
-from lib.authorities import Caller, consensus_of, link_secret
+from lib.authorities import AnonymousCaller, Caller, consensus_of, link_secret
 from lib.ktap import equal, wait_for
-from lib.traffic import dump, pair
+from lib.traffic import pair
 
 RELAYS = authority.numbered("relay", 3)
 GUARDED = "/", "/v1/status", "/v1/consensus", "/v1/node/" + "00" * 16, "/v1/record/" + "00" * 32
@@ -48,13 +48,23 @@ def test_a_client_shows_no_tpm_unasked(net):
     Caller(net["client1"], net["authority1"], link_secret(net["client1"]))("/v1/consensus").expect()
 
 
-def test_attested_members_go_on(net):
-    client = net["client1"]
-    equal(trust(net["authority1"], "require", "clients")["require"], ["relays", "clients"])
-    authority.wait_for_consensus(client, lambda node: node.json("attest")["authorities"], "the demand")
+def test_a_client_that_missed_the_demand_finds_its_way_back(net):
+    client, founder = net["client1"], net["authority1"]
+    AnonymousCaller(client, founder)("/v1/consensus").expect()
+    client.stop()
+    equal(trust(founder, "require", "clients")["require"], ["relays", "clients"])
+    authority.wait_for_members([net[name] for name in RELAYS], len(net.nodes) - 1)
+    client.start()
+    wait_for(lambda: client.json("attest")["authorities"], "the demand", timeout=3 * ktap.PATIENCE, pause=1)
     authority.wait_for_members(net, len(net.nodes))
     wait_for(lambda: not client.cli("ping", net["server"].identity, "-c", 1, check=False).returncode, "traffic", pause=1)
     pair(net, client="client1")
+
+
+def test_an_attested_clients_programs_get_no_relay(net):
+    ask = AnonymousCaller(net["client1"], net["authority1"])
+    for path in GUARDED[:-1]:
+        ask(path).refused(428, "prove what they run")
 
 
 def test_others_get_no_relay(net, shop):
@@ -88,7 +98,7 @@ def test_a_revoked_client_loses_its_links_and_the_list(net):
         return [link for name in RELAYS for link in net[name].json("link")
                 if link.get("endpoint", "").startswith(client.ipv4 + ":") and link["state"] == "up"]
 
-    assert links() and dump(client, "link-get")
+    assert links()
     trust(net["authority1"], "revoke", measure("client image").image)
     Caller(client, net["authority1"], link_secret(client))("/v1/consensus").refused(428, "prove")
     wait_for(lambda: not links(), "the relays to let go of it", pause=1)

@@ -13,7 +13,8 @@ from model.attestation import IMAGE, MAKER, trust_list
 ROUNDS = 201
 MAKERS = 20
 KEY = b"K" * 32
-CLAIMS = 5 * KEY + bytes(16)
+NETWORK = ed25519.Ed25519PrivateKey.generate()
+CLAIMS = 5 * KEY + NETWORK.public_key().public_bytes_raw() + bytes(16)
 
 
 def main() -> None:
@@ -23,7 +24,7 @@ def main() -> None:
             items.append((MAKER, other.root_der))
     with Maker() as maker, Tpm(maker) as tpm, Verifier(sys.argv[1]) as verifier:
         items += [(MAKER, maker.root_der), (IMAGE, bytes.fromhex(tpm.boot("relay").image))]
-        verifier.trust(trust_list(ed25519.Ed25519PrivateKey.generate(), items))
+        verifier.trust(trust_list(NETWORK, items))
         rounds = []
         with Prover(sys.argv[1], tpm.tcti) as prover:
             prover.start().good()

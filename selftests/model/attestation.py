@@ -112,7 +112,7 @@ class Evidence(NamedTuple):
     @classmethod
     def parse(cls, data: bytes) -> Self:
         reader = Reader(data, PREAMBLE)
-        offer, head, secret, claims, registers = reader.field(), *map(reader.take, (56, 32, 176, 192))
+        offer, head, secret, claims, registers = reader.field(), *map(reader.take, (56, 32, 208, 192))
         evidence = cls(offer, head, secret, claims, registers, reader.field(), reader.field())
         reader.end()
         return evidence

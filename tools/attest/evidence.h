@@ -24,6 +24,7 @@ struct claims {
 	u8 link_key[KEY_LEN];
 	u8 noise_key[KEY_LEN];
 	u8 authority_key[KEY_LEN];	/* hornet-dir's, or zeros */
+	u8 network[KEY_LEN];		/* the one whose consensus it obeys */
 	__be32 carried;			/* kB relayed in its busiest second of the last day */
 	u8 zero[12];
 } __packed;
@@ -38,7 +39,7 @@ enum refusal {
 	REFUSAL_FOREIGN_KEY,		/* it does not live in the endorsed TPM */
 	REFUSAL_REPLAYED,		/* the challenge is old, used, or not this verifier's */
 	REFUSAL_BAD_QUOTE,		/* its signature, or the registers that it covers */
-	REFUSAL_OTHER_NODE,		/* it is for other keys */
+	REFUSAL_OTHER_NODE,		/* it is for other keys, or another network */
 	REFUSAL_REVOKED_MEASUREMENT,
 	REFUSAL_UNKNOWN_MEASUREMENT,
 	REFUSAL_UNKNOWN_FIRMWARE,

@@ -161,6 +161,16 @@ static enum refusal check_holder(const struct claims *claims, const u8 *holder, 
 			 hex_text(holder, KEY_LEN).s);
 }
 
+/* A charter can name anyone's authorities, so a node of another network may well call. */
+static enum refusal check_network(const struct claims *claims, const struct trust *trust,
+				  struct error *err)
+{
+	if (same_key(claims->network, trust->network))
+		return REFUSAL_NONE;
+	return refuse_as(err, REFUSAL_OTHER_NODE, "the node obeys another network, %s",
+			 hex_text(claims->network, KEY_LEN).s);
+}
+
 /* It comes last, so that nobody can use up another's challenge or fill the table for free. */
 static enum refusal spend(struct verifier *verifier, const struct challenge_head *head, s64 now,
 			  struct error *err)
@@ -199,7 +209,7 @@ enum refusal verifier_check(struct verifier *verifier, const struct trust *trust
 		  check_secret(verifier, &parts, keys.ek.id, err) ?:
 		  quote_verify(&parts, &keys.ak, err) ?:
 		  check_holder(&parts.answer.claims, holder, err) ?:
-		  spend(verifier, &parts.answer.head, now, err);
+		  check_network(&parts.answer.claims, trust, err);
 	offered_free(&keys);
 
 	memset(findings, 0, sizeof(*findings));
@@ -208,5 +218,5 @@ enum refusal verifier_check(struct verifier *verifier, const struct trust *trust
 	memcpy(findings->tpm, keys.ek.id, DIGEST_LEN);
 	findings->measurement = measurement_of(&parts.registers);
 	findings->claims = parts.answer.claims;
-	return findings_judge(findings, trust, err);
+	return findings_judge(findings, trust, err) ?: spend(verifier, &parts.answer.head, now, err);
 }

@@ -104,6 +104,17 @@ bool attest_find_node(struct dir *dir, const struct descriptor *node, struct fin
 	       same_key(claims->noise_key, node->noise_key);
 }
 
+bool attest_admits_node(struct dir *dir, const struct descriptor *node)
+{
+	const struct seat *seat = charter_seat(&dir->charter, descriptor_identity(node));
+	struct findings findings;
+	struct error why;
+
+	if (!(dir->trust.demands & TRUST_CLIENTS))
+		return true;
+	return seat ? attest_admits_seat(dir, seat) : attest_find_node(dir, node, &findings, &why);
+}
+
 u32 attest_cap_weight(const struct findings *findings, u32 weight)
 {
 	u64 carried = MAX(be32toh(findings->claims.carried), CARRIED_MIN);

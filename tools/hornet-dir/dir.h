@@ -131,6 +131,7 @@ struct proving {
 	struct event *event;
 	struct request request;
 	s64 next_ms;
+	struct bytes offer;	/* it never changes */
 };
 
 struct dir {
@@ -270,6 +271,7 @@ u32 attest_cap_weight(const struct findings *findings, u32 weight);
 bool attest_has_seat(struct dir *dir, const struct seat *seat);
 /* Whether they are attested, or need not be. */
 bool attest_admits_seat(struct dir *dir, const struct seat *seat);
+bool attest_admits_node(struct dir *dir, const struct descriptor *node);
 bool attest_admits_member(struct dir *dir, const struct admission *admission);
 void get_trust(struct request *request);
 void post_trust(struct request *request);

@@ -19,6 +19,7 @@
 enum audience {
 	FOR_MEMBERS,		/* anyone, unless the network is closed */
 	FOR_READERS,		/* those, but in a private network only once attested */
+	FOR_PATH_MAKERS,	/* likewise, and there never anonymous */
 	FOR_OPERATORS,		/* likewise, or callers on this host */
 	FOR_ANONYMOUS,		/* through HORNET, so that each pays in work */
 	FOR_KEY_HOLDERS,	/* those who prove a key, which the handler checks */
@@ -37,9 +38,9 @@ static const struct route {
 	{ "/", 0, 0, FOR_OPERATORS, get_page },
 	{ PATH_STATUS, 0, 0, FOR_OPERATORS, get_status },
 	{ PATH_CHARTER, 0, 0, FOR_MEMBERS, get_charter },
-	{ PATH_CONSENSUS, 0, 0, FOR_READERS, get_consensus },
-	{ PATH_CONSENSUS, DIGEST_LEN, 0, FOR_READERS, get_differences },
-	{ PATH_NODE, HORNET_NODE_ID_LEN, 0, FOR_READERS, get_node },
+	{ PATH_CONSENSUS, 0, 0, FOR_PATH_MAKERS, get_consensus },
+	{ PATH_CONSENSUS, DIGEST_LEN, 0, FOR_PATH_MAKERS, get_differences },
+	{ PATH_NODE, HORNET_NODE_ID_LEN, 0, FOR_PATH_MAKERS, get_node },
 	{ PATH_RECORD, KEY_LEN, 0, FOR_READERS, get_record },
 	{ PATH_NAME, KEY_LEN, 0, FOR_READERS, get_name },
 	{ PATH_LISTENER, KEY_LEN, 0, FOR_READERS, get_listener },
@@ -259,16 +260,20 @@ static const char *objection(struct request *request, enum audience audience)
 	return "this network is closed, and answers only its members";
 }
 
-/* For one of the audience. Only attested members of a private network have links. */
+/* For one of the audience. */
 static bool lacks_attestation(struct request *request, enum audience audience)
 {
 	struct dir *dir = request->dir;
 	struct admission admission;
 	const struct seat *seat;
 
-	if (audience == FOR_MEMBERS || audience == FOR_KEY_HOLDERS || !request->identified ||
-	    !dir->trust.demands || is_operator(request, audience))
+	if (audience == FOR_MEMBERS || audience == FOR_KEY_HOLDERS || !dir->trust.demands ||
+	    is_operator(request, audience))
 		return false;
+	/* An anonymous stream may come from any program that an attested client serves. */
+	if (!request->identified)
+		return dir->trust.demands & TRUST_CLIENTS && audience != FOR_READERS &&
+		       audience != FOR_ANONYMOUS;
 	seat = charter_seat_of_member(&dir->charter, request->member);
 	if (seat)
 		return !attest_admits_seat(dir, seat);

@@ -185,6 +185,7 @@ void measure_tick(struct dir *dir)
 		       "iik", dir_time(dir), (s64)dir->charter.period, dir->identity);
 	while (db_next(&dir->db, row))
 		found = registry_read_node(row, &blob, &node);
+	found = found && attest_admits_node(dir, &node);
 	trial = found && introduce(dir, &blob) ? malloc(sizeof(*trial)) : NULL;
 	if (!trial)
 		return;

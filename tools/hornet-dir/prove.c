@@ -8,6 +8,8 @@
 /* Between two questions to hornetd, which has other work for this process and for the TPM. */
 #define PAUSE_MS	100
 #define PATIENCE_MS	15000
+/* In requests, so that one address block cannot take all the turns. */
+#define PROOF_COST	10
 
 static bool has_turn(struct request *request)
 {
@@ -45,9 +47,12 @@ static void on_answer(evutil_socket_t fd, short what, void *data)
 		else
 			refuse(request, &err);
 	}
+	if (good && !request->len)
+		dir->proving.offer = bytes;
+	else
+		bytes_free(&bytes);
 	explicit_bzero(request, sizeof(*request));
 	json_decref(result);
-	bytes_free(&bytes);
 }
 
 static void ask(struct request *request, const char *command, json_t *argument)
@@ -72,12 +77,19 @@ static void ask(struct request *request, const char *command, json_t *argument)
 
 void get_offer(struct request *request)
 {
-	if (has_turn(request))
+	const struct bytes *offer = &request->dir->proving.offer;
+
+	if (offer->len)
+		answer(request, STATUS_OK, NULL, offer->data, offer->len);
+	else if (has_turn(request))
 		ask(request, "offer", NULL);
 }
 
 void post_proof(struct request *request)
 {
-	if (has_turn(request))
+	porter_charge(request->caller, PROOF_COST);
+	if (!request->len)
+		answer_text(request, STATUS_MALFORMED, "it must have a challenge");
+	else if (has_turn(request))
 		ask(request, "prove", control_bytes(request->body, request->len));
 }

@@ -124,8 +124,18 @@ void answer_row(struct request *request, sqlite3_stmt *row, const char *absent)
 /* Only nodes that have answered are given out, so that no relay is aimed at a third party. */
 void get_node(struct request *request)
 {
-	answer_row(request, db_query(&request->dir->db,
-				     "SELECT descriptor FROM nodes WHERE node_id = ? AND reachable",
-				     "b", request->key, (size_t)HORNET_NODE_ID_LEN),
-		   "no reachable node has that id");
+	struct dir *dir = request->dir;
+	struct descriptor_blob blob;
+	struct descriptor node;
+	bool found = false;
+	sqlite3_stmt *row;
+
+	row = db_query(&dir->db, "SELECT descriptor FROM nodes WHERE node_id = ? AND reachable",
+		       "b", request->key, (size_t)HORNET_NODE_ID_LEN);
+	while (db_next(&dir->db, row))
+		found = registry_read_node(row, &blob, &node);
+	if (found && attest_admits_node(dir, &node))
+		answer(request, STATUS_OK, NULL, blob.bytes, blob.len);
+	else
+		answer_text(request, STATUS_NOT_FOUND, "no reachable node has that id");
 }

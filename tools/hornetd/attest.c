@@ -16,6 +16,7 @@ struct claims attest_claims(const struct daemon *daemon)
 	memcpy(claims.link_key, own->keys.link.public, KEY_LEN);
 	memcpy(claims.noise_key, own->keys.noise.public, KEY_LEN);
 	memcpy(claims.authority_key, attestation->authority_key, KEY_LEN);
+	memcpy(claims.network, daemon->network.charter.network, KEY_LEN);
 	return claims;
 }
 
@@ -139,6 +140,10 @@ void attest_tick(struct daemon *daemon)
 			fetch_cancel(hearing->fetch);
 			*hearing = (struct hearing) { .daemon = daemon, .seat = charter->seats[i] };
 		}
+		if (hearing->tag && now >= hearing->began + CHALLENGE_LIFETIME) {
+			hearing->tag = 0;
+			fail(hearing, &(struct error) { "the TPM does not answer" });
+		}
 		if (hearing->fetch || hearing->tag || !is_due(hearing, &claims, now))
 			continue;
 		hearing->claims = claims;
@@ -147,15 +152,14 @@ void attest_tick(struct daemon *daemon)
 	}
 }
 
-void attest_review(struct daemon *daemon)
+static void take_trust(struct daemon *daemon, const struct trust *trust)
 {
 	struct attestation *attestation = &daemon->attestation;
-	struct trust trust;
 
-	if (!network_trust(&daemon->network, &trust) || trust.serial == attestation->trust_serial)
+	if (trust->serial <= attestation->trust_serial)
 		return;
-	attestation->trust_serial = trust.serial;
-	attestation->demanded = trust.demands & TRUST_CLIENTS;
+	attestation->trust_serial = trust->serial;
+	attestation->demanded = trust->demands & TRUST_CLIENTS;
 	for (int i = 0; i < SEATS_MAX; i++) {
 		struct hearing *hearing = &attestation->hearings[i];
 
@@ -165,6 +169,36 @@ void attest_review(struct daemon *daemon)
 		hearing->due = 0;
 	}
 	attest_tick(daemon);
+}
+
+void attest_review(struct daemon *daemon)
+{
+	struct trust trust;
+
+	if (network_trust(&daemon->network, &trust))
+		take_trust(daemon, &trust);
+}
+
+static void on_trust(const struct reply *reply, void *data)
+{
+	struct daemon *daemon = data;
+	struct trust trust;
+	struct error err;
+
+	daemon->attestation.trust_fetch = NULL;
+	if (reply_ok(reply) && !trust_parse(&trust, reply->body, reply->len, &err) &&
+	    same_key(trust.network, daemon->network.charter.network))
+		take_trust(daemon, &trust);
+}
+
+void attest_ask_trust(struct daemon *daemon, const struct seat *seat)
+{
+	struct question question = { .path = PATH_TRUST, .limit = TRUST_MAX };
+	struct attestation *attestation = &daemon->attestation;
+
+	if (!attestation->trust_fetch)
+		attestation->trust_fetch = fetch_start(&daemon->asker, seat, &question, on_trust,
+						       daemon);
 }
 
 static bool holds(const struct daemon *daemon, const struct hearing *hearing)

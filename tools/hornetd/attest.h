@@ -31,7 +31,8 @@ struct attestation {
 	struct witness witness;
 	struct carried carried;
 	u8 authority_key[KEY_LEN];
-	bool demanded;			/* of this client, by an authority or the trust list */
+	bool demanded;			/* of clients, by the newest trust list seen */
+	struct fetch *trust_fetch;
 	u32 trust_serial, last_tag;
 	struct hearing hearings[SEATS_MAX];	/* in the order of the charter's seats */
 };
@@ -53,6 +54,8 @@ int attest_prepare(struct daemon *daemon, struct error *err);
 void attest_tick(struct daemon *daemon);
 /* After a new consensus, which may have come with a new trust list. */
 void attest_review(struct daemon *daemon);
+/* Anyone can forge a refusal, so a demand counts only once the signed list bears it out. */
+void attest_ask_trust(struct daemon *daemon, const struct seat *seat);
 struct claims attest_claims(const struct daemon *daemon);
 /* Why too few authorities hold this node for attested, or NULL. */
 const char *attest_trouble(const struct daemon *daemon);

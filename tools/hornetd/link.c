@@ -280,6 +280,7 @@ void link_handle_request(struct daemon *daemon, const struct nl_message *event)
 
 struct strangers {
 	const struct directory *directory;
+	bool private;
 	struct bytes node_ids;
 };
 
@@ -288,15 +289,17 @@ static void note_stranger(const struct nl_message *link, void *data)
 	const u8 *node_id = nl_bytes(link, HORNET_A_LINK_NODE_ID, HORNET_NODE_ID_LEN);
 	struct strangers *strangers = data;
 
-	/* A node that was fetched by itself may be too new a member for the consensus. */
+	/* A node that was fetched by itself may be too new a member for the consensus, or lapsed. */
 	if (node_id && !directory_admits(strangers->directory, node_id) &&
-	    !directory_find_node_id(strangers->directory, node_id))
+	    (strangers->private || !directory_find_node_id(strangers->directory, node_id)))
 		bytes_add(&strangers->node_ids, node_id, HORNET_NODE_ID_LEN);
 }
 
 void link_expel(struct daemon *daemon)
 {
-	struct strangers strangers = { .directory = &daemon->directory };
+	struct strangers strangers = {
+		.directory = &daemon->directory, .private = daemon->attestation.demanded,
+	};
 	struct nl *nl = &daemon->commands;
 
 	if (!daemon->directory.closed)

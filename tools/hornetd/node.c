@@ -165,9 +165,9 @@ int node_start(struct daemon *daemon, struct error *err)
 		return error_set(err, -EIO, "%s", daemon->own.key_trouble.text);
 	scan(daemon, true);
 	ota_router_start(daemon);
+	attest_review(daemon);
 	link_expel(daemon);
 	enrol_review(daemon, true);
-	attest_review(daemon);
 	update_tick(daemon);
 	services_reload(daemon);
 	renew_reload(daemon);

@@ -166,7 +166,8 @@ static void point_tick(struct point *point)
 
 	if (point->way && monotonic_ms() >= point->probe_ms)
 		probe(point);
-	if (point->chosen && (node_uptime(daemon) >= point->retires || !relay || !relay->weight))
+	if (point->chosen && (node_uptime(daemon) >= point->retires || !relay || !relay->weight ||
+			      relay->shunned))
 		give_up(point);
 	if ((point->way && !point->due) || point->setup || monotonic_ms() < point->rest_ms ||
 	    (!point->chosen && !choose(point)))

@@ -302,6 +302,17 @@ static bool path_is_forbidden(const struct request *request)
 	return length && length < daemon->config.shortest_path;
 }
 
+/* A device keeps its exit until a flow to it fails. */
+static bool is_shunned_exit(const struct request *request)
+{
+	const struct descriptor *node = directory_find(&request->daemon->directory,
+						       request->destination);
+	u16 port = be16toh(request->order.hello.port);
+
+	return node && node->shunned && policy_is_offered(&node->exit) &&
+	       (port == HORNET_IP_PORT_EXIT || port == EXIT_PORT);
+}
+
 static void begin(struct request *request)
 {
 	struct daemon *daemon = request->daemon;
@@ -311,7 +322,7 @@ static void begin(struct request *request)
 		request_end(request, HORNET_REASON_REVOKED);
 		return;
 	}
-	if (path_is_forbidden(request)) {
+	if (path_is_forbidden(request) || is_shunned_exit(request)) {
 		request_end(request, HORNET_REASON_BAD_PATH);
 		return;
 	}

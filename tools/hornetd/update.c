@@ -48,8 +48,10 @@ static bool goes_anonymously(const struct daemon *daemon)
 	};
 	struct seat seats[SEATS_MAX];
 
-	/* Relays of a private network let go of a client until it is attested. */
-	if (daemon->attestation.demanded && daemon->updates.failures >= ANONYMOUS_TRIES)
+	/* A private network must see who asks. One that has just become so lets go of its clients. */
+	if (daemon->attestation.demanded ||
+	    (daemon->network.charter.closed && *daemon->config.tpm &&
+	     daemon->updates.failures >= ANONYMOUS_TRIES))
 		return false;
 	return !daemon->config.roles && network_has_consensus(&daemon->network) &&
 	       (daemon->enrolment.member || !daemon->network.charter.closed) &&
@@ -71,11 +73,11 @@ static void adopt(struct daemon *daemon, const struct listing_head *old, bool ne
 	    wire_time(old->time) / HOUR == listing_time(consensus) / HOUR)
 		return;
 	node_scan(daemon);
+	attest_review(daemon);
 	link_expel(daemon);
 	if (daemon->guards.count)
 		guard_update(daemon);
 	enrol_review(daemon, new_charter);
-	attest_review(daemon);
 	if (new_charter)
 		renew_soon(daemon);
 	services_tick(daemon);
@@ -94,8 +96,8 @@ static enum verdict judge(struct inquiry *inquiry, const struct seat *seat,
 	s64 now = node_time(daemon);
 	int ret;
 
-	if (reply->status == STATUS_UNATTESTED && network->charter.closed)
-		daemon->attestation.demanded = true;
+	if (reply->status == STATUS_UNATTESTED && !updates->anonymous)
+		attest_ask_trust(daemon, seat);
 	if (!reply_ok(reply))
 		return VERDICT_USELESS;
 	ret = network_update(network, reply->body, reply->len, differences, now, &inquiry->trouble);

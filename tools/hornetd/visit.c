@@ -92,6 +92,7 @@ static void finish(struct visit *visit, enum hornet_reason reason)
 static u64 merit(const struct visit *visit, const struct note *note)
 {
 	const struct daemon *daemon = visit->daemon;
+	const struct descriptor *point = directory_find(&daemon->directory, note->point);
 	s64 now = node_time(daemon), life = be32toh(note->expiry) - now;
 	const struct usage *usage = visit->order->usage;
 	unsigned int uses = usage ? MIN(suspects_count(&usage->points, note->point), UINT8_MAX) : 0;
@@ -99,7 +100,7 @@ static u64 merit(const struct visit *visit, const struct note *note)
 
 	if (life < (visit->renewal ? RENEWAL_LIFE_MIN : NOTE_LIFE_MIN) ||
 	    life > HORNET_EXPIRY_MAX || be32toh(note->expiry) % HORNET_EXPIRY_GRID ||
-	    !descriptor_can_relay(directory_find(&daemon->directory, note->point), now))
+	    !descriptor_can_relay(point, now) || point->shunned)
 		return 0;
 	for (unsigned int i = 0; i < MIN(visit->tries, TRIED_MAX); i++)
 		tries += same_key(visit->tried[i], note->point);
