@@ -7,9 +7,10 @@ import json
 import socket
 from pathlib import Path
 
+import hornet
 from hornet import Reason
 
-from lab import authority
+from lab import authority, internet
 from lab.tpm import measure
 from lib import ktap
 from lib.attested import (
@@ -26,15 +27,16 @@ from lib.attested import (
 )
 from lib.authorities import Caller, compose, consensus_of, link_secret
 from lib.ktap import equal, wait_for
-from lib.networks import guards_of, peers_of, refused
+from lib.networks import add_service, guards_of, hidden_pair, names_of, peers_of, refused, service_state
 from lib.nodes import all_paths, warnings
-from lib.traffic import MAX, events, exchange, fails, opened, pair, serving
+from lib.traffic import MAX, events, exchange, fails, opened, pair, relays, serving, sessions
 from model.listing import Kind
 
 AUTHORITIES, RELAYS = authority.numbered("authority", 3), authority.numbered("relay", 5)
 ATTESTED = RELAYS[:3]
 LIFETIME = 2 * 3600
 FIRST_WEIGHT = 100
+EXIT_PORT = 4682
 
 
 @ktap.fixture
@@ -87,6 +89,11 @@ def relays_used(net, flows):
         _, server = pair(net)
         used |= {name for paths in all_paths(net, server) for path in paths for name in path}
     return used
+
+
+def client_stream(client, exit_relay):
+    with client.enter():
+        return hornet.create_connection((exit_relay.identity, EXIT_PORT), ktap.PATIENCE)
 
 
 def weight_of(node, name):
@@ -221,6 +228,37 @@ def test_clients_ignore_prefer_or_require(net):
     equal(relays_used(net, 5), set(ATTESTED))
     configured(client, path_length=4)
     assert relays_used(net, 1) > set(ATTESTED)
+
+
+def test_require_covers_points(net):
+    host, client = net["server"], net["client"]
+    address = add_service(host, "hidden")
+
+    def points():
+        return set(names_of(net, (point["identity"] for point in service_state(host, "hidden")["points"])))
+
+    # Three of the five relays are drawn, and the attested ones may be those.
+    while wait_for(lambda: len(points()) == 3 and points(), "all points") == set(ATTESTED):
+        host.cli("service", "delete", "hidden")
+        address = add_service(host, "hidden")
+    configured(client, attested="require")
+    for port in range(7, 17):
+        _, far = hidden_pair(client, host, address, port)
+        assert {relays(net, session["point_identity"])[0] for session in sessions(client, far)} <= set(ATTESTED)
+    configured(host, attested="require")
+    wait_for(lambda: points() <= set(ATTESTED), "attested points", pause=0.5)
+
+
+def test_require_ends_the_use_of_an_exit(net):
+    client, relay = net["client"], net["relay5"]
+    relay.stop()
+    internet.make_exit(relay)
+    relay.start()
+    internet.wait_for_exits(client, ["relay5"])
+    ktap.use(client_stream(client, relay))
+    configured(client, attested="require")
+    with fails(errno.ENETUNREACH, Reason.BAD_PATH):
+        client_stream(client, relay)
 
 
 def test_short_and_looping_paths_can_be_forbidden(net):

@@ -28,12 +28,14 @@ static void require_same(struct bytes *written, const u8 *data, size_t size)
 	bytes_free(written);
 }
 
-static void trust_last(const struct offer *offer)
+static void trust_last(const struct offer *offer, const u8 *image)
 {
 	struct field last = offer->certificates[offer->certificate_count - 1];
 	struct bytes items = {};
 
 	trust_put(&items, &(struct trust_item) { TRUST_MAKER, last.data, last.len });
+	if (image)
+		trust_put(&items, &(struct trust_item) { TRUST_IMAGE, image, DIGEST_LEN });
 	require(!trust_sign(&trust, &items, &network, &err));
 	bytes_free(&items);
 }
@@ -48,7 +50,7 @@ static void try_offer(const u8 *data, size_t size)
 		return;
 	offer_write(&out, &offer);
 	require_same(&out, data, size);
-	trust_last(&offer);
+	trust_last(&offer, NULL);
 	if (!verifier_challenge(&verifier, &trust, data, size, FUZZ_NOW, &out, &err))
 		require(!challenge_read(&challenge, out.data, out.len, &err));
 	bytes_free(&out);
@@ -75,10 +77,10 @@ static enum refusal check(const u8 *data, size_t size, const struct claims *clai
 
 static void try_evidence(const u8 *data, size_t size)
 {
+	struct measurement measurement;
 	struct attestation_key ak;
 	struct evidence evidence;
 	struct bytes out = {};
-	enum refusal refusal;
 	struct offer offer;
 
 	if (evidence_read(&evidence, data, size, &err))
@@ -87,11 +89,9 @@ static void try_evidence(const u8 *data, size_t size)
 	require_same(&out, data, size);
 	if (offer_read(&offer, evidence.offer.data, evidence.offer.len, &err))
 		return;
-	trust_last(&offer);
-	/* The list has no image, so this is as far as any evidence gets. */
-	refusal = check(data, size, &evidence.answer.claims);
-	require(refusal);
-	if (refusal == REFUSAL_UNKNOWN_MEASUREMENT)
+	measurement = measurement_of(&evidence.registers);
+	trust_last(&offer, measurement.image);
+	if (!check(data, size, &evidence.answer.claims))
 		require(check(data, size, &evidence.answer.claims) == REFUSAL_REPLAYED);
 	verifier_free(&verifier);
 
