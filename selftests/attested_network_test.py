@@ -186,7 +186,8 @@ def test_a_client_checks_authorities_without_showing_itself(net):
         result = client.cli("-j", "attest", "verify", check=False)
         assert peers_of(net, client, capture) <= set(RELAYS)
     found = {entry["identity"]: entry.get("image", entry.get("refusal")) for entry in json.loads(result.stdout)}
-    equal((result.returncode, [found[net[name].identity] for name in AUTHORITIES]), (1, ["good", "good", "no_evidence"]))
+    equal([found[net[name].identity] for name in AUTHORITIES], ["good", "good", "no_evidence"])
+    equal(result.returncode, 1)
     with client.capture() as capture:
         assert "is attested" in client.cli("attest", "verify", "authority2", "direct").stdout
         assert "authority2" in peers_of(net, client, capture)
@@ -326,7 +327,8 @@ def test_unattested_relays_and_authorities_can_be_shut_out(net):
     def votes():
         return {seat["identity"]: seat["voted"] for seat in authority.status(founder)["round"]["authorities"]}
 
-    wait_for(lambda: votes() == {net[name].identity: name != "authority3" for name in AUTHORITIES}, "two votes", pause=0.5)
+    counted = {net[name].identity: name != "authority3" for name in AUTHORITIES}
+    wait_for(lambda: votes() == counted, "two votes", pause=0.5)
     trust(founder, "require", "none")
     authority.wait_for_relays(founder, RELAYS)
 

@@ -57,7 +57,7 @@ def test_a_client_that_missed_the_demand_finds_its_way_back(net):
     client.start()
     wait_for(lambda: client.json("attest")["authorities"], "the demand", timeout=3 * ktap.PATIENCE, pause=1)
     authority.wait_for_members(net, len(net.nodes))
-    wait_for(lambda: not client.cli("ping", net["server"].identity, "-c", 1, check=False).returncode, "traffic", pause=1)
+    wait_for(lambda: not client.cli("ping", net["server"].identity, "-c", 1, check=False).returncode, "pings", pause=1)
     pair(net, client="client1")
 
 

@@ -280,7 +280,7 @@ static void add(struct draft *draft, char **args)
 	if (take_flag(&args, "firmware"))
 		kind = TRUST_FIRMWARE;
 	else if (!take_flag(&args, "image"))
-		die_usage("say what to add: a maker, an image or firmware");
+		die_usage("say what it is: a maker, an image or firmware");
 	named = take_named(&args);
 	begin(draft, args);
 	put_named(draft, kind, &named);

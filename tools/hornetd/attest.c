@@ -244,7 +244,7 @@ json_t *attest_describe(const struct daemon *daemon)
 				 json_integer(hearing->good_until + lead) : NULL,
 			"trouble", *hearing->trouble.text ? hearing->trouble.text : NULL));
 	}
-	return json_pack("{ss ss ss sI so}", "tpm", hex_text(witness->tpm, DIGEST_LEN).s,
+	return json_pack("{s:s,s:s,s:s,s:I,s:o}", "tpm", hex_text(witness->tpm, DIGEST_LEN).s,
 			 "measurement", hex_text(witness->measurement.image, DIGEST_LEN).s,
 			 "firmware", hex_text(witness->measurement.firmware, DIGEST_LEN).s,
 			 "carried", (json_int_t)carried_peak(&attestation->carried),
