@@ -120,6 +120,7 @@ static char *compose(const struct config *config)
 	      "# and the percentage of it for one neighbour.\n"
 	      "#circuit-memory = 256\n#neighbour-memory = 50\n"
 	      "\n[client]\n# Relays in each direction, 1 to 6.\n#path-length = 3\n"
+	      "\n# Relays that prove what they run: ignore, prefer or require.\n#attested = ignore\n"
 	      "\n# First relays to use, in order, in place of those that hornetd picks.\n"
 	      "#guards =\n"
 	      "\n# For \"hornet exec\": its virtual addresses, and single, pool or packet.\n"

@@ -271,7 +271,7 @@ static void add(struct draft *draft, char **args)
 		FILE *file = fopen(path, "re");
 
 		if (!file)
-			check(error_errno(&cli.err, path));
+			die("%s: %s", path, strerror(errno));
 		begin(draft, args);
 		put_makers(draft, file, path);
 		fclose(file);
