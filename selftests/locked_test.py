@@ -71,7 +71,9 @@ def required(nl, name):
         elif kind != "flag":
             values[item] = 1
     # Leave out what the policy finds out of range, which is all optional.
-    return {item: value for item, value in values.items() if refusal(nl, name, **{item: value}).errno != errno.ERANGE}
+    errors = {item: refusal(nl, name, **{item: value}) for item, value in values.items()}
+    assert all(errors.values()), f"{name} was obeyed"
+    return {item: value for item, value in values.items() if errors[item].errno != errno.ERANGE}
 
 
 def check_all_refused(nl):
