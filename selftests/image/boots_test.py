@@ -17,7 +17,7 @@ from lib import ktap
 from nacl.bindings import crypto_aead_xchacha20poly1305_ietf_encrypt as encrypt
 
 from .line import GATEWAY4, GATEWAY6, LAN, LAN_HOST, UPLINK, WEB_PORT
-from .machine import FOLDER, MACS, Image, Machine
+from .machine import FOLDER, MACS, Image, Machine, copy
 from .network import AUTHORITY, PATIENCE, Network
 
 ADDRESS4, ADDRESS6, LAN_ADDRESS = "10.100.0.2", "fd00:100::2", "192.168.7.2"
@@ -347,6 +347,40 @@ def test_damaged_state_is_kept_until_it_is_discarded_by_name(net, relay, good):
     discard = "[state]\ndiscard = {}\n".format(machine.says(r"discard = (\w+)"))
     provide(machine, configuration(net, "relay", discard), good.approval.read_text())
     assert machine.boot().says(r"this node is (\S+)") != relay.identity
+
+
+def test_signing_key_is_renewed_before_it_ends(relay):
+    """It has no network, which would not believe its clock."""
+    machine = clone("renewal", relay)
+    assert "renewed" not in relay.console
+    later = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() + 320 * 24 * 3600))
+    machine.cards = {LAN: "virtio-net-pci"}
+    machine.boot("-rtc", f"base={later}").says("renewed the signing key")
+    machine.says("hornet-init: ready")
+    ktap.equal(machine.says(r"this node is (\S+)"), relay.identity)
+
+
+def test_disk_tool_refuses_what_could_not_boot(good, later, key):
+    disk, wrong = FOLDER / "tool.img", FOLDER / "wrong.efi"
+    copy(good.disk, disk)
+    ktap.defer(disk.unlink)
+    copy(good.efi, wrong)
+    copy(later.json, wrong.with_suffix(".json"))
+    conf = FOLDER / "tool.conf"
+    conf.write_text(INTERFACE)
+    client = Image.build("client", key)
+    for cause, *words in (
+        ("give both files", "configure", disk, "config", conf),
+        ("cannot read", "configure", disk, "config", FOLDER / "missing"),
+        ("is not the disk of a HORNET image", "configure", good.efi, "config", conf),
+        ("is not one from", "configure", disk, "config", conf, "approval", good.json),
+        ("the approval is for the image", "configure", disk, "config", conf, "approval", later.approval),
+        ("does not have the measurements", "upgrade", disk, "image", wrong, "approval", later.approval),
+        ("another role", "upgrade", disk, "image", client.efi, "approval", client.approval),
+    ):
+        result = run("image/disk", *words, check=False)
+        assert result.returncode == 1 and cause in result.stderr, (cause, result.stderr)
+    assert filecmp.cmp(disk, good.disk, shallow=False)
 
 
 def test_client_offers_socks_to_its_lan(net, maker, key, content):

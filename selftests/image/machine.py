@@ -111,7 +111,8 @@ class Machine:
         self._boots += 1
         self._console = FOLDER / f"{self.name}-{self._boots}.log"
         variables = self.disk.with_suffix(".vars")
-        shutil.copy(FIRMWARE / "OVMF_VARS_4M.fd", variables)
+        if self._boots == 1:
+            shutil.copy(FIRMWARE / "OVMF_VARS_4M.fd", variables)
         kvm = os.access("/dev/kvm", os.W_OK) and re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
         command = ["qemu-system-x86_64", "-machine", "q35", "-m", "768", "-nodefaults", "-display", "none"]
         command += ["-accel", "kvm", "-cpu", "host"] if kvm else ["-accel", "tcg", "-cpu", "max,la57=off"]
