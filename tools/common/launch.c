@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -145,4 +146,32 @@ int stdio_to_null(void)
 	    dup2(null, STDERR_FILENO) < 0)
 		return -1;
 	return close(null);
+}
+
+pid_t child_fork(int *channel, struct error *err)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return error_errno(err, "socketpair");
+	pid = fork();
+	if (pid < 0) {
+		pid = error_errno(err, "fork");
+		close(ends[0]);
+	}
+	*channel = ends[!pid];
+	close(ends[!!pid]);
+	return pid;
+}
+
+void child_detach(int channel)
+{
+	/* Above all the daemon's lock and its netlink sockets must go. */
+	dup2(channel, CHILD_CHANNEL);
+	closefrom(CHILD_CHANNEL + 1);
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGINT, SIG_IGN);
+	if (stdio_to_null() || chdir("/"))
+		_exit(1);
 }

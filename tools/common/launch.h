@@ -3,6 +3,8 @@
 #ifndef HORNET_COMMON_LAUNCH_H
 #define HORNET_COMMON_LAUNCH_H
 
+#include <unistd.h>
+
 #include "layout.h"
 
 /* The caller fills in the first two. */
@@ -23,5 +25,12 @@ int launch_confine(const struct launch *launch, const char *user, unsigned int r
 int launch_ready(const struct launch *launch, struct error *err);
 
 int stdio_to_null(void);
+
+#define CHILD_CHANNEL	(STDERR_FILENO + 1)
+
+/* As fork(), but a failure is a negative errno. Each side gets its end of a socket pair. */
+pid_t child_fork(int *channel, struct error *err);
+/* Keep only @channel, as CHILD_CHANNEL, and leave signals to the parent. It exits if it fails. */
+void child_detach(int channel);
 
 #endif

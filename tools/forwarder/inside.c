@@ -6,7 +6,6 @@
  */
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 
 #include "common/device.h"
 #include "common/launch.h"
@@ -14,7 +13,6 @@
 #include "common/sandbox.h"
 #include "forwarder.h"
 
-#define CHANNEL		(STDERR_FILENO + 1)
 #define INSIDE_DEVICE	"hornet-inside"
 
 struct order {
@@ -57,19 +55,14 @@ static _Noreturn void keep(const char *user, int channel)
 	struct order order;
 	int ret;
 
-	dup2(channel, CHANNEL);
-	closefrom(CHANNEL + 1);
-	signal(SIGHUP, SIG_IGN);
-	signal(SIGINT, SIG_IGN);
-	if (stdio_to_null() || chdir("/"))
-		_exit(1);
+	child_detach(channel);
 	ret = furnish(&err) ?: sandbox_enter(user, SANDBOX_NETWORK | SANDBOX_SERVER, &err);
-	send(CHANNEL, &err, ret ? sizeof(err) : 1, 0);
+	send(CHILD_CHANNEL, &err, ret ? sizeof(err) : 1, 0);
 
-	while (!ret && recv(CHANNEL, &order, sizeof(order), 0) == sizeof(order)) {
+	while (!ret && recv(CHILD_CHANNEL, &order, sizeof(order), 0) == sizeof(order)) {
 		int fd = open_socket(order.family, order.type), error = errno;
 
-		pass_send(CHANNEL, &error, sizeof(error), fd, 0);
+		pass_send(CHILD_CHANNEL, &error, sizeof(error), fd, 0);
 		if (fd >= 0)
 			close(fd);
 	}
@@ -78,19 +71,17 @@ static _Noreturn void keep(const char *user, int channel)
 
 int inside_fork(const char *user, struct error *err)
 {
-	int ends[2];
-	pid_t pid;
+	int channel = -1;
+	pid_t pid = child_fork(&channel, err);
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return error_errno(err, "socketpair");
-	pid = fork();
+	if (pid < 0)
+		return pid;
 	if (!pid)
-		keep(user, ends[1]);
-	close(ends[1]);
+		keep(user, channel);
 	error_format(err, "cannot start a process");
-	if (pid > 0 && recv(ends[0], err, sizeof(*err), 0) == 1)
-		return ends[0];
-	close(ends[0]);
+	if (recv(channel, err, sizeof(*err), 0) == 1)
+		return channel;
+	close(channel);
 	return -ECHILD;
 }
 

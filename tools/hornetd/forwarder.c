@@ -1,30 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <unistd.h>
 
+#include "common/launch.h"
 #include "forwarder.h"
 
 int forwarder_fork(struct daemon *daemon, struct error *err)
 {
 	struct error why;
-	int ends[2], inside = daemon->gateway.on ? inside_fork(daemon->config.user, &why) : -1;
+	int inside = daemon->gateway.on ? inside_fork(daemon->config.user, &why) : -1;
 	pid_t pid;
 
 	/* Circuits can do without. */
 	if (daemon->gateway.on && inside < 0)
 		error_format(&daemon->gateway.inside_trouble,
 			     "DNS and services' virtual addresses are not served: %s", why.text);
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return error_errno(err, "socketpair");
-	pid = fork();
-	if (pid < 0)
-		return error_errno(err, "fork");
+	pid = child_fork(&daemon->forwarder, err);
 	if (!pid)
-		forwarder_run(daemon->config.user, ends[1], inside);
-	close(ends[1]);
+		forwarder_run(daemon->config.user, daemon->forwarder, inside);
 	if (inside >= 0)
 		close(inside);
-	daemon->forwarder = ends[0];
-	return 0;
+	return MIN(pid, 0);
 }
 
 /* It handles what strangers send, so nothing that it says is trusted. */

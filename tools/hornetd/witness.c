@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <signal.h>
 #include <unistd.h>
 
 #include "attest/prover.h"
 #include "common/launch.h"
 #include "common/sandbox.h"
 #include "daemon.h"
-
-#define CHANNEL		(STDERR_FILENO + 1)
 
 struct summons {
 	struct claims claims;
@@ -29,7 +26,7 @@ static void state(struct statement *statement, int ret, const struct bytes *byte
 	statement->len = ret ? 0 : MIN(bytes->len, sizeof(statement->bytes));
 	if (statement->len)
 		memcpy(statement->bytes, bytes->data, statement->len);
-	send(CHANNEL, statement, sizeof(*statement), MSG_NOSIGNAL);
+	send(CHILD_CHANNEL, statement, sizeof(*statement), MSG_NOSIGNAL);
 }
 
 static _Noreturn void be_witness(const struct config *config, int channel)
@@ -42,14 +39,7 @@ static _Noreturn void be_witness(const struct config *config, int channel)
 	struct tpm tpm;
 	int ret;
 
-	/* Above all the lock and the netlink sockets must go. */
-	dup2(channel, CHANNEL);
-	closefrom(CHANNEL + 1);
-	/* Signals are for hornetd, with which this process ends. */
-	signal(SIGHUP, SIG_IGN);
-	signal(SIGINT, SIG_IGN);
-	if (stdio_to_null() || chdir("/"))
-		_exit(1);
+	child_detach(channel);
 	ret = tpm_open(&tpm, config->tpm, err) ?: prover_start(&prover, &tpm, err) ?:
 	      tpm_read_registers(&tpm, &registers, err) ?:
 	      sandbox_enter(config->user, SANDBOX_LOCAL | SANDBOX_TPM, err);
@@ -57,7 +47,7 @@ static _Noreturn void be_witness(const struct config *config, int channel)
 	statement.measurement = measurement_of(&registers);
 	state(&statement, ret, &prover.offer);
 
-	while (!ret && recv(CHANNEL, &summons, sizeof(summons), 0) == sizeof(summons)) {
+	while (!ret && recv(CHILD_CHANNEL, &summons, sizeof(summons), 0) == sizeof(summons)) {
 		struct bytes evidence = {};
 
 		state(&statement, prover_answer(&prover, summons.challenge,
@@ -71,23 +61,16 @@ static _Noreturn void be_witness(const struct config *config, int channel)
 int witness_fork(struct daemon *daemon, struct error *err)
 {
 	struct witness *witness = &daemon->attestation.witness;
-	int ends[2];
 	pid_t pid;
 
 	error_format(&witness->trouble, "no TPM is named; set \"tpm\" in [node], and restart hornetd");
 	if (!*daemon->config.tpm)
 		return 0;
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return error_errno(err, "socketpair");
-	pid = fork();
-	if (pid < 0)
-		return error_errno(err, "fork");
+	pid = child_fork(&witness->channel, err);
 	if (!pid)
-		be_witness(&daemon->config, ends[1]);
-	close(ends[1]);
-	witness->channel = ends[0];
+		be_witness(&daemon->config, witness->channel);
 	error_format(&witness->trouble, "the TPM is still making its keys");
-	return 0;
+	return MIN(pid, 0);
 }
 
 static void finish_job(struct daemon *daemon, const u8 *evidence, size_t len,
