@@ -8,12 +8,12 @@
 #include "image/provision.h"
 #include "image/snapshot.h"
 
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
+
 #define SLOT_SIZE	(2 * SLOT_HEAD_SIZE)
 
 static struct provision provision;
 static struct error err;
-
-int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
 static void as_slots(const u8 *data, size_t size)
 {
