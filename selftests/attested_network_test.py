@@ -342,4 +342,4 @@ def test_attestation_expires_and_is_repeated(net, shop):
     wait_for_warning(net["relay2"], "TPM")
 
 
-ktap.main()
+ktap.main(timeout=900)

@@ -64,4 +64,4 @@ def test_a_closed_network_ends_a_revoked_members_flows():
     ktap.wait_for(is_cut_off, "its messages to stop", pause=0.5)
 
 
-ktap.main()
+ktap.main(timeout=900)

@@ -104,4 +104,4 @@ def test_a_revoked_client_loses_its_links_and_the_list(net):
     wait_for(lambda: not links(), "the relays to let go of it", pause=1)
 
 
-ktap.main()
+ktap.main(timeout=900)

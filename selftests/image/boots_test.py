@@ -8,6 +8,7 @@ import re
 import shutil
 import struct
 import time
+from contextlib import closing
 from pathlib import Path
 
 from lab import zone
@@ -392,6 +393,22 @@ def test_client_offers_socks_to_its_lan(net, maker, key, content):
     fetch(net, "router", *CURL, "--socks5-hostname", f"{LAN_ADDRESS}:1080", f"http://web.anon/bytes/{SIZE}")
     machine.power_off()
     assert ".anon" not in re.sub("this node is .*", "", machine.console), machine.console
+
+
+def test_client_gets_into_a_private_network_once_it_is_listed(maker, key, content):
+    net = ktap.use(closing(Network(FOLDER / "private-guest.log", "closed")))
+    net.trust("add", "maker", shutil.copy(maker.root, FOLDER))
+    image = Image.build("client", key)
+    text = configuration(net, "client", f"{TWO_CARDS}[client]\nsocks-lan = {LAN_ADDRESS}:1080\n")
+    machine = fresh("private", net, maker, image, text)
+    machine.cards = {UPLINK: "virtio-net-pci", LAN: "virtio-net-pci"}
+    machine.start()
+    machine.says("not attested: .* unknown_measurement")
+    command = *CURL, "--socks5-hostname", f"{LAN_ADDRESS}:1080", f"http://web.anon/bytes/{SIZE}"
+    assert not net.run("router", *command, check=False)
+    net.trust("add", "image", image.json)
+    fetch(net, "router", *command)
+    machine.power_off()
 
 
 def test_service_forwards_to_its_lan(net, maker, key, content):

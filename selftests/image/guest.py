@@ -3,20 +3,23 @@
 
     authority1, relay1 to relay3, client1, server1 --- router --- uplink, lan === the image
 
-server1 also hosts web.anon. The router has a web server and DNS on both cables.
+server1 also hosts web.anon. The router has a web server and DNS on both cables. With the argument "closed",
+the network is private, and its ordinary nodes have TPMs that booted a pretend image.
 """
 
 import fcntl
 import json
 import os
 import struct
+import sys
 import threading
 import tty
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from lab import Lab, Namespace
 from lab.authority import founded, numbered
 from lab.sites import Site
+from lib import attested
 
 from .line import COMMANDS, GATEWAY4, GATEWAY6, LAN, LAN_HOST, RECEIPTS, UPLINK, WEB_PORT, Line
 
@@ -42,11 +45,21 @@ def obey(lab: Lab, line: Line, request: bytes) -> None:
     line.send(COMMANDS, json.dumps([number, result.returncode, result.stdout, result.stderr]).encode())
 
 
+def make_private(lab: Lab) -> None:
+    founder, *others = lab
+    shop = attested.Vendor(ExitStack(), "Guest")
+    attested.trust_good_image(founder, shop.maker)
+    for node in others:
+        shop.equip(node)
+    attested.wait_for_marks(founder, numbered("relay", 3))
+    attested.trust(founder, "require", "clients")
+
+
 def main() -> None:
     port = os.open("/dev/ttyS0", os.O_RDWR | os.O_NOCTTY)
     tty.setraw(port)
     line = Line(open(port, "rb"), open(os.dup(port), "wb"))
-    lab = founded("authority1", *numbered("relay", 3), "client1", "server1", prefix="")
+    lab = founded("authority1", *numbered("relay", 3), "client1", "server1", prefix="", closed="closed" in sys.argv)
     taps = {
         UPLINK: add_cable(lab.router, "uplink", f"{GATEWAY4}/16", f"{GATEWAY6}/32 nodad"),
         LAN: add_cable(lab.router, "lan", f"{LAN_HOST}/24"),
@@ -54,6 +67,8 @@ def main() -> None:
     Site(lab.router, lab.folder, [GATEWAY4, LAN_HOST], [53, WEB_PORT])
     lab["server1"].cli("service", "add", "web", "--port", 80, "--to", f"{GATEWAY4}:{WEB_PORT}")
     lab["server1"].cli("name", "register", "web", "service", "web")
+    if "closed" in sys.argv:
+        make_private(lab)
     for channel, tap in taps.items():
         threading.Thread(target=carry, args=(tap, line, channel), daemon=True).start()
     line.send(COMMANDS, json.dumps([0, 0, "", ""]).encode())

@@ -21,7 +21,7 @@ AUTHORITY = "authority1"
 
 
 class Network:
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Path, *words: str) -> None:
         near, far = socket.socketpair()
         self._log = log
         self._line = Line(near.makefile("rb"), near.makefile("wb"))
@@ -30,7 +30,7 @@ class Network:
         self._number = 0
         self._window = threading.Semaphore(WINDOW)
         command = ["selftests/vm/run", "--kernel", "native", "--serial", str(far.fileno()), "--"]
-        command += ["env", "PYTHONPATH=selftests", "python3", "-m", "image.guest"]
+        command += ["env", "PYTHONPATH=selftests", "python3", "-m", "image.guest", *words]
         with far, open(log, "w") as output:
             self._guest = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=[far.fileno()]
