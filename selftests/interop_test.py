@@ -7,6 +7,7 @@ import itertools
 import os
 import queue
 import select
+import signal
 import time
 import urllib.request
 from unittest import mock
@@ -327,6 +328,32 @@ def test_rule_7_link_responder_waits(net):
     _, keys = dialer.connect()
     assert not any(packet[0] == PacketType.SEALED for packet in (*dialer.others, *dialer.waiting(0.5)))
     dialer.confirm(keys)
+
+
+def test_a_request_that_crosses_its_answer_makes_no_second_session(net):
+    client, nl = net.lab["client"], netlink(net, "client")
+    replies = nl.counters()["setups_delivered"]
+    stops = [lambda: client.signal(signal.SIGSTOP)]
+
+    def stop_once(cell):
+        if stops:
+            stops.pop()()
+        return cell
+
+    ktap.defer(client.signal, signal.SIGCONT)
+    tamper(net.guard, "tamper_in", CellType.SETUP, stop_once)
+    server, port = serve(net)
+    ktap.use(net.client("server", port, "relay1")).send(b"hello")
+    wait_for(lambda: nl.counters()["setups_delivered"] > replies, "the reply")
+    # The tick that this brings repeats the request.
+    nl.do("clock-set", advance=1)
+    client.signal(signal.SIGCONT)
+    equal(server.recv(100), b"hello")
+
+    later, later_port = serve(net)
+    ktap.use(net.client("server", later_port, "relay1")).send(b"after any second setup")
+    later.recv(100)
+    equal(sum(item["port"] == port for item in nl.dump("session-get")), 1)
 
 
 def test_rule_11_damage_is_counted_at_both_ends(net):

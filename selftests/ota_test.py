@@ -5,7 +5,7 @@
 import errno
 import os
 import socket
-from signal import SIGKILL
+from signal import SIGCONT, SIGKILL, SIGSTOP
 
 from hornet import Reason
 
@@ -113,6 +113,30 @@ def test_rule_7_a_replayed_hello_gets_no_answer(net):
     across(net)
     exchange(near, far)
     equal(repeats(packets(capture)).keys(), {listener, hello.payload[40:76]})
+
+
+def test_a_request_that_crosses_its_answer_makes_no_second_hello(net):
+    source, listener = net["host1a"], net["host2a"]
+    far = serving(listener)
+    for host in source, listener:
+        ktap.defer(host.signal, SIGCONT)
+    listener.signal(SIGSTOP)
+    capture, address = watch(net), published_address(listener)
+
+    def hellos():
+        return sum(packet.payload[4:40] == address for packet in packets(capture))
+
+    call(source, far)
+    wait_for(hellos, "the hello")
+    source.signal(SIGSTOP)
+    counted(net["access1"], "ota_delivered", lambda: listener.signal(SIGCONT))
+    # The tick that this brings repeats the request.
+    source.advance_clock(1)
+    before = hellos()
+    source.signal(SIGCONT)
+    equal(far.recv(MAX), b"hello")
+    pair(source, net["host2b"])
+    equal(hellos(), before)
 
 
 def test_changed_and_foreign_addresses_are_dropped_and_counted(net):

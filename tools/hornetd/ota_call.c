@@ -29,7 +29,8 @@ struct ota_call {
 	s64 began_ms, asked_ms;
 
 	struct ota_certificate listener;	/* zeros, or one that has been checked */
-	enum { CALL_IDLE, CALL_CERTIFYING, CALL_ADDRESSING } state;
+	/* A call that is met stays until the kernel's queued repeats of it have been read. */
+	enum { CALL_IDLE, CALL_CERTIFYING, CALL_ADDRESSING, CALL_MET } state;
 	struct keypair ephemeral;
 	struct ota_hello hello;
 	unsigned int tries;			/* that were sent */
@@ -98,7 +99,7 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 	s64 now = monotonic_ms();
 	int ret;
 
-	if (now >= call->asked_ms + FORGET_MS) {
+	if (call->state == CALL_MET || now >= call->asked_ms + FORGET_MS) {
 		end(call, HORNET_REASON_NONE);
 		return;
 	}
@@ -173,16 +174,28 @@ static enum hornet_reason connect_flow(struct ota_call *call, const struct noise
 	return ret && ret != -ENOENT ? HORNET_REASON_LIMIT : HORNET_REASON_NONE;
 }
 
+static void conclude(struct ota_call *call, enum hornet_reason reason)
+{
+	if (reason) {
+		end(call, reason);
+		return;
+	}
+	call->state = CALL_MET;
+	timer_start(call->timer, 0);
+}
+
 void ota_call_take_answer(struct daemon *daemon, const struct ota_handshake *message)
 {
 	struct ota_call *call = find(daemon, be32toh(message->packet.head.fid));
 	struct ota_answer answer;
 
-	for (unsigned int age = 1; call && age <= MIN(call->tries, TRIES_KEPT); age++) {
+	if (!call || call->state == CALL_MET)
+		return;
+	for (unsigned int age = 1; age <= MIN(call->tries, TRIES_KEPT); age++) {
 		struct noise *noise = &call->sent[(call->tries - age) % TRIES_KEPT];
 
 		if (noise_read_second(noise, message->noise, &answer, sizeof(answer))) {
-			end(call, connect_flow(call, noise, &answer));
+			conclude(call, connect_flow(call, noise, &answer));
 			break;
 		}
 	}

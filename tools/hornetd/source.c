@@ -29,6 +29,7 @@ struct request {
 	struct note notes[HORNET_MAX_NOTES];
 
 	enum {
+		REQUEST_MET,		/* until the kernel's queued repeats of it have been read */
 		REQUEST_LOOKING,	/* for the destination, in the directory */
 		REQUEST_WAITING,
 		REQUEST_ADMITTED,
@@ -133,7 +134,14 @@ static void on_done(void *data, enum hornet_reason reason, const struct route *r
 		nl_put_flag(session, HORNET_A_SESSION_KNOWN, route->known);
 		reason = route_session_reason(nl_call(&request->daemon->commands));
 	}
-	request_end(request, reason);
+	if (reason) {
+		request_end(request, reason);
+		return;
+	}
+	request->state = REQUEST_MET;
+	request->fresh = false;
+	timer_start(request->timer, 0);
+	admit(request->daemon, request->uid);
 }
 
 /* A destination that does not answer must not hold up the user's others. */
@@ -345,7 +353,11 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 
 	/* The kernel asks again each second, and fails the flow itself in the end. */
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
-		if (request->flow == flow) {
+		if (request->flow == flow && request->state == REQUEST_MET) {
+			/* A pool asks for its next session at once. */
+			if (!nl_has(event, HORNET_A_SESSION_MEMBER))
+				return;
+		} else if (request->flow == flow) {
 			/* A Core flow says this only now and then. */
 			if (request->order.core &&
 			    nl_number(event, HORNET_A_SESSION_CAUSE) == HORNET_CAUSE_SILENT)
@@ -371,6 +383,7 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 	request->daemon = daemon;
 	request->flow = flow;
 	request->uid = uid;
+	request->state = REQUEST_LOOKING;
 	read_request(request, event);
 	LIST_INSERT_HEAD(&daemon->flow_requests, request, entry);
 	if (read_pool(request, event))
@@ -383,6 +396,7 @@ void source_forget(struct daemon *daemon, u32 flow)
 {
 	struct request *request;
 
+	/* The newest comes first. */
 	LIST_FOREACH(request, &daemon->flow_requests, entry) {
 		if (request->flow == flow) {
 			request_end(request, HORNET_REASON_NONE);
