@@ -268,6 +268,10 @@ def test_xfrm_policy():
         ktap.wait_for(lambda: count(node, counter) >= before + 10, counter)
         equal(events(server, timeout=0), 0)
 
+    # They do nothing without a policy. Making the first can take an emulated guest longer than a flow waits.
+    guard.ip(state)
+    near.ip(state)
+
     guard.ip(f"{policy} dir in tmpl proto esp mode transport")
     with near.capture() as control:
         refused_by(guard, "drop_xfrm")
@@ -277,8 +281,7 @@ def test_xfrm_policy():
     with near.capture() as capture:
         refused_by(near, "drop_no_route")
         equal(sent(capture), set())
-        guard.ip(state)
-        near.ip(state, f"{policy} dir out tmpl proto esp mode transport")
+        near.ip(f"{policy} dir out tmpl proto esp mode transport")
         recover(client, server)
         equal(sent(capture), {socket.IPPROTO_ESP})
 
