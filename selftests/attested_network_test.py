@@ -34,7 +34,9 @@ from model.listing import Kind
 
 AUTHORITIES, RELAYS = authority.numbered("authority", 3), authority.numbered("relay", 5)
 ATTESTED = RELAYS[:3]
-LIFETIME = 2 * 3600
+LIFETIME, CHALLENGE_LIFETIME = 2 * 3600, 120
+# What an address block may ask at once, of ordinary things.
+BURST = 200
 FIRST_WEIGHT = 100
 EXIT_PORT = 4682
 
@@ -208,6 +210,13 @@ def test_a_caller_may_hang_up_before_its_proof(net):
     net["relay4"].cli("attest", "verify", "authority1")
 
 
+def test_proofs_use_up_an_address_blocks_turns(net):
+    ask = caller(net, "relay5")
+    assert any(ask("/v1/proof", b"junk").status == 429 for _ in range(BURST // 2))
+    caller(net, "relay2")("/v1/trust").expect()
+    wait_for(lambda: ask("/v1/trust").status == 200, "another turn", pause=1)
+
+
 def attempt(net, *names, length=0):
     """Send a message along these relays, or else so many."""
     sock, server = opened(net["client"]), serving(net["server"])
@@ -337,6 +346,21 @@ def test_unattested_relays_and_authorities_can_be_shut_out(net):
     wait_for(lambda: votes() == counted, "two votes", pause=0.5)
     trust(founder, "require", "none")
     authority.wait_for_relays(founder, RELAYS)
+
+
+def test_a_tpm_that_hangs_is_asked_again(net, shop):
+    def troubles():
+        return {hearing.get("trouble") for hearing in net["relay1"].json("attest")["authorities"]}
+
+    def gives_up():
+        net.advance_clocks(CHALLENGE_LIFETIME)
+        return "the TPM does not answer" in troubles()
+
+    with shop.tpms["relay1"].hanging():
+        net.advance_clocks(LIFETIME // 2)
+        wait_for(gives_up, "the relay to give up", pause=1)
+    wait_for(lambda: troubles() == {None}, "new attestations", timeout=3 * ktap.PATIENCE, pause=1)
+    wait_for_marks(net["authority1"], ["relay1", "relay2"])
 
 
 def test_attestation_expires_and_is_repeated(net, shop):

@@ -8,9 +8,11 @@ from lab import authority
 from lab.tpm import Tpm, measure
 from lib import ktap
 from lib.attested import plug, trust, trust_good_image, vendor, wait_for_marks, wait_for_refusal, wait_for_warning
-from lib.authorities import AnonymousCaller, Caller, consensus_of, link_secret
+from lib.authorities import AnonymousCaller, Answer, Caller, MockAuthority, authority_key, consensus_of, link_secret
 from lib.ktap import equal, wait_for
 from lib.traffic import pair
+from model.names import node_id
+from model.primitives import dh
 
 RELAYS = authority.numbered("relay", 3)
 GUARDED = "/", "/v1/status", "/v1/consensus", "/v1/node/" + "00" * 16, "/v1/record/" + "00" * 32
@@ -26,9 +28,11 @@ def shop():
 def net(shop):
     with authority.founded("authority1", *RELAYS, "server", "client1", closed=True) as network:
         trust_good_image(network["authority1"], shop.maker)
-        for name in (*RELAYS, "server", "client1"):
-            shop.equip(network[name], "client image" if name == "client1" else "good image")
-        trust(network["authority1"], "add", "image", measure("client image").image)
+        for name in RELAYS:
+            shop.equip(network[name])
+        for name, image in (("server", "server image"), ("client1", "client image")):
+            shop.equip(network[name], image)
+            trust(network["authority1"], "add", "image", measure(image).image)
         wait_for_marks(network["client1"], RELAYS)
         yield network
 
@@ -46,6 +50,21 @@ def joined(net, name):
 def test_a_client_shows_no_tpm_unasked(net):
     equal(net["client1"].json("attest")["authorities"], [])
     Caller(net["client1"], net["authority1"], link_secret(net["client1"]))("/v1/consensus").expect()
+
+
+def test_nor_on_a_forged_demand(net):
+    client, founder = net["client1"], net["authority1"]
+    founder.directory.stop()
+    ktap.defer(founder.directory.start)
+    mock = ktap.use(MockAuthority(founder, key=authority_key(founder)))
+    mock.reply = lambda path, caller: Answer(428, b"prove what you run\n")
+
+    def has_doubted_twice():
+        client.cli("directory", "update", "direct", check=False)
+        return mock.asked.count("/v1/trust") >= 2
+
+    wait_for(has_doubted_twice, "the client to ask for the signed list", pause=1)
+    equal(client.json("attest")["authorities"], [])
 
 
 def test_a_client_that_missed_the_demand_finds_its_way_back(net):
@@ -102,6 +121,14 @@ def test_a_revoked_client_loses_its_links_and_the_list(net):
     trust(net["authority1"], "revoke", measure("client image").image)
     Caller(client, net["authority1"], link_secret(client))("/v1/consensus").refused(428, "prove")
     wait_for(lambda: not links(), "the relays to let go of it", pause=1)
+
+
+def test_relays_are_told_of_no_unattested_server(net):
+    ask = Caller(net["relay1"], net["authority1"], link_secret(net["relay1"]))
+    path = f"/v1/node/{node_id(dh(link_secret(net['server']))).hex()}"
+    ask(path).expect()
+    trust(net["authority1"], "revoke", measure("server image").image)
+    ask(path).refused(404, "no reachable node")
 
 
 ktap.main(timeout=900)

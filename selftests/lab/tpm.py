@@ -8,11 +8,13 @@
 import hashlib
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -201,6 +203,16 @@ class Tpm(_Temporary):
             self._process = None
         self._socket.unlink(missing_ok=True)
         self._control.unlink(missing_ok=True)
+
+    @contextmanager
+    def hanging(self) -> Iterator[None]:
+        """It takes commands meanwhile, and answers them afterwards."""
+        assert self._process
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def power_cycle(self) -> None:
         self.start(qemu=self._qemu)
