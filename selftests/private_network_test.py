@@ -7,7 +7,16 @@ import hornet
 from lab import authority
 from lab.tpm import Tpm, measure
 from lib import ktap
-from lib.attested import plug, trust, trust_good_image, vendor, wait_for_marks, wait_for_refusal, wait_for_warning
+from lib.attested import (
+    hearings,
+    plug,
+    trust,
+    trust_good_image,
+    vendor,
+    wait_for_marks,
+    wait_for_refusal,
+    wait_for_warning,
+)
 from lib.authorities import AnonymousCaller, Answer, Caller, MockAuthority, authority_key, consensus_of, link_secret
 from lib.ktap import equal, wait_for
 from lib.traffic import pair
@@ -48,7 +57,7 @@ def joined(net, name):
 
 
 def test_a_client_shows_no_tpm_unasked(net):
-    equal(net["client1"].json("attest")["authorities"], [])
+    equal(hearings(net["client1"]), [])
     Caller(net["client1"], net["authority1"], link_secret(net["client1"]))("/v1/consensus").expect()
 
 
@@ -64,7 +73,7 @@ def test_nor_on_a_forged_demand(net):
         return mock.asked.count("/v1/trust") >= 2
 
     wait_for(has_doubted_twice, "the client to ask for the signed list", pause=1)
-    equal(client.json("attest")["authorities"], [])
+    equal(hearings(client), [])
 
 
 def test_a_client_that_missed_the_demand_finds_its_way_back(net):
@@ -74,7 +83,7 @@ def test_a_client_that_missed_the_demand_finds_its_way_back(net):
     equal(trust(founder, "require", "clients")["require"], ["relays", "clients"])
     authority.wait_for_members([net[name] for name in RELAYS], len(net.nodes) - 1)
     client.start()
-    wait_for(lambda: client.json("attest")["authorities"], "the demand", timeout=3 * ktap.PATIENCE, pause=1)
+    wait_for(lambda: hearings(client), "the demand", timeout=3 * ktap.PATIENCE, pause=1)
     authority.wait_for_members(net, len(net.nodes))
     wait_for(lambda: not client.cli("ping", net["server"].identity, "-c", 1, check=False).returncode, "pings", pause=1)
     pair(net, client="client1")

@@ -62,6 +62,12 @@ def relay_status(host: Node, relay: Node) -> dict[str, Any]:
     return dict(entry)
 
 
+def hearings(node: Node) -> list[dict[str, Any]]:
+    """What the node says of each authority that it proves itself to, once its TPM is ready."""
+    ktap.wait_for(lambda: "still making" not in node.cli("attest", check=False).stderr, f"{node.name}'s TPM")
+    return list(node.json("attest")["authorities"])
+
+
 def wait_for_warning(node: Node, words: str, code: str = "unattested") -> None:
     ktap.wait_for(lambda: words in warnings(node).get(code, ""), f"{node.name} to warn of {words}", pause=0.2)
 
