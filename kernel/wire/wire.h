@@ -9,7 +9,7 @@
 #include "format.h"
 
 /* The most cells that one step takes. */
-#define HORNET_BATCH	8
+#define HORNET_BATCH	16
 
 /* packet.c: the link layer */
 
