@@ -52,6 +52,8 @@ install-lib: $(O)/$(SONAME)
 		>$(DESTDIR)$(LIBDIR)/pkgconfig/libhornet.pc
 	install -Dm 644 -t $(DESTDIR)$(PYTHONDIR)/hornet python/hornet/*.py python/hornet/py.typed
 
+include $(TOP)/systemd/install.mk
+
 cflags:
 	@echo $(HORNET_CFLAGS)
 

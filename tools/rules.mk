@@ -4,13 +4,13 @@
 TOP := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/..)
 VERSION := $(shell sed -n 's/^.define HORNET_VERSION\s*"\(.*\)"/\1/p' $(TOP)/kernel/version.h)
 PACKAGES := inih jansson libcrypto libevent_core libevent_extra libmnl libnftables libseccomp \
-	libsodium sqlite3 tss2-esys tss2-mu tss2-rc tss2-tctildr
+	libsodium libsystemd sqlite3 tss2-esys tss2-mu tss2-rc tss2-tctildr
 
 ifneq ($(shell pkg-config --exists $(PACKAGES) && echo found),found)
 ifeq ($(filter clean,$(MAKECMDGOALS)),)
 $(error Libraries are missing. On Debian: apt install pkgconf libevent-dev libinih-dev \
 	libjansson-dev libmnl-dev libnftables-dev libseccomp-dev libsodium-dev libsqlite3-dev \
-	libssl-dev libtss2-dev)
+	libssl-dev libsystemd-dev libtss2-dev)
 endif
 endif
 

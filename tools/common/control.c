@@ -38,9 +38,8 @@ static int send_request(int fd, const struct layout *layout, const json_t *reque
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address))) {
 		if (errno != ENOENT && errno != ECONNREFUSED)
 			return error_errno(err, address.sun_path);
-		return error_set(err, -ECONNREFUSED,
-				 "hornetd is not running; as root, run \"hornetd%s --daemon\"",
-				 layout->option);
+		return error_set(err, -ECONNREFUSED, "hornetd is not running; as root, run \"%s\"",
+				 layout->start);
 	}
 
 	len = json_dumpb(request, text, sizeof(text), JSON_COMPACT);

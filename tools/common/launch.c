@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "herald.h"
 #include "launch.h"
 #include "log.h"
 #include "sandbox.h"
@@ -97,6 +98,11 @@ static int fork_away(struct error *err)
 	return ends[1];
 }
 
+static bool is_awaited(const struct launch *launch)
+{
+	return launch->background || launch->supervised;
+}
+
 int launch_begin(struct launch *launch, struct layout *layout, struct error *err)
 {
 	int ret;
@@ -109,9 +115,10 @@ int launch_begin(struct launch *launch, struct layout *layout, struct error *err
 		return error_set(err, -EPERM, "only root can start it; try sudo");
 	seal_attach(layout);
 	ret = libraries_init(err) ?: layout_init(layout, launch->netns, err);
-	if (ret || !launch->background)
+	launch->supervised = !launch->background && herald_is_awaited();
+	if (ret || !is_awaited(launch))
 		return ret;
-	launch->ready = fork_away(err);
+	launch->ready = launch->supervised ? herald_fork(err) : fork_away(err);
 	return MIN(launch->ready, 0);
 }
 
@@ -119,7 +126,7 @@ int launch_confine(const struct launch *launch, const char *user, unsigned int r
 		   struct error *err)
 {
 	/* Only now, so that no process that was forked earlier has the key. */
-	int ret = seal_settle(err) ?: log_open(launch->program, launch->log, launch->background, err);
+	int ret = seal_settle(err) ?: log_open(launch->program, launch->log, is_awaited(launch), err);
 
 	if (!ret && launch->pid_file)
 		ret = write_pid(launch->pid_file, err);
@@ -130,10 +137,10 @@ int launch_confine(const struct launch *launch, const char *user, unsigned int r
 
 int launch_ready(const struct launch *launch, struct error *err)
 {
-	if (!launch->background)
+	if (!is_awaited(launch))
 		return 0;
-	if (stdio_to_null() || write(launch->ready, "", 1) != 1)
-		return error_errno(err, "cannot go to the background");
+	if ((launch->background && stdio_to_null()) || write(launch->ready, "", 1) != 1)
+		return error_errno(err, "cannot report that it is ready");
 	close(launch->ready);
 	return 0;
 }

@@ -12,7 +12,8 @@ struct launch {
 	const char *program, *summary;
 	const char *netns, *log, *pid_file;
 	bool background;
-	int ready;		/* the pipe to whoever waits in the foreground */
+	bool supervised;	/* by systemd */
+	int ready;		/* the pipe to whoever waits, in the foreground or for systemd */
 };
 
 /* Exits after help, the version or bad usage. */

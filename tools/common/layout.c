@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "layout.h"
@@ -70,6 +71,12 @@ int layout_init(struct layout *layout, const char *netns, struct error *err)
 	memcpy(name, layout->netns, sizeof(name));
 	if (*name)
 		snprintf(layout->option, sizeof(layout->option), " -n %s", name);
+	layout->systemd = !*name && sd_booted() > 0;
+	if (layout->systemd)
+		snprintf(layout->start, sizeof(layout->start), "hornet up");
+	else
+		snprintf(layout->start, sizeof(layout->start), "hornetd%s%s --daemon",
+			 *name ? " -n " : "", name);
 	place(layout->config_folder, "/etc", name, "/hornet");
 	place(layout->config, "/etc", name, "/hornet/" LAYOUT_CONFIG_NAME);
 	place(layout->state, "/var/lib/hornet", name, "");

@@ -17,6 +17,8 @@
 struct layout {
 	char netns[NAME_MAX + 1];		/* empty if it has no name */
 	char option[NAME_MAX + 8];		/* " -n NAME" or nothing, for advice */
+	bool systemd;				/* it runs here, and its units serve this node */
+	char start[NAME_MAX + 32];		/* the command that starts hornetd, for advice */
 	char config_folder[LAYOUT_PATH_MAX];
 	char config[LAYOUT_PATH_MAX];
 	char state[LAYOUT_PATH_MAX];		/* root's */

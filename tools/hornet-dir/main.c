@@ -102,8 +102,8 @@ static int load(struct dir *dir, struct error *err)
 	if (nl_open(&dir->nl))
 		return error_set(err, -ENOENT, "%s", dir->nl.err.text);
 	if (read_node(dir))
-		return error_set(err, -ENETDOWN, "no node is running; run \"hornetd%s --daemon\"",
-				 dir->layout.option);
+		return error_set(err, -ENETDOWN, "no node is running; run \"%s\"",
+				 dir->layout.start);
 	return 0;
 }
 

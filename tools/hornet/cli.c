@@ -69,9 +69,9 @@ void check_netlink(int ret)
 	if (ret == -EPERM)
 		die("this needs root (CAP_NET_ADMIN outside any user namespace); try sudo");
 	if (ret == -ENETDOWN)
-		die("no node is running here; as root, run \"hornetd%s --daemon\"%s",
-		    cli.layout.option,
-		    access(cli.layout.config, F_OK) ? " after \"hornet init\"" : "");
+		die("no node is running here; as root, run \"%s\"%s", cli.layout.start,
+		    cli.layout.systemd || !access(cli.layout.config, F_OK) ?
+		    "" : " after \"hornet init\"");
 	if (ret < 0)
 		die("%s", cli.nl.err.text);
 }

@@ -37,6 +37,7 @@ struct object {
 extern const struct object cat_object, clock_object, descriptor_object, guard_object,
 	identity_object, init_object, key_object, link_object, monitor_object, ping_object,
 	reload_object, session_object, stats_object, status_object, stop_object;
+extern const struct object down_object, up_object;
 extern const struct object attest_object, device_object, exec_object, exit_object, release_object;
 extern const struct object circuit_object, forward_object, ipsec_object, ota_object, perf_object;
 extern const struct object directory_object, name_object, network_object, revoke_object,
@@ -117,6 +118,8 @@ void paste_token(FILE *in, token_parser *parse, void *token);
 /* network_join.c */
 void network_create(char **args);
 void network_join(char **args);
+/* The same, without advice. Returns the token's roles. */
+u8 network_enter(char **args);
 void network_leave(char **args);
 
 /* link.c and session.c, for other commands too */

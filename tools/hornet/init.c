@@ -320,7 +320,7 @@ static void init(char **args)
 		   *config.descriptors ? config.descriptors : cli.layout.descriptors);
 	out_text("Next, run \"hornet%s network join\", or \"hornet%s descriptor import\".\n",
 		 cli.layout.option, cli.layout.option);
-	out_text("Then start this node with \"hornetd%s --daemon\".\n", cli.layout.option);
+	out_text("Then start this node with \"%s\".\n", cli.layout.start);
 	out_end();
 }
 

@@ -10,6 +10,7 @@
 struct cli cli;
 
 static const struct object *const objects[] = {
+	&up_object, &down_object,
 	&network_object, &directory_object, &service_object, &name_object, &revoke_object,
 	&attest_object, &exec_object, &device_object, &exit_object,
 	&init_object, &identity_object, &status_object, &key_object, &descriptor_object,

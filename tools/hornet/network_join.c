@@ -90,15 +90,18 @@ static void make_admission(const struct token *token)
 	check(admission_save(&entry.admission, &entry.daemon, &cli.err));
 }
 
+static void store_charter(u8 roles)
+{
+	if (roles & ROLE_AUTHORITY)
+		check(charter_save(&entry.charter, &entry.authority, &cli.err));
+	check(charter_save(&entry.charter, &entry.daemon, &cli.err));
+}
+
 static void conclude(u8 roles)
 {
 	const char *option = cli.layout.option;
 	struct error ignored;
 	json_t *status;
-
-	if (roles & ROLE_AUTHORITY)
-		check(charter_save(&entry.charter, &entry.authority, &cli.err));
-	check(charter_save(&entry.charter, &entry.daemon, &cli.err));
 
 	out_object(NULL);
 	out_string("identity", "This node is %s,\n", identity_text(entry.identity).s);
@@ -106,12 +109,14 @@ static void conclude(u8 roles)
 	out_roles(NULL, entry.config.roles);
 	out_flag("authority", NULL, roles & ROLE_AUTHORITY);
 	out_flag("closed", NULL, entry.charter.closed);
-	if (control_call(&cli.layout, "status", &status, &ignored))
-		out_text("Next, run \"hornetd%s --daemon\".\n", option);
-	else
+	if (!control_call(&cli.layout, "status", &status, &ignored))
 		out_text("Next, restart hornetd.\n");
+	else
+		out_text("Next, run \"%s\".\n", cli.layout.start);
 	json_decref(status);
-	if (roles & ROLE_AUTHORITY)
+	if (roles & ROLE_AUTHORITY && cli.layout.systemd)
+		out_text("Then open TCP port %u.\n", entry.port);
+	else if (roles & ROLE_AUTHORITY)
 		out_text("Then open TCP port %u, and run \"hornet-dir%s --daemon\".\n", entry.port,
 			 option);
 	out_end();
@@ -156,6 +161,7 @@ void network_create(char **args)
 	explicit_bzero(&key, sizeof(key));
 	explicit_bzero(&token.secret, sizeof(token.secret));
 	out_text("The network's key is %s/" NETWORK_SECRET_FILE ". Back it up.\n", state.path);
+	store_charter(token.roles);
 	conclude(token.roles);
 	check(charter_save(charter, &state, &cli.err));
 }
@@ -227,7 +233,7 @@ static void claim_seat(const struct token *token)
 	}
 }
 
-void network_join(char **args)
+u8 network_enter(char **args)
 {
 	struct config wanted = { .user = CONFIG_DEFAULT_USER };
 	struct token token;
@@ -249,7 +255,13 @@ void network_join(char **args)
 	if (token.roles & ROLE_AUTHORITY)
 		claim_seat(&token);
 	explicit_bzero(&token.secret, sizeof(token.secret));
-	conclude(token.roles);
+	store_charter(token.roles);
+	return token.roles;
+}
+
+void network_join(char **args)
+{
+	conclude(network_enter(args));
 }
 
 void network_leave(char **args)

@@ -198,7 +198,7 @@ void site_commit(void)
 	json_decref(result);
 	if (ret == -ECONNREFUSED) {
 		if (gained)
-			out_text("Next, run \"hornetd%s --daemon\".\n", cli.layout.option);
+			out_text("Next, run \"%s\".\n", cli.layout.start);
 	} else if (ret && gained & (HORNET_OTA_ROLE_HOST | HORNET_OTA_ROLE_ACCESS)) {
 		/* Only at its start can it make the parent that talks to charon. */
 		out_text("Next, restart hornetd.\n");

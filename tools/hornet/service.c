@@ -140,8 +140,7 @@ static json_t *await_publication(const char *label)
 	json_t *all = NULL, *state;
 
 	if (!reload_daemon()) {
-		fprintf(stderr, "hornet: it is published once \"hornetd%s --daemon\" runs\n",
-			cli.layout.option);
+		fprintf(stderr, "hornet: it is published once \"%s\" runs\n", cli.layout.start);
 		return NULL;
 	}
 	do {
