@@ -3,6 +3,7 @@
 #   make, make install	the module and the tools, for this machine
 #   make image ROLE=relay|authority|client|service RELEASE_KEY=FILE.pub [GENERATION=1]
 #			a measured, bootable image in build/image
+#   make deb [DEBIAN=12]	packages for Debian 13 or 12, in build/deb
 #   make demo		messages and a web page through three relays, in a VM
 #   make test		the tests, on Linux 6.1 and on Debian's newest kernel
 #   make test-debug	the tests, under KASAN, UBSAN, lockdep and kmemleak
@@ -35,6 +36,7 @@ modules_install: module
 tools_install:
 	$(MAKE) -C tools install
 	$(if $(DESTDIR),,ldconfig)
+	$(if $(DESTDIR),,$(if $(wildcard /run/systemd/system),systemctl daemon-reload))
 
 clean:
 	rm -rf build
@@ -45,6 +47,11 @@ GENERATION ?= 1
 image:
 	$(if $(RELEASE_KEY),,$(error Set RELEASE_KEY to the FILE.pub from "hornet release create FILE"))
 	@image/build '$(ROLE)' '$(GENERATION)' build/image <$(RELEASE_KEY)
+
+DEBIAN ?= 13
+
+deb:
+	@debian/build '$(DEBIAN)' 'build/deb/$(DEBIAN)'
 
 demo:
 	@$(VM)/run --lab line3 -- selftests/lab/demo
@@ -63,6 +70,9 @@ test-long:
 	$(VM)/test native-debug service closed_network programs ota ota_apps
 	$(VM)/test --long native
 	selftests/image/run
+	selftests/package/previous
+	$(MAKE) deb DEBIAN=12 && selftests/package/run 12 build/deb/12
+	$(MAKE) deb DEBIAN=13 && selftests/package/run 13 build/deb/13
 	selftests/rules/run
 	selftests/fuzz/run 20
 
@@ -75,5 +85,5 @@ lint:
 bench:
 	@selftests/bench/run $(ONLY)
 
-.PHONY: all module tools install modules_install tools_install clean image demo test test-debug \
+.PHONY: all module tools install modules_install tools_install clean image deb demo test test-debug \
 	test-long fuzz lint bench

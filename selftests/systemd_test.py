@@ -2,11 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The units that "make install" installs, under a real systemd. Each case goes on from the one before.
 
-The host under systemd is an authority and the network's only relay, so every cell passes it.
+Two hosts run systemd. One is an authority and so a server, and the other the network's only relay.
 """
-
-import signal
-from pathlib import Path
 
 import lab
 from lab import authority, systemd
@@ -19,7 +16,7 @@ UNITS = ("hornet-node.service", "hornetd.service", "hornet-dir.service", "hornet
 
 @ktap.fixture
 def net():
-    with lab.Lab("host", "server", "client") as network:
+    with lab.Lab("host", "relay", "client") as network:
         yield network
 
 
@@ -27,11 +24,17 @@ def net():
 def host(net):
     with systemd.booted(net["host"]) as container:
         yield container
-        ktap.note(container.journal("--priority=warning"))
+        ktap.note(container.journal("--priority=warning", "--unit=hornet*"))
+
+
+@ktap.fixture
+def relay(net):
+    with systemd.booted(net["relay"]) as container:
+        yield container
 
 
 def states(host):
-    return {host.state(unit) for unit in UNITS}
+    return set(host.run("systemctl", "is-active", *UNITS, check=False).stdout.split())
 
 
 def runs(net):
@@ -53,7 +56,7 @@ def test_nothing_starts_by_itself(net, host):
 
 
 def test_up_returns_once_all_is_ready(host):
-    assert '"hornet up"' in host.run("hornet", "network", "create", "relay", "period", 8, "nickname", "host").stdout
+    assert '"hornet up"' in host.run("hornet", "network", "create", "period", authority.PERIOD).stdout
     host.run("hornet", "up")
     equal(states(host), {"active"})
     codes = {warning["code"] for warning in host.json("status")["warnings"]}
@@ -75,22 +78,28 @@ def test_only_the_parent_keeps_privilege(host):
     equal(privilege("hornet-dir"), {(False, 0)})
 
 
-def test_traffic_outlives_a_restart_and_a_crash(net, host):
-    for name in ("server", "client"):
-        net[name].cli("network", "join", "nickname", name, stdin=host.run("hornet", "network", "invite", name).stdout)
-        net[name].configure("client", path_length=1)
-        net[name].start()
-        authority.wait_for_relays(net[name], ["host"])
-    name = net["server"].identity
+def test_one_command_makes_a_relay(net, host, relay):
+    relay.run("hornet", "up", "nickname", "alpha", stdin=host.run("hornet", "network", "invite", "relay").stdout)
+    equal((relay.state("hornetd"), relay.state("hornet-dir")), ("active", "inactive"))
+    client = net["client"]
+    client.cli("network", "join", stdin=host.run("hornet", "network", "invite", "client").stdout)
+    client.configure("client", path_length=1)
+    client.start()
+    authority.wait_for_relays(client, ["alpha"])
+
+
+def test_traffic_outlives_a_restart_and_a_crash(net, host, relay):
+    net["host"].identity = name = host.json("status")["identity"]
     ktap.wait_for(lambda: not net["client"].cli("ping", name, "count", 1, check=False).returncode, "an echo", pause=1)
-    with Stream(*pair(net)) as stream:
-        first = host.json("status")["pid"]
-        host.run("systemctl", "restart", "hornetd")
-        second = host.json("status")["pid"]
+    with Stream(*pair(net, server="host")) as stream:
+        first = relay.json("status")["pid"]
+        relay.run("systemctl", "restart", "hornetd")
+        second = relay.json("status")["pid"]
         assert second != first
         stream.progress()
-        host.run("kill", f"-{signal.SIGKILL:d}", second)
-        ktap.wait_for(lambda: host.show("hornetd", "NRestarts") == "1" and states(host) == {"active"}, "a restart")
+        relay.run("kill", "-KILL", second)
+        ktap.wait_for(lambda: relay.show("hornetd", "NRestarts") == "1", "a restart", pause=1)
+        ktap.wait_for(lambda: relay.state("hornetd") == "active", "hornetd")
         stream.progress()
 
 
@@ -105,17 +114,17 @@ def test_reload_reports_a_refusal(net, host):
     equal((ask(net["host"], "node-get")["setup_rate"], host.json("status")["pid"]), (321, pid))
 
 
-def test_exit_and_devices_work_inside_the_unit(net, host):
-    net["host"].sysctl("net.ipv4.ip_forward", 1)
-    file = host.disk / "etc/hornet/hornet.conf"
+def test_exit_and_devices_work_inside_the_unit(net, relay):
+    net["relay"].sysctl("net.ipv4.ip_forward", 1)
+    file = relay.disk / "etc/hornet/hornet.conf"
     file.write_text(file.read_text() + "[exit]\nenable = yes\n")
-    host.run("systemctl", "reload", "hornetd")
-    ktap.wait_for(lambda: "hornet-exit" in net["host"].ip("link show"), "the exit's device")
-    assert "hornet0" in host.run("hornet", "exec", "ip", "link").stdout
+    relay.run("systemctl", "reload", "hornetd")
+    ktap.wait_for(lambda: "hornet-exit" in net["relay"].ip("link show"), "the exit's device")
+    assert "hornet0" in relay.run("hornet", "exec", "ip", "link").stdout
 
 
 def test_signing_key_is_renewed(host):
-    file = Path(host.disk, "var/lib/hornet/daemon/signing-key.json")
+    file = host.disk / "var/lib/hornet/daemon/signing-key.json"
     old, owner = file.read_bytes(), file.stat().st_uid
     host.run("systemctl", "start", "hornet-renew.service")
     assert file.read_bytes() != old
@@ -131,10 +140,12 @@ def test_starts_at_boot(net, host):
     equal(host.json("status")["identity"], identity)
 
 
-def test_stop_ends_the_node(net, host):
-    host.run("systemctl", "stop", "hornetd")
-    ktap.wait_for(lambda: states(host) == {"inactive"}, "the units to stop")
-    assert not runs(net)
+def test_either_stop_ends_everything(net, host):
+    for command in (["systemctl", "stop", "hornetd"], ["hornet", "stop"]):
+        host.run("hornet", "up")
+        host.run(*command)
+        ktap.wait_for(lambda: states(host) == {"inactive"}, f"the units to end after {command}")
+        assert not runs(net)
 
 
 def test_up_refuses_beside_another_daemon(host):

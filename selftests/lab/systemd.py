@@ -24,12 +24,20 @@ UNITS = {
     "network-online.target": "[Unit]\nDescription=Network",
 }
 KEPT = ("/etc/hornet", "/var/lib/hornet", "/etc/systemd/system")
+OWN_CGROUP = """
+    mount -t cgroup2 none /sys/fs/cgroup
+    mkdir /sys/fs/cgroup/lab-$$
+    echo $$ >/sys/fs/cgroup/lab-$$/cgroup.procs
+    umount /sys/fs/cgroup
+    exec "$@"
+"""
 BOOT = """
     mount -t cgroup2 none /sys/fs/cgroup
     for folder in {kept}; do mkdir -p $folder; mount --bind {disk}$folder $folder; done
     mount -t tmpfs -o mode=755 none /run
     mount --make-rshared /
-    exec env -i container=lab SYSTEMD_UNIT_PATH={path} {program} --unit=multi-user.target --log-target=journal
+    exec env -i container=lab SYSTEMD_UNIT_PATH={path} SYSTEMD_GENERATOR_PATH=/nonexistent \
+        {program} --unit=multi-user.target --log-target=journal
 """
 
 
@@ -52,11 +60,10 @@ class Container:
     def boot(self) -> None:
         path = f"/etc/systemd/system:/run/systemd/system:/usr/local/lib/systemd/system:{self.disk}/units"
         script = BOOT.format(kept=" ".join(KEPT), disk=self.disk, path=path, program=PROGRAM)
+        command = ["unshare", "--mount", "sh", "-ec", OWN_CGROUP, "-"]
+        command += ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--cgroup", "sh", "-ec", script]
         with self.node.enter():
-            keeper = subprocess.Popen(
-                ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--cgroup", "sh", "-ec", script],
-                stdin=subprocess.DEVNULL,
-            )
+            keeper = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         self._keeper = keeper
         self._first = ktap.wait_for(lambda: run("pgrep", "-P", keeper.pid, check=False).stdout.strip(), "a fork")
         ktap.wait_for(lambda: self.state("multi-user.target") == "active", "systemd", pause=0.25)

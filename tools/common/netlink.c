@@ -35,6 +35,15 @@ void nl_parse_nested(const struct nlattr *nest, struct nl_message *message)
 	mnl_attr_parse_nested(nest, keep_attr, message);
 }
 
+/* Netlink itself refuses a command or an attribute that the module does not list. */
+static bool is_beyond_module(const struct nl *nl, int code, const char *text)
+{
+	if (nl->family <= GENL_ID_CTRL)
+		return false;
+	return (code == -EOPNOTSUPP && !*text) || !strcmp(text, "Unknown attribute type") ||
+	       !strcmp(text, "Unsupported attribute");
+}
+
 /* The outcome that an acknowledgement or the end of a dump reports. */
 static int outcome(struct nl *nl, const struct nlmsghdr *header)
 {
@@ -50,6 +59,8 @@ static int outcome(struct nl *nl, const struct nlmsghdr *header)
 		return 0;
 	parse(header, size, &details);
 	text = nl_string(&details, NLMSGERR_ATTR_MSG);
+	if (is_beyond_module(nl, code, text))
+		text = "the module is too old for this; load the new one, or reboot";
 	return error_set(&nl->err, code, "%s", *text ? text : strerror(-code));
 }
 
