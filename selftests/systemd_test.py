@@ -164,6 +164,14 @@ def test_start_fails_with_bad_settings(host):
     assert result.returncode == 1 and "hornetd does not start" in result.stderr, result
 
 
+def test_up_says_how_to_go_on_after_a_purge(host):
+    file = host.disk / "etc/hornet/hornet.conf"
+    ktap.defer(file.write_text, file.read_text())
+    file.unlink()
+    result = host.run("hornet", "up", check=False)
+    assert result.returncode == 1 and "hornet init ROLE" in result.stderr, result
+
+
 def test_down(net, host):
     host.run("hornet", "up")
     host.run("hornet", "down")

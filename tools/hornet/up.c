@@ -62,6 +62,9 @@ static void up(char **args)
 
 	need_systemd();
 	refuse_stray_daemon();
+	if (!*args && joins && network_joined(cli_network()))
+		die("this node has keys and a network, but no %s; \"hornet init ROLE\" writes one",
+		    cli.layout.config);
 	if (joins && node_has(HORNET_A_NODE_LOCKED))
 		die("the node is locked; run \"hornet network join\", and reboot");
 	if (joins)
