@@ -2,22 +2,22 @@
 
 obj-m := hornet.o
 hornet-y := $(addprefix kernel/, \
-	main.o node.o keys.o budget.o \
+	main.o node.o keys.o bandwidth.o budget.o stats.o \
 	$(addprefix wire/, ahdr.o body.o core.o fs.o onion.o ota.o packet.o policy.o \
 		rendezvous.o sphinx.o stream.o) \
 	$(addprefix link/, hook.o inbox.o output.o receive.o send.o table.o udp.o upkeep.o) \
 	$(addprefix relay/, core.o data.o filter.o relay.o seen.o setup.o sphinx.o) \
-	$(addprefix socket/, core.o core_destination.o core_source.o datagram.o family.o flow.o \
-		order.o port.o reassembly.o receive.o reply.o service.o session.o sockopt.o \
+	$(addprefix socket/, census.o core.o core_destination.o core_source.o datagram.o family.o \
+		flow.o order.o port.o reassembly.o receive.o reply.o service.o session.o sockopt.o \
 		spray.o stock.o transmit.o tunnel.o upkeep.o) \
 	$(addprefix circuit/, accept.o bodies.o channel.o connect.o dedicated.o engine.o fifo.o \
-		guard.o io.o joint.o lane.o listener.o memory.o neighbour.o open.o peer.o shared.o \
-		sock.o stream.o table.o tcp.o ticket.o) \
+		guard.o io.o joint.o lane.o listener.o memory.o neighbour.o open.o pace.o peer.o \
+		shared.o sock.o stream.o table.o tcp.o ticket.o) \
 	$(addprefix netdev/, device.o exit.o ip.o pack.o peer.o receive.o transmit.o) \
 	$(addprefix ota/, access.o address.o cover.o end.o error.o host.o keys.o output.o pool.o \
 		router.o send.o setup.o supply.o) \
 	$(addprefix netlink/, circuit.o core.o device.o event.o family.o key.o link.o lock.o \
-		node.o ota.o service.o session.o session_report.o))
+		node.o ota.o service.o session.o session_report.o socket.o))
 
 ccflags-y := -I$(src)/uapi -I$(src)/kernel -I$(obj)/kernel
 

@@ -256,6 +256,7 @@ static int node_change(struct hornet_node *node, struct hornet_settings *setting
 			       settings->setup_rate);
 	hornet_budget_set_rate(&node->relay->sphinx[HORNET_SPHINX_CORE].budget,
 			       settings->core_rate);
+	hornet_bandwidth_set_rate(&node->relay->bandwidth, settings->bandwidth);
 	rcu_assign_pointer(node->settings, settings);
 	kfree_rcu(old, rcu);
 	hornet_notify_node(node);
@@ -302,6 +303,8 @@ void hornet_node_stop(struct net *net)
 static int __net_init hornet_net_init(struct net *net)
 {
 	mutex_init(&hornet_net(net)->lock);
+	mutex_init(&hornet_net(net)->sockets_lock);
+	xa_init_flags(&hornet_net(net)->sockets, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	return 0;
 }
 
@@ -314,9 +317,15 @@ static void __net_exit hornet_net_pre_exit(struct net *net)
 	mutex_unlock(&hornet_net(net)->lock);
 }
 
+static void __net_exit hornet_net_exit(struct net *net)
+{
+	xa_destroy(&hornet_net(net)->sockets);
+}
+
 static struct pernet_operations hornet_net_ops = {
 	.init = hornet_net_init,
 	.pre_exit = hornet_net_pre_exit,
+	.exit = hornet_net_exit,
 	.id = &hornet_net_id,
 	.size = sizeof(struct hornet_net),
 };

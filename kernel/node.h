@@ -6,6 +6,7 @@
  *
  *   hornet_net.lock	  starting, changing and stopping; every netlink command
  *   devices_lock	  see netdev/netdev.h; RTNL comes before all of these
+ *   sockets_lock	  of hornet_net; the table of sockets
  *   hornet_flows.lock	  the existence of flows, sessions and bound sockets
  *   hornet_circuits.lock  see circuit/circuit.h
  *   hornet_keys.lock	  the key store; held for each setup and Core cell
@@ -23,8 +24,10 @@
 #include <linux/mutex.h>
 #include <linux/percpu.h>
 #include <linux/skbuff.h>
+#include <linux/tracepoint-defs.h>
 #include <linux/uidgid.h>
 #include <linux/workqueue.h>
+#include <linux/xarray.h>
 
 #include "clock.h"
 #include "stats.h"
@@ -53,6 +56,7 @@ struct hornet_settings {
 	u8 lanes;
 	u16 circuit_port;	/* zero for none */
 	u32 cell_rate, setup_rate, core_rate, max_links;
+	u32 bandwidth;		/* kB a second, or zero for no limit */
 	u32 max_circuits, neighbour_circuits, dedicated_circuits;
 	u32 circuit_memory;	/* MiB */
 	u32 neighbour_memory;	/* percent of that */
@@ -92,6 +96,9 @@ struct hornet_node {
 };
 
 struct hornet_net {
+	struct mutex sockets_lock;	/* protects sockets, and keeps them from being released */
+	struct xarray sockets;
+
 	struct mutex lock;	/* protects the rest */
 	struct hornet_node *node;
 	bool locked;		/* never cleared */
@@ -142,15 +149,21 @@ static inline bool hornet_may_reveal(const struct hornet_node *node)
 	__value;						\
 })
 
-static inline void hornet_count(const struct hornet_node *node, enum hornet_stat stat)
-{
-	this_cpu_inc(node->stats->count[stat]);
-}
+DECLARE_TRACEPOINT(hornet_drop);
+void hornet_trace_count(const struct hornet_node *node, enum hornet_stat stat, unsigned int count);
 
+/* Every counter rises through this, so no drop misses the tracepoint. */
 static inline void hornet_count_many(const struct hornet_node *node, enum hornet_stat stat,
 				     unsigned int count)
 {
 	this_cpu_add(node->stats->count[stat], count);
+	if (tracepoint_enabled(hornet_drop))
+		hornet_trace_count(node, stat, count);
+}
+
+static inline void hornet_count(const struct hornet_node *node, enum hornet_stat stat)
+{
+	hornet_count_many(node, stat, 1);
 }
 
 static inline void hornet_drop(const struct hornet_node *node, struct sk_buff *skb,

@@ -48,6 +48,7 @@
 	X(drop_mac)		/* wrong gamma in a data cell */		\
 	X(drop_replay)								\
 	X(drop_rate)		/* over the cell rate, or the link's share */	\
+	X(drop_bandwidth)	/* over the bandwidth, or a neighbour's share */ \
 	X(drop_onion_key)	/* no onion key has this id */			\
 	X(drop_setup_alpha)	/* X25519 gave zero, in a setup or a Core cell */ \
 	X(drop_setup_mac)	/* wrong gamma in either */			\
@@ -115,6 +116,10 @@ enum hornet_stat {
 	HORNET_COUNTERS(HORNET_COUNTER_ID)
 	HORNET_STAT_COUNT
 };
+
+#define HORNET_COUNTER_NAME_SIZE	32
+
+extern const char *const hornet_counter_names[HORNET_STAT_COUNT];
 
 /* One for each CPU. */
 struct hornet_stats {

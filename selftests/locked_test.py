@@ -24,7 +24,7 @@ from lib.traffic import ask, count, dump, exchange, pair
 
 REQUESTS = [(name, mode) for name, item in spec().operations.items() for mode in ("do", "dump") if mode in item]
 FOR_NOBODY = {"session-get", "circuit-get", "circuit-del", "ota-flow-get", "peer-set", "peer-del", "peer-get",
-              "node-lock"}
+              "node-lock", "socket-get"}
 COUNTS = {"links", "flows", "sessions", "circuits", "circuit_bytes", "circuit_peak"}
 EVENTS = ["handshakes", "requests", "notices"]
 LOCKED = "the node is locked"
@@ -334,6 +334,7 @@ def test_hornetd_carries_traffic_and_shows_none():
     assert "locked       until reboot" in client.cli("status").stdout
     for words in "stop", "link", "session", "circuit", "monitor", "stats", "key", "guard", "device", "clock step 1":
         refused(client.cli(*words.split(), check=False), LOCKED)
+    refused(client.cli("socket", check=False), LOCKED)
     exchange(near, far)
 
 

@@ -134,7 +134,7 @@ def in_child(function):
 
 def check_closed(nl):
     for name, mode in REQUESTS:
-        if name != "node-get":
+        if name not in ("node-get", "socket-get"):
             equal((name, refused(nl, name, mode).errno), (name, errno.EPERM))
     assert not nl.do("node-get").keys() & {"node_id", "links", "flows", "sessions", "circuits", "circuit_bytes",
                                            "circuit_peak"}
@@ -211,7 +211,7 @@ def test_refusals_without_a_node(net):
         nl = ktap.use(Netlink())
     assert "running" not in nl.do("node-get")
     for name, mode in REQUESTS:
-        if name not in ("node-get", "node-lock") and not listed(name, mode, "request"):
+        if name not in ("node-get", "node-lock", "socket-get") and not listed(name, mode, "request"):
             equal((name, refused(nl, name, mode).errno), (name, errno.ENETDOWN))
     for name, values in (
         ("clock-set", {"step": 1}), ("subscribe", {"events": ["notices"]}), ("key-set", {"type": "sv"}),
@@ -252,6 +252,8 @@ def test_refusals_are_explained(net):
         (bad_value, "node-set", {"setup_rate": 9}),
         (bad_value, "node-set", {"core_rate": 9}),
         (bad_value, "node-set", {"core_rate": 20001}),
+        (bad_value, "node-set", {"bandwidth": 9}),
+        (bad_value, "node-set", {"bandwidth": 100_000_001}),
         (bad_value, "node-set", {"max_links": 15}),
         (bad_value, "node-set", {"lanes": 9}),
         (bad_value, "node-set", {"relay": 2}),

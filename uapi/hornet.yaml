@@ -4,10 +4,10 @@ protocol: genetlink-c
 uapi-header: linux/hornet_netlink.h
 
 doc: |
-  Control of the HORNET node in a network namespace. Everything but node-get
-  needs a socket that was opened with CAP_NET_ADMIN in the initial user
+  Control of the HORNET node in a network namespace. Everything but node-get and
+  socket-get needs a socket that was opened with CAP_NET_ADMIN in the initial user
   namespace; the sender's own capabilities do not count. Secrets can be written
-  and never read. Without a node, everything but node-get, node-set and
+  and never read. Without a node, everything but those two, node-set and
   node-lock gives ENETDOWN. There are no multicast groups: events go to those that
   subscribed, which should be used for nothing else. An endpoint is a struct
   sockaddr_in or sockaddr_in6. Times are seconds on the node's clock.
@@ -85,6 +85,22 @@ definitions:
         doc: It has the locator, and joins the AS to other networks.
       - name: cover
         doc: It hides other ASes. It can be nothing else.
+  - name: socket-state
+    type: enum
+    doc: State of an AF_HORNET socket.
+    entries:
+      - name: unconnected
+        doc: It has no peer, and takes no callers.
+      - name: listening
+        doc: It takes streams, or anyone's datagrams, at its port.
+      - name: connecting
+        doc: A stream that is not yet accepted.
+      - name: connected
+        doc: It has a peer.
+      - name: closed
+        doc: A stream that has ended.
+      - name: stopped
+        doc: Its node was stopped, so it can only be closed.
 
 attribute-sets:
   - name: node
@@ -144,6 +160,9 @@ attribute-sets:
       - {name: core-rate, type: u32, doc: "Core cells admitted per second, 10 to 20000. Default 1000."}
       - {name: locked, type: flag, doc: This namespace has had node-lock.}
       - {name: listener, type: u32, doc: The sender's file descriptor of a generic netlink socket.}
+      - name: bandwidth
+        type: u32
+        doc: kB a second that the node relays, 10 to 100000000, or 0 for no limit. Default 0.
   - name: counter
     attributes:
       - {name: pad, type: pad}
@@ -340,6 +359,23 @@ attribute-sets:
       - {name: error, type: u32, doc: "An enum hornet_reason, for an error that came since the last supply."}
       - {name: mtu, type: u32, doc: What that error gave.}
 
+  - name: socket
+    attributes:
+      - {name: pad, type: pad}
+      - {name: inode, type: u64}
+      - {name: uid, type: u32, doc: "Who made or accepted it, as the asker's user namespace knows them."}
+      - {name: type, type: u8, doc: SOCK_DGRAM or SOCK_STREAM.}
+      - {name: protocol, type: u8, doc: Its HORNET_PROTO_*.}
+      - {name: state, type: u32, enum: socket-state}
+      - {name: local, type: binary, checks: {exact-len: 40}, doc: A struct sockaddr_hornet.}
+      - {name: peer, type: binary, checks: {exact-len: 40}, doc: "Likewise, if it has or is calling one."}
+      - name: rx-queue
+        type: u32
+        doc: A stream's unread bytes, the memory of unread datagrams, or the streams that wait for accept.
+      - name: tx-queue
+        type: u32
+        doc: A stream's unsent bytes, the memory of unsent datagrams, or the size of the backlog.
+
 operations:
   list:
     - name: node-get
@@ -351,7 +387,8 @@ operations:
                        identity, cell-rate, setup-rate, max-links, lanes, time, uptime, time-offset,
                        uptime-offset, correction, links, flows, sessions, filter-bytes, streams,
                        circuit-port, max-circuits, neighbour-circuits, dedicated-circuits, circuit-memory,
-                       neighbour-memory, circuits, circuit-bytes, circuit-peak, core-rate, locked]
+                       neighbour-memory, circuits, circuit-bytes, circuit-peak, core-rate, locked,
+                       bandwidth]
     - name: node-set
       doc: Start the node, or change it. What is absent stays as it is; a refusal changes nothing.
       attribute-set: node
@@ -359,7 +396,8 @@ operations:
         request:
           attributes: [port, listen4, listen6, relay, server, node-id, identity, serve-uids, serve-gids,
                        cell-rate, setup-rate, max-links, lanes, streams, circuit-port, max-circuits,
-                       neighbour-circuits, dedicated-circuits, circuit-memory, neighbour-memory, core-rate]
+                       neighbour-circuits, dedicated-circuits, circuit-memory, neighbour-memory, core-rate,
+                       bandwidth]
     - name: node-del
       doc: Stop the node and erase its keys. Its sockets fail with ENETDOWN.
       attribute-set: node
@@ -806,8 +844,8 @@ operations:
         nobody takes its place.
 
         The owner too is refused session-get, circuit-get, circuit-del,
-        ota-flow-get, the commands on peers, a circuit-port, an SV with a secret,
-        step, advance, and a correction of over an hour or of a relay or server.
+        ota-flow-get, socket-get, the commands on peers, a circuit-port, an SV with a
+        secret, step, advance, and a correction of over an hour or of a relay or server.
         There is no session-ntf or link-ntf. link-get gives only node-id, state
         and key, and as a dump only the node-id of links with keys. device-get
         lacks exits, mapped and clients. counter-get gives cells_relayed,
@@ -815,3 +853,13 @@ operations:
         drop_expired and drop_onion_key. Nobody can make a resolver.
       attribute-set: node
       do: {}
+
+    - name: socket-get
+      doc: |
+        The namespace's open AF_HORNET sockets, also those of a node that was stopped.
+        Without privilege, only those whose uid is the effective one of whoever
+        opened this socket. One that is open throughout the dump comes exactly once.
+      attribute-set: socket
+      dump:
+        reply:
+          attributes: [inode, uid, type, protocol, state, local, peer, rx-queue, tx-queue]

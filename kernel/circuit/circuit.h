@@ -112,6 +112,14 @@ struct hornet_ending {
 	struct hornet_relays path;
 };
 
+/* How a circuit keeps to the node's bandwidth. */
+struct hornet_pace {
+	struct delayed_work timer;
+	unsigned int pause;		/* jiffies, that the timer was last set for */
+	bool moved;			/* bodies have passed since then */
+	struct hornet_usage usage[2];	/* by enum hornet_direction; hornet_bandwidth.lock */
+};
+
 struct hornet_circuit {
 	struct hornet_circuits *circuits;
 	u32 id;
@@ -128,6 +136,7 @@ struct hornet_circuit {
 	struct mutex lock;		/* protects the rest */
 	bool closing;
 	struct hornet_side sides[2];	/* by enum hornet_direction */
+	struct hornet_pace pace;
 
 	bool source;			/* it undoes every hop's layer, and adds none */
 	unsigned int layer_count;
@@ -256,6 +265,17 @@ bool hornet_memory_tight(const struct hornet_circuits *circuits);
 /* Nothing more may come in, until evictions have made room. */
 bool hornet_memory_full(const struct hornet_circuits *circuits);
 void hornet_evict_work(struct work_struct *work);
+
+/* pace.c */
+void hornet_pace_init(struct hornet_circuit *circuit);
+/*
+ * With the circuit's lock held, and a limit set. How many of @count bodies it may
+ * read from one side. After zero, it is kicked when it should ask again.
+ */
+unsigned int hornet_pace_room(struct hornet_circuit *circuit, enum hornet_direction direction,
+			      unsigned int count);
+void hornet_pace_charge(struct hornet_circuit *circuit, enum hornet_direction direction,
+			unsigned int count);
 
 /* neighbour.c */
 /* NULL if there is no such link, or no memory. */

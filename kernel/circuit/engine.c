@@ -127,12 +127,15 @@ static bool pump(struct hornet_circuit *circuit, enum hornet_direction direction
 {
 	struct hornet_leg *to = circuit->closing ? NULL : circuit->sides[opposite(direction)].leg;
 	struct hornet_side *from = &circuit->sides[direction];
-	unsigned int room = to ? to->ops->room(to) : BATCH;
+	unsigned int room = to ? min_t(unsigned int, to->ops->room(to), BATCH) : BATCH;
+	bool paced = to && hornet_bandwidth_limited(&circuit->circuits->node->relay->bandwidth);
 	int count, err;
 
 	if (!from->leg)
 		return false;
-	count = from->leg->ops->read(from->leg, bodies, min_t(unsigned int, room, BATCH));
+	if (paced)
+		room = hornet_pace_room(circuit, direction, room);
+	count = from->leg->ops->read(from->leg, bodies, room);
 	if (count == -ESHUTDOWN)
 		release_leg(circuit, direction);
 	else if (count < 0)
@@ -140,6 +143,8 @@ static bool pump(struct hornet_circuit *circuit, enum hornet_direction direction
 	if (count <= 0 || !to)
 		return count;
 
+	if (paced)
+		hornet_pace_charge(circuit, direction, count);
 	apply_layers(circuit, direction, bodies, count);
 	WRITE_ONCE(from->bodies, from->bodies + count);
 	if (!circuit->ending)

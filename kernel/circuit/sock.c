@@ -50,6 +50,7 @@ static int stream_release(struct socket *sock)
 	if (lingers && sk->sk_lingertime && !(current->flags & PF_EXITING))
 		linger(sk, stream, sk->sk_lingertime);
 
+	hornet_census_remove(hornet_sk(sk));
 	mutex_lock(&stream->node->flows->lock);
 	hornet_sock_unlist(hornet_sk(sk));
 	hornet_stream_unlisten(sk);

@@ -118,6 +118,7 @@ struct hornet_circuit *hornet_circuit_create(struct hornet_circuits *circuits,
 		hornet_hctr2_setkey(&circuit->layers[i], layers->keys[i], HORNET_KEY_LEN);
 	mutex_init(&circuit->lock);
 	INIT_WORK(&circuit->work, hornet_circuit_work);
+	hornet_pace_init(circuit);
 
 	mutex_lock(&circuits->lock);
 	err = publish(circuit);
@@ -133,6 +134,7 @@ void hornet_circuit_destroy(struct hornet_circuit *circuit)
 {
 	struct hornet_circuits *circuits = circuit->circuits;
 
+	cancel_delayed_work_sync(&circuit->pace.timer);
 	mutex_lock(&circuits->lock);
 	xa_erase(&circuits->by_id, circuit->id);
 	list_del(&circuit->list);

@@ -9,6 +9,7 @@
 #include <linux/siphash.h>
 #include <linux/xarray.h>
 
+#include "bandwidth.h"
 #include "budget.h"
 #include "node.h"
 #include "udp.h"
@@ -81,6 +82,7 @@ struct hornet_link {
 		struct hornet_share share;
 		atomic_t queued;
 	} sphinx[HORNET_SPHINX_KINDS];
+	struct hornet_usage usage, cell_usage, setup_usage;	/* hornet_bandwidth.lock */
 
 	struct {
 		atomic_long_t rx, tx;	/* all cells but its own */

@@ -36,7 +36,7 @@ static const struct command commands[] = {
 			    NODE(MAX_LINKS) | NODE(LANES) | NODE(STREAMS) | NODE(CIRCUIT_PORT) |
 			    NODE(MAX_CIRCUITS) | NODE(NEIGHBOUR_CIRCUITS) |
 			    NODE(DEDICATED_CIRCUITS) | NODE(CIRCUIT_MEMORY) |
-			    NODE(NEIGHBOUR_MEMORY) | NODE(CORE_RATE),
+			    NODE(NEIGHBOUR_MEMORY) | NODE(CORE_RATE) | NODE(BANDWIDTH),
 	},
 	[HORNET_CMD_NODE_DEL] = { hornet_nl_node_del },
 	[HORNET_CMD_CLOCK_SET] = {
@@ -180,6 +180,7 @@ static const struct command commands[] = {
 	},
 	[HORNET_CMD_OTA_FLOW_GET] = { NULL, hornet_nl_ota_flow_dump },
 	[HORNET_CMD_NODE_LOCK] = { hornet_nl_node_lock },
+	[HORNET_CMD_SOCKET_GET] = { NULL, hornet_nl_socket_dump },
 };
 
 #define CMD(name)	HORNET_CMD_##name
@@ -234,9 +235,18 @@ bool hornet_nl_privileged(const struct sk_buff *request)
 	return sock && sock->file && file_ns_capable(sock->file, &init_user_ns, CAP_NET_ADMIN);
 }
 
-static int check_privilege(const struct sk_buff *request, struct netlink_ext_ack *extack)
+const struct cred *hornet_nl_opener(const struct sk_buff *request)
 {
-	if (hornet_nl_privileged(request))
+	const struct socket *sock = NETLINK_CB(request).sk->sk_socket;
+
+	return sock && sock->file ? sock->file->f_cred : NULL;
+}
+
+/* The two that are open to all decide for themselves what they show. */
+static int check_privilege(const struct sk_buff *request, u8 cmd, struct netlink_ext_ack *extack)
+{
+	if (cmd == HORNET_CMD_NODE_GET || cmd == HORNET_CMD_SOCKET_GET ||
+	    hornet_nl_privileged(request))
 		return 0;
 	NL_SET_ERR_MSG(extack, "the socket was not opened with CAP_NET_ADMIN on the host");
 	return -EPERM;
@@ -292,7 +302,7 @@ static int check_attributes(struct genl_info *info, const struct command *comman
 static bool needs_node(u8 cmd)
 {
 	return cmd != HORNET_CMD_NODE_GET && cmd != HORNET_CMD_NODE_SET &&
-	       cmd != HORNET_CMD_NODE_LOCK;
+	       cmd != HORNET_CMD_NODE_LOCK && cmd != HORNET_CMD_SOCKET_GET;
 }
 
 static int run_command(struct sk_buff *skb, struct genl_info *info)
@@ -301,7 +311,7 @@ static int run_command(struct sk_buff *skb, struct genl_info *info)
 	u8 cmd = info->genlhdr->cmd;
 	int err;
 
-	err = cmd == HORNET_CMD_NODE_GET ? 0 : check_privilege(skb, info->extack);
+	err = check_privilege(skb, cmd, info->extack);
 	if (!err)
 		err = check_attributes(info, &commands[cmd]);
 	if (err)
@@ -360,13 +370,13 @@ static int dumpit(struct sk_buff *skb, struct netlink_callback *cb)
 	int err;
 
 	/* Here and not in a start callback, whose extack older kernels lose. */
-	err = check_privilege(cb->skb, cb->extack);
+	err = check_privilege(cb->skb, dump_command(cb), cb->extack);
 	if (err)
 		return err;
 
 	mutex_lock(&hn->lock);
 	err = check_lock(hn, cb->skb, dump_command(cb), cb->extack);
-	if (!err && !hn->node)
+	if (!err && !hn->node && needs_node(dump_command(cb)))
 		err = no_node(cb->extack);
 	err = err ?: commands[dump_command(cb)].dump(hn->node, skb, cb);
 	mutex_unlock(&hn->lock);
@@ -454,6 +464,7 @@ static const struct genl_ops operations[] = {
 	{ DO(OTA_ACCEPT), TAKES(ota) },
 	{ .cmd = HORNET_CMD_OTA_FLOW_GET, DUMP },
 	{ DO(NODE_LOCK) },
+	{ .cmd = HORNET_CMD_SOCKET_GET, DUMP },
 };
 
 struct genl_family hornet_genl_family __ro_after_init = {

@@ -13,6 +13,8 @@ extern struct genl_family hornet_genl_family;
 int hornet_netlink_register(void);
 void hornet_netlink_unregister(void);
 bool hornet_nl_privileged(const struct sk_buff *request);
+/* Who opened the socket that @request came from, or NULL if the kernel did. */
+const struct cred *hornet_nl_opener(const struct sk_buff *request);
 /* Whether a locked node sends this event. */
 bool hornet_nl_for_owner(u8 cmd);
 /* Refuse a request that lacks one of the attributes in the mask @wanted. */
@@ -61,7 +63,7 @@ bool hornet_event_large(struct hornet_node *node, u32 class, u8 cmd, size_t extr
 
 /*
  * Commands and dumps run with hornet_net.lock held, and but for node-get,
- * node-set and node-lock only with a node.
+ * node-set, node-lock and socket-get only with a node.
  */
 typedef int hornet_command_t(struct hornet_node *node, struct genl_info *info);
 typedef int hornet_dump_t(struct hornet_node *node, struct sk_buff *skb,
@@ -145,6 +147,9 @@ extern const struct nla_policy hornet_ota_policy[HORNET_A_OTA_MAX + 1];
 hornet_command_t hornet_nl_ota_set, hornet_nl_ota_get, hornet_nl_ota_send;
 hornet_command_t hornet_nl_ota_connect, hornet_nl_ota_accept;
 hornet_dump_t hornet_nl_ota_flow_dump;
+
+/* socket.c */
+hornet_dump_t hornet_nl_socket_dump;
 
 /* session_report.c */
 int hornet_nl_put_relays(struct sk_buff *skb, int type, const struct hornet_relays *relays);

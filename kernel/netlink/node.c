@@ -38,6 +38,7 @@ const struct nla_policy hornet_node_policy[HORNET_A_NODE_MAX + 1] = {
 	[HORNET_A_NODE_NEIGHBOUR_MEMORY] = { .type = NLA_U32 },
 	[HORNET_A_NODE_CORE_RATE] = { .type = NLA_U32 },
 	[HORNET_A_NODE_LISTENER] = { .type = NLA_U32 },
+	[HORNET_A_NODE_BANDWIDTH] = { .type = NLA_U32 },
 };
 
 struct node_view {
@@ -54,6 +55,7 @@ static int put_settings(struct sk_buff *skb, const struct hornet_settings *s, bo
 	       nla_put_u32(skb, HORNET_A_NODE_CELL_RATE, s->cell_rate) ||
 	       nla_put_u32(skb, HORNET_A_NODE_SETUP_RATE, s->setup_rate) ||
 	       nla_put_u32(skb, HORNET_A_NODE_CORE_RATE, s->core_rate) ||
+	       nla_put_u32(skb, HORNET_A_NODE_BANDWIDTH, s->bandwidth) ||
 	       nla_put_u32(skb, HORNET_A_NODE_MAX_LINKS, s->max_links) ||
 	       nla_put_u8(skb, HORNET_A_NODE_LANES, s->lanes) ||
 	       nla_put_u8(skb, HORNET_A_NODE_STREAMS, s->streams) ||
@@ -225,6 +227,9 @@ static int read_settings(struct genl_info *info, struct hornet_settings *s)
 		return hornet_nl_refuse(info, -ERANGE, "core-rate must be 10 to 20000");
 	if (!read_range(attrs[HORNET_A_NODE_MAX_LINKS], 16, 1000000, &s->max_links))
 		return hornet_nl_refuse(info, -ERANGE, "max-links must be 16 to 1000000");
+	if (!read_range(attrs[HORNET_A_NODE_BANDWIDTH], 10, 100000000, &s->bandwidth) &&
+	    s->bandwidth)
+		return hornet_nl_refuse(info, -ERANGE, "bandwidth must be 10 to 100000000, or 0");
 	return read_circuit_settings(info, s);
 }
 
@@ -289,10 +294,6 @@ int hornet_nl_clock_set(struct hornet_node *node, struct genl_info *info)
 	return 0;
 }
 
-#define COUNTER_NAME(name)	#name,
-
-static const char *const counter_names[] = { HORNET_COUNTERS(COUNTER_NAME) };
-
 /* What a locked node's owner needs: the load that it carries, and the signs of a wrong clock. */
 static const bool owner_counters[HORNET_STAT_COUNT] = {
 	[HORNET_STAT_cells_relayed] = true,
@@ -321,7 +322,7 @@ int hornet_nl_counter_dump(struct hornet_node *node, struct sk_buff *skb,
 			   struct netlink_callback *cb)
 {
 	for (long *next = &cb->args[0]; *next < HORNET_STAT_COUNT; ++*next) {
-		struct counter_view view = { counter_names[*next] };
+		struct counter_view view = { hornet_counter_names[*next] };
 		int cpu;
 
 		if (!hornet_may_reveal(node) && !owner_counters[*next])

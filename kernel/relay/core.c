@@ -35,6 +35,8 @@ void hornet_core_process(struct hornet_relay *relay, struct sk_buff *skb)
 			hornet_drop(node, skb, HORNET_STAT_drop_damaged);
 	} else if (hornet_link_name(node->links, step.slot.next_node, &id)) {
 		hornet_drop(node, skb, HORNET_STAT_drop_no_link);
+	} else if (!hornet_sphinx_afford(relay, skb, id)) {
+		hornet_drop(node, skb, HORNET_STAT_drop_bandwidth);
 	} else {
 		hornet_count(node, HORNET_STAT_core_relayed);
 		hornet_link_send_to(node->links, id, skb);

@@ -21,6 +21,10 @@ static bool admit(struct hornet_relay *relay, struct hornet_filter *filter,
 		*fault = HORNET_STAT_drop_rate;
 	else if (unlikely(!hornet_filter_add(filter, hash, svs->sv[job->sv], expiry)))
 		*fault = HORNET_STAT_drop_replay;
+	else if (hornet_bandwidth_limited(&relay->bandwidth) &&
+		 job->fs.action.role == HORNET_ROLE_RELAY &&
+		 !hornet_relay_afford(relay, from, be32_to_cpu(job->fs.id), false))
+		*fault = HORNET_STAT_drop_bandwidth;
 	else
 		return true;
 	return false;

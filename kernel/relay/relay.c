@@ -22,6 +22,25 @@ enum hornet_stat hornet_verdict_stat(enum hornet_verdict verdict, bool setup)
 	}
 }
 
+/* The node's link to itself stands in for one that has gone. */
+struct hornet_usage *hornet_link_usage(struct hornet_links *links, u32 id)
+{
+	struct hornet_link *link = hornet_link_by_id(links, id) ?: links->self;
+
+	return &link->usage;
+}
+
+bool hornet_relay_afford(struct hornet_relay *relay, struct hornet_link *from, u32 to, bool setup)
+{
+	const struct hornet_payers payers = {
+		.from = &from->usage,
+		.to = hornet_link_usage(relay->node->links, to),
+		.strand = setup ? &from->setup_usage : &from->cell_usage,
+	};
+
+	return hornet_bandwidth_take(&relay->bandwidth, &payers, sizeof(struct hornet_packet));
+}
+
 static struct hornet_filter *filter_locked(struct hornet_node *node)
 {
 	return rcu_dereference_protected(node->relay->filter, lockdep_is_held(&node->keys->lock));
@@ -81,6 +100,7 @@ int hornet_relay_create(struct hornet_node *node, const struct hornet_relay_ops 
 	relay->ops = ops;
 	RCU_INIT_POINTER(relay->filter, filter);
 	hornet_budget_init(&relay->cells, rate);
+	hornet_bandwidth_init(&relay->bandwidth, hornet_setting(node, bandwidth));
 	node->relay = relay;
 	return 0;
 

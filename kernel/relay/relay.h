@@ -65,6 +65,7 @@ struct hornet_relay {
 	const struct hornet_relay_ops *ops;
 	struct hornet_filter __rcu *filter;	/* hornet_keys.lock */
 	struct hornet_budget cells;
+	struct hornet_bandwidth bandwidth;
 	struct hornet_sphinx_queue sphinx[HORNET_SPHINX_KINDS];
 };
 
@@ -76,6 +77,10 @@ void hornet_relay_tick(struct hornet_node *node);
 /* It takes @filter, for the new @rate, on success. Every FS from before is then void. */
 int hornet_relay_resize(struct hornet_node *node, struct hornet_filter *filter, u32 rate);
 enum hornet_stat hornet_verdict_stat(enum hornet_verdict verdict, bool setup);
+/* Under RCU. What the link with this id has had of the bandwidth. */
+struct hornet_usage *hornet_link_usage(struct hornet_links *links, u32 id);
+/* Under RCU, with a limit set. Pay for a cell that goes on to link @to, or return false. */
+bool hornet_relay_afford(struct hornet_relay *relay, struct hornet_link *from, u32 to, bool setup);
 
 /* data.c */
 void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch);
@@ -87,6 +92,8 @@ void hornet_sphinx_enqueue(struct hornet_sphinx_queue *queue, struct hornet_link
 /* With hornet_keys.lock held. Read this hop's slot and remember the cell, or set @fault. */
 bool hornet_sphinx_admit(struct hornet_sphinx_queue *queue, union hornet_cell *cell,
 			 struct hornet_setup_step *step, enum hornet_stat *fault);
+/* Whether the bandwidth lets a cell from one of the queues go on to link @to. */
+bool hornet_sphinx_afford(struct hornet_relay *relay, struct sk_buff *skb, u32 to);
 
 /* setup.c and core.c. They may sleep, and take the skb. */
 void hornet_setup_process(struct hornet_relay *relay, struct sk_buff *skb);

@@ -60,6 +60,8 @@ void hornet_setup_process(struct hornet_relay *relay, struct sk_buff *skb)
 	mutex_unlock(&node->keys->lock);
 	memzero_explicit(&step, sizeof(step));
 
+	if (fate == HORNET_STAT_setups_relayed && !hornet_sphinx_afford(relay, skb, id))
+		fate = HORNET_STAT_drop_bandwidth;
 	hornet_count(node, fate);
 	if (fate == HORNET_STAT_setups_relayed)
 		hornet_link_send_to(node->links, id, skb);

@@ -118,6 +118,20 @@ bool hornet_sphinx_admit(struct hornet_sphinx_queue *queue, union hornet_cell *c
 	return false;
 }
 
+bool hornet_sphinx_afford(struct hornet_relay *relay, struct sk_buff *skb, u32 to)
+{
+	struct hornet_links *links = relay->node->links;
+	bool ok;
+
+	if (!hornet_bandwidth_limited(&relay->bandwidth))
+		return true;
+	rcu_read_lock();
+	ok = hornet_relay_afford(relay, hornet_link_by_id(links, *origin(skb)) ?: links->self, to,
+				 hornet_cell(skb)->chdr.type == HORNET_CELL_SETUP);
+	rcu_read_unlock();
+	return ok;
+}
+
 int hornet_sphinx_init(struct hornet_relay *relay, enum hornet_sphinx_kind kind, u32 rate)
 {
 	struct hornet_sphinx_queue *queue = &relay->sphinx[kind];

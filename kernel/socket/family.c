@@ -194,6 +194,7 @@ static int datagram_release(struct socket *sock)
 		return 0;
 	hsk = hornet_sk(sock->sk);
 
+	hornet_census_remove(hsk);
 	mutex_lock(&hsk->node->flows->lock);
 	hornet_sock_unlist(hsk);
 	hornet_datagram_detach(hsk, NULL);
@@ -275,7 +276,12 @@ int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 	mutex_lock(&node->flows->lock);
 	list_add(&hsk->of_node, &node->ports->sockets);
 	mutex_unlock(&node->flows->lock);
-	return 0;
+
+	/* Last, since a dump may now look at it. */
+	err = hornet_census_add(hsk);
+	if (err)
+		type->ops->release(sock);
+	return err;
 }
 
 static int hornet_create(struct net *net, struct socket *sock, int protocol, int kern)

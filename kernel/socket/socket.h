@@ -16,6 +16,7 @@ struct hornet_sock {
 	/* Cells go down the IP stack charged to this socket, which it takes for its own kind. */
 	struct inet_sock inet;
 	struct hornet_node *node;
+	u32 number;		/* in hornet_net.sockets */
 	int reason;		/* no lock */
 	bool ping, errors;	/* no lock */
 	struct hornet_sink sink;
@@ -75,6 +76,10 @@ int hornet_sock_reason(struct hornet_sock *hsk, enum hornet_reason reason);
 /* Zero if there is no such reason. */
 int hornet_reason_errno(u32 reason);
 void hornet_sock_fail(struct hornet_sock *hsk, enum hornet_reason reason);
+
+/* census.c. Without hornet_flows.lock; a release starts with the second. */
+int hornet_census_add(struct hornet_sock *hsk);
+void hornet_census_remove(struct hornet_sock *hsk);
 
 /* port.c */
 int hornet_ports_create(struct hornet_node *node);

@@ -256,6 +256,7 @@ static const struct setting settings[] = {
 	{ "node", "cell-rate", set_number, false, AT(cell_rate), 100, 2000000 },
 	{ "node", "setup-rate", set_number, false, AT(setup_rate), 10, 20000 },
 	{ "node", "core-rate", set_number, false, AT(core_rate), 10, 20000 },
+	{ "node", "bandwidth", set_number, false, AT(bandwidth), 10, 100000000 },
 	{ "node", "max-links", set_number, false, AT(max_links), 16, 1000000 },
 	{ "node", "lanes", set_number, false, AT(lanes), 1, 8 },
 	{ "node", "streams", set_switch, false, AT(streams), 0, 0 },

@@ -38,6 +38,7 @@ struct config {
 	char user[LOGIN_NAME_MAX];
 	char descriptors[PATH_MAX];
 	u32 cell_rate, setup_rate, core_rate, max_links, lanes;
+	u32 bandwidth;		/* kB/s, or 0 for no limit */
 	bool streams;
 	u32 max_circuits, neighbour_circuits, dedicated_circuits;
 	u32 circuit_memory;	/* 0 to go by the host's memory */

@@ -40,6 +40,7 @@ extern const struct object cat_object, clock_object, descriptor_object, guard_ob
 extern const struct object down_object, up_object;
 extern const struct object attest_object, device_object, exec_object, exit_object, release_object;
 extern const struct object circuit_object, forward_object, ipsec_object, ota_object, perf_object;
+extern const struct object socket_object;
 extern const struct object directory_object, name_object, network_object, revoke_object,
 	service_object;
 

@@ -14,7 +14,7 @@ bool init_take_setting(char ***args, struct config *config)
 {
 	static const char *const keys[] = {
 		"address", "port", "nickname", "family", "descriptors", "user", "ipsec",
-		"circuit-port",
+		"circuit-port", "bandwidth",
 	};
 	char path[PATH_MAX], cwd[PATH_MAX / 2];
 
@@ -73,7 +73,7 @@ static void write_setting(FILE *out, const char *comment, const char *key, const
 static char *compose(const struct config *config)
 {
 	char addresses[DESCRIPTOR_MAX_ENDPOINTS * sizeof(struct text)] = "", port[16] = "";
-	char circuit_port[16] = "";
+	char circuit_port[16] = "", bandwidth[16] = "";
 	char *text, *end = addresses;
 	size_t len;
 	FILE *out = open_memstream(&text, &len);
@@ -86,6 +86,8 @@ static char *compose(const struct config *config)
 		snprintf(port, sizeof(port), "%u", config->port);
 	if (config->circuit_port)
 		snprintf(circuit_port, sizeof(circuit_port), "%u", config->circuit_port);
+	if (config->bandwidth)
+		snprintf(bandwidth, sizeof(bandwidth), "%u", config->bandwidth);
 
 	fprintf(out, "# HORNET. After a change, run \"hornet%s reload\".\n\n[node]\nversion = %d\n",
 		cli.layout.option, CONFIG_VERSION);
@@ -107,6 +109,8 @@ static char *compose(const struct config *config)
 	write_setting(out, "Give circuits their own TCP connections, in ESP. It needs strongSwan.",
 		      "ipsec", config->ipsec ? "yes" : "", "no");
 	write_setting(out, "The TCP port for those.", "circuit-port", circuit_port, "4677");
+	write_setting(out, "kB/s to relay, both ways together. By default there is no limit.",
+		      "bandwidth", bandwidth, "5000");
 	fputs("\n# Cells, setups and Core cells admitted per second, links, and lanes to send on.\n"
 	      "#cell-rate = 25000\n#setup-rate = 500\n#core-rate = 1000\n#max-links = 8192\n"
 	      "#lanes = 1\n"
@@ -330,7 +334,7 @@ const struct object init_object = {
 	.usage = "Usage: hornet init { client | relay | server | relay server }\n"
 		 "                   [address ADDRESS[:PORT]]... [port PORT] [nickname NAME]\n"
 		 "                   [family NAME] [descriptors FOLDER] [user NAME]\n"
-		 "                   [ipsec { yes | no }] [circuit-port PORT]\n"
+		 "                   [ipsec { yes | no }] [circuit-port PORT] [bandwidth KB/S]\n"
 		 "\n"
 		 "A relay or server advertises this host's own addresses, unless some are given.\n"
 		 "Keys that exist are kept.\n",

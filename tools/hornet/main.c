@@ -16,7 +16,7 @@ static const struct object *const objects[] = {
 	&init_object, &identity_object, &status_object, &key_object, &descriptor_object,
 	&guard_object, &link_object, &session_object, &stats_object, &monitor_object,
 	&clock_object, &reload_object, &stop_object, &ping_object, &cat_object,
-	&circuit_object, &ipsec_object, &forward_object, &perf_object, &ota_object,
+	&socket_object, &circuit_object, &ipsec_object, &forward_object, &perf_object, &ota_object,
 	&release_object,
 };
 

@@ -52,6 +52,9 @@ static void print_node(const struct nl_message *node)
 	print_count("flows", "flows        %s\n", HORNET_A_NODE_FLOWS);
 	print_count("sessions", "sessions     %s\n", HORNET_A_NODE_SESSIONS);
 	print_circuits(node);
+	print_count("bandwidth",
+		    nl_number(node, HORNET_A_NODE_BANDWIDTH) ? "bandwidth    %s kB/s\n" : NULL,
+		    HORNET_A_NODE_BANDWIDTH);
 	print_count("cell_rate", cli.stats ? "cell rate    %s/s\n" : NULL, HORNET_A_NODE_CELL_RATE);
 	print_count("setup_rate", cli.stats ? "setup rate   %s/s\n" : NULL,
 		    HORNET_A_NODE_SETUP_RATE);

@@ -45,7 +45,7 @@ struct own {
 	bool keys_saved, published;
 	s64 due_ms;			/* of the next upkeep */
 	s64 floor;			/* of the onion key in use */
-	struct error key_trouble, publish_trouble, stream_trouble;
+	struct error key_trouble, publish_trouble, stream_trouble, bandwidth_trouble;
 };
 
 struct ipsec_peer {
@@ -271,6 +271,10 @@ enum hornet_reason lookup_destination(struct daemon *daemon, const u8 *identity,
 bool lookup_neighbour(struct daemon *daemon, const u8 *node_id, const struct descriptor *known);
 /* What was fetched for @identity has failed, so fetch it again before its next use. */
 void lookup_doubt(struct daemon *daemon, const u8 *identity);
+
+/* bandwidth.c */
+/* Give the kernel the limit. A failure only brings a warning. */
+void bandwidth_configure(struct daemon *daemon);
 
 /* streams.c */
 /* Give the kernel the settings for circuits. A refusal only keeps this node from taking any. */

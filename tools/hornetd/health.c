@@ -112,6 +112,14 @@ static bool check_streams(const struct daemon *daemon, s64 now __always_unused, 
 		       own->stream_trouble.text);
 }
 
+static bool check_bandwidth(const struct daemon *daemon, s64 now __always_unused,
+			    struct error *text)
+{
+	const char *why = daemon->own.bandwidth_trouble.text;
+
+	return *why && trouble(text, "the setting \"bandwidth\" is not in force: %s", why);
+}
+
 static bool check_ipsec(const struct daemon *daemon, s64 now __always_unused, struct error *text)
 {
 	const struct ipsec *ipsec = &daemon->ipsec;
@@ -240,6 +248,7 @@ static const struct {
 	{ "onion_keys", check_onion_keys },
 	{ "onion_key_floor", check_floor },
 	{ "streams", check_streams },
+	{ "bandwidth", check_bandwidth },
 	{ "ipsec", check_ipsec },
 	{ "ipsec_conflict", check_conflicts },
 	{ "consensus", check_consensus },

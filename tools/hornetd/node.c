@@ -158,6 +158,7 @@ int node_start(struct daemon *daemon, struct error *err)
 			err);
 	if (ret)
 		return ret;
+	bandwidth_configure(daemon);
 	streams_configure(daemon);
 	exit_configure(daemon);
 	own_upkeep(daemon);
@@ -226,6 +227,7 @@ int node_reload(struct daemon *daemon, struct error *err)
 		log_line(LOG_ERR, "%s; keeping the old settings", err->text);
 	else
 		streams_configure(daemon);
+	bandwidth_configure(daemon);
 	exit_configure(daemon);
 	own_upkeep(daemon);
 	ota_router_reload(daemon);
@@ -252,6 +254,8 @@ void node_tick(struct daemon *daemon)
 	}
 	jumped = !ret && clock_update(daemon, &nl->reply);
 	if (jumped || monotonic_ms() >= daemon->own.due_ms) {
+		if (*daemon->own.bandwidth_trouble.text)
+			bandwidth_configure(daemon);
 		if (*daemon->own.stream_trouble.text)
 			streams_configure(daemon);
 		if (*daemon->gateway.exit_trouble.text)

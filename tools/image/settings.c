@@ -187,6 +187,7 @@ static const struct allowed {
 	{ "node", "cell-rate", ALL, ONCE, NULL },
 	{ "node", "setup-rate", ALL, ONCE, NULL },
 	{ "node", "core-rate", ALL, ONCE, NULL },
+	{ "node", "bandwidth", PUBLIC, ONCE, NULL },
 	{ "node", "max-links", ALL, ONCE, NULL },
 	{ "node", "lanes", ALL, ONCE, NULL },
 	{ "node", "max-circuits", ALL, ONCE, NULL },
