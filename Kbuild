@@ -5,7 +5,8 @@ hornet-y := $(addprefix kernel/, \
 	main.o node.o keys.o bandwidth.o budget.o stats.o \
 	$(addprefix wire/, ahdr.o body.o core.o fs.o onion.o ota.o packet.o policy.o \
 		rendezvous.o sphinx.o stream.o) \
-	$(addprefix link/, hook.o inbox.o output.o receive.o send.o table.o udp.o upkeep.o) \
+	$(addprefix link/, hook.o inbox.o input.o output.o receive.o send.o table.o train.o udp.o \
+		upkeep.o) \
 	$(addprefix relay/, core.o data.o filter.o relay.o seen.o setup.o sphinx.o) \
 	$(addprefix socket/, census.o core.o core_destination.o core_source.o datagram.o family.o \
 		flow.o order.o port.o reassembly.o receive.o reply.o service.o session.o sockopt.o \

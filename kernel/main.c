@@ -26,9 +26,12 @@ static int __init hornet_init(void)
 		pr_err("crypto back end %s is unknown or does not work here\n", backend ?: "auto");
 		return err;
 	}
-	err = hornet_circuits_init();
+	err = hornet_inboxes_init();
 	if (err)
 		goto exit_crypto;
+	err = hornet_circuits_init();
+	if (err)
+		goto exit_inboxes;
 	err = hornet_nodes_init();
 	if (err)
 		goto exit_circuits;
@@ -58,6 +61,8 @@ exit_nodes:
 	hornet_nodes_exit();
 exit_circuits:
 	hornet_circuits_exit();
+exit_inboxes:
+	hornet_inboxes_exit();
 exit_crypto:
 	hornet_crypto_exit();
 	/* modprobe takes EEXIST to mean that the module is loaded already, and reports success. */
@@ -71,6 +76,7 @@ static void __exit hornet_exit(void)
 	hornet_family_unregister();
 	hornet_nodes_exit();
 	hornet_circuits_exit();
+	hornet_inboxes_exit();
 	hornet_crypto_exit();
 }
 

@@ -28,7 +28,8 @@ static const struct hornet_settings default_settings = {
 };
 
 static const struct hornet_link_ops link_ops = {
-	.cells = hornet_relay_cells,
+	.step = hornet_relay_step,
+	.finish = hornet_relay_finish,
 	.handshake = hornet_notify_handshake,
 	.request = hornet_notify_link_request,
 	.changed = hornet_notify_link,

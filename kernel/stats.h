@@ -34,6 +34,7 @@
 	X(drop_xfrm)		/* refused by IPsec policy */			\
 	X(drop_handshake_rate)							\
 	X(drop_no_daemon)	/* hornetd is absent, or not keeping up */	\
+	X(drop_lane_queue)	/* too many packets wait for another CPU */	\
 	X(drop_link_key)	/* no key has this receiver index */		\
 	X(drop_link_auth)							\
 	X(drop_link_replay)							\

@@ -22,9 +22,9 @@ UDP_SEGMENT = 103
 HANDSHAKE_RATE = 10_000
 # No neighbour can cause these.
 LOCAL_CAUSES = {"drop_unsent", "drop_no_memory"}
-# These have the cases of the counters that only devices, circuits, tunnels, Core and one-time addresses raise.
+# These have the cases of the counters that only devices, circuits, tunnels, Core, lanes and one-time addresses raise.
 OTHER_TESTS = ("device_test.py", "openings_test.py", "frames_test.py", "dedicated_test.py", "rendezvous_test.py",
-               "core_test.py", "ota_router_test.py", "ota_flow_test.py", "bandwidth_test.py")
+               "core_test.py", "ota_router_test.py", "ota_flow_test.py", "bandwidth_test.py", "batch_test.py")
 
 ktap.fixture(bare.net)
 

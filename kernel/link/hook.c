@@ -31,17 +31,24 @@ static bool awaits_confirmation(const struct sk_buff *skb)
 #endif
 }
 
-/* The UDP header at @offset, if this is a whole packet for the node's port. */
+static bool has_whole_packets(const struct sk_buff *skb, unsigned int offset)
+{
+	if (!skb_is_gso(skb))
+		return skb->len == offset + DATAGRAM_LEN;
+	return skb_shinfo(skb)->gso_type == SKB_GSO_UDP_L4 &&
+	       skb_shinfo(skb)->gso_size == HORNET_PACKET_LEN;
+}
+
+/* The UDP header at @offset, if this is a packet or a train for the node's port. */
 static const struct udphdr *our_datagram(const struct hornet_udp *udp, struct sk_buff *skb,
 					 unsigned int offset)
 {
 	const struct udphdr *header;
 
-	if (skb->len != offset + DATAGRAM_LEN || skb_is_gso(skb) ||
-	    !pskb_may_pull(skb, offset + sizeof(*header)))
+	if (!has_whole_packets(skb, offset) || !pskb_may_pull(skb, offset + sizeof(*header)))
 		return NULL;
 	header = (const struct udphdr *)(skb->data + offset);
-	if (header->dest != htons(udp->listen.port) || header->len != htons(DATAGRAM_LEN) ||
+	if (header->dest != htons(udp->listen.port) || ntohs(header->len) != skb->len - offset ||
 	    awaits_confirmation(skb))
 		return NULL;
 	return header;
@@ -56,8 +63,7 @@ static unsigned int steal(const struct hornet_udp *udp, struct sk_buff *skb, uns
 	}
 	__skb_pull(skb, offset);
 	skb_reset_transport_header(skb);
-	hornet_count(udp->node, HORNET_STAT_rx_hook);
-	hornet_link_receive(udp->node, skb);
+	hornet_link_receive(udp->node, skb, HORNET_STAT_rx_hook);
 	return NF_STOLEN;
 }
 

@@ -76,6 +76,8 @@ struct hornet_link {
 	time64_t last_used;
 	unsigned long last_cells;
 
+	atomic_t lane_turn;	/* cells sent, while there are several lanes */
+
 	/* The relay's limits on what comes in. */
 	struct hornet_share cell_share;
 	struct {
@@ -100,9 +102,35 @@ struct hornet_batch {
 	struct hornet_link *link[HORNET_BATCH];		/* that it came from or goes to */
 };
 
+/*
+ * A batch's way through a node. One crypto section lasts from opening its cells to
+ * sealing them, so whatever would start another, or reach a device, waits in @aside.
+ */
+struct hornet_pass {
+	const struct hornet_crypto *section;	/* or NULL, if each stage starts its own */
+	struct hornet_batch in, out;
+	struct sk_buff_head aside;
+};
+
+/* In the control block of a cell that was set aside. */
+struct hornet_aside {
+	struct hornet_link *from;
+	u32 session;		/* of a data cell, which ends here */
+};
+
+/* In the control block of a packet that has yet to be opened. Unused bytes are zero. */
+struct hornet_origin {
+	struct in6_addr source, destination;	/* of IPv4, the first word */
+	u32 scope;
+	__be16 source_port, destination_port;
+	u32 family;
+};
+
 struct hornet_link_ops {
-	/* Setup, data and Core cells have arrived. */
-	void (*cells)(struct hornet_node *node, struct hornet_batch *batch);
+	/* Take the setup, data and Core cells of pass->in: drop each, or move it to out or aside. */
+	void (*step)(struct hornet_node *node, struct hornet_pass *pass);
+	/* Take a cell that step() set aside. */
+	void (*finish)(struct hornet_node *node, struct sk_buff *skb);
 	bool (*handshake)(struct hornet_node *node, const struct hornet_endpoint *endpoint,
 			  const u8 *handshake);
 	void (*request)(struct hornet_node *node, const struct hornet_link *link,
@@ -177,6 +205,37 @@ static inline void hornet_batch_add(struct hornet_batch *batch, struct sk_buff *
 	batch->link[batch->count++] = link;
 }
 
+static inline struct hornet_origin *hornet_origin(struct sk_buff *skb)
+{
+	BUILD_BUG_ON(sizeof(struct hornet_origin) > sizeof(skb->cb));
+	return (struct hornet_origin *)skb->cb;
+}
+
+static inline struct hornet_aside *hornet_aside(struct sk_buff *skb)
+{
+	return (struct hornet_aside *)skb->cb;
+}
+
+static inline void hornet_set_aside(struct hornet_pass *pass, struct sk_buff *skb,
+				    struct hornet_link *from, u32 session)
+{
+	*hornet_aside(skb) = (struct hornet_aside) { from, session };
+	__skb_queue_tail(&pass->aside, skb);
+}
+
+/* A stage's crypto, inside @section if there is one. */
+static inline const struct hornet_crypto *hornet_stage_begin(const struct hornet_crypto *section)
+{
+	return section ?: hornet_crypto_begin();
+}
+
+static inline void hornet_stage_end(const struct hornet_crypto *section,
+				    const struct hornet_crypto *crypto)
+{
+	if (!section)
+		hornet_crypto_end(crypto);
+}
+
 /* Under RCU. */
 static inline struct hornet_link *hornet_link_by_id(struct hornet_links *links, u32 id)
 {
@@ -215,34 +274,50 @@ void hornet_link_probe_input(struct hornet_links *links, struct hornet_link *lin
 			     struct sk_buff *skb);
 
 /* inbox.c */
+int hornet_inboxes_init(void);
+void hornet_inboxes_exit(void);
 int hornet_inboxes_create(struct hornet_links *links);
 /* Once no more packets can come, wait for those that did. It may sleep. */
 void hornet_inboxes_flush(struct hornet_links *links);
 void hornet_inboxes_destroy(struct hornet_links *links);
-/* Pass a sealed packet to hornet_link_open(), now or soon. With softirqs off. */
+/* Pass a sealed packet to hornet_link_open(), now or soon. With softirqs off and under RCU. */
 void hornet_inbox_add(struct hornet_links *links, struct sk_buff *skb);
 
-/* receive.c. Under RCU; the skb's data starts at UDP. */
+/* input.c */
 /* Nothing that a packet picked up on its way in may leave with it. */
 void hornet_scrub(struct sk_buff *skb);
-void hornet_link_receive(struct hornet_node *node, struct sk_buff *skb);
+void hornet_origin_endpoint(const struct hornet_origin *origin, struct hornet_endpoint *endpoint);
+/* A datagram or a train of them, whose data starts at UDP. Under RCU. */
+void hornet_link_receive(struct hornet_node *node, struct sk_buff *skb, enum hornet_stat way);
+
+/* receive.c */
 /* Up to HORNET_BATCH sealed packets. With softirqs off and under RCU. */
 void hornet_link_open(struct hornet_links *links, struct sk_buff **skbs, unsigned int count);
 void hornet_link_loop_work(struct work_struct *work);
 
 /* send.c */
-struct sk_buff *hornet_cell_alloc(gfp_t gfp);
 /* Returns the sequence of the endpoint's lock that the copy belongs to. */
 unsigned int hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint);
 void hornet_link_set_endpoint(struct hornet_link *link, const struct hornet_endpoint *endpoint);
 void hornet_link_send_to(struct hornet_links *links, u32 id, struct sk_buff *skb);
 int hornet_link_send_handshake(struct hornet_links *links, const struct hornet_endpoint *endpoint,
 			       const u8 *handshake);
-/* With softirqs off and under RCU. The batch is left empty. */
+/* With softirqs off and under RCU. Sending is sealing and then transmitting. */
+void hornet_link_seal(struct hornet_links *links, const struct hornet_crypto *section,
+		      struct hornet_batch *batch);
+/* These two leave the batch empty. */
+void hornet_link_transmit(struct hornet_links *links, struct hornet_batch *batch);
 void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch);
 void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
 			  struct sk_buff *skb);
 /* Send the cells that waited for a key, or with no key drop them. */
 void hornet_link_release_held(struct hornet_links *links, struct hornet_link *link);
+
+/* train.c */
+struct sk_buff *hornet_cell_alloc(gfp_t gfp);
+/* A cell with the packet at @offset in @skb. With softirqs off. */
+struct sk_buff *hornet_cell_copy(const struct sk_buff *skb, unsigned int offset);
+/* Make the first of @skbs a train of as many as will join it, and return that number. */
+unsigned int hornet_train_join(struct sk_buff **skbs, unsigned int count);
 
 #endif

@@ -91,126 +91,155 @@ static struct dst_entry *route_v6(const struct hornet_udp *udp,
 #endif
 }
 
-/* Attach @dst and add the UDP header. Returns the size to fragment to, or zero, or an error. */
-static int prepare(const struct hornet_udp *udp, struct sk_buff *skb, struct dst_entry *dst,
-		   __be16 port, unsigned int ip_len, struct hornet_route *route, bool small)
+/* How packets get to an endpoint. */
+struct way {
+	const struct hornet_udp *udp;
+	const union hornet_sockaddr *peer;
+	struct dst_entry *dst;
+	union {
+		__be32 v4;
+		struct in6_addr v6;
+	} source;
+	unsigned int ip_len;
+	unsigned int fragment_size;	/* or zero, if packets go whole */
+};
+
+static int find_way(struct way *way, const struct hornet_endpoint *endpoint,
+		    struct hornet_route *route, bool small)
 {
-	unsigned int mtu = dst_mtu(dst);
-	struct udphdr *header;
+	const struct hornet_udp *udp = way->udp;
+	unsigned int mtu;
 	bool fragmented;
 
-	skb_dst_set(skb, dst);
-	/* The stack makes room for the link-layer header itself, if there is none. */
-	if (skb_cow_head(skb, ip_len + sizeof(*header)))
-		return -ENOMEM;
+	if (udp && udp->v4 && way->peer->family == AF_INET) {
+		struct rtable *rt = route_v4(udp, endpoint, route, &way->source.v4);
 
-	header = skb_push(skb, sizeof(*header));
-	skb_reset_transport_header(skb);
-	header->source = htons(udp->listen.port);
-	header->dest = port;
-	header->len = htons(skb->len);
-	header->check = 0;
-	memset(skb->cb, 0, sizeof(skb->cb));
+		way->dst = IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
+		way->ip_len = sizeof(struct iphdr);
+	} else if (udp && udp->v6 && way->peer->family == AF_INET6) {
+		way->dst = route_v6(udp, endpoint, route, &way->source.v6);
+		way->ip_len = sizeof(struct ipv6hdr);
+	} else {
+		return -EAFNOSUPPORT;
+	}
+	if (IS_ERR(way->dst))
+		return PTR_ERR(way->dst);
 
+	mtu = dst_mtu(way->dst);
 	if (small)
 		mtu = min_t(unsigned int, mtu, HORNET_SMALL_MTU);
-	fragmented = skb->len + ip_len > mtu;
-	skb->ignore_df = fragmented;
+	fragmented = way->ip_len + sizeof(struct udphdr) + HORNET_PACKET_LEN > mtu;
 	if (route && !small && unlikely(READ_ONCE(route->mtu) != mtu)) {
 		WRITE_ONCE(route->mtu, mtu);
 		WRITE_ONCE(route->fragmented, fragmented);
 	}
-	if (likely(!fragmented))
-		return 0;
-	hornet_count(udp->node, HORNET_STAT_tx_fragmented);
-	return mtu;
+	way->fragment_size = fragmented ? mtu : 0;
+	return 0;
 }
 
-static int refuse(struct hornet_node *node, struct sk_buff *skb, int err)
+static int send_v4(const struct way *way, struct sk_buff *skb)
 {
-	hornet_drop(node, skb,
-		    err == -ENOMEM ? HORNET_STAT_drop_no_memory : HORNET_STAT_drop_no_route);
-	return err;
-}
-
-static int sent(struct hornet_node *node, int result)
-{
-	result = result > 0 ? net_xmit_errno(result) : result;
-	hornet_count(node, result ? HORNET_STAT_drop_transmit : HORNET_STAT_tx_packets);
-	return result;
-}
-
-static int send_v4(const struct hornet_udp *udp, const struct hornet_endpoint *endpoint,
-		   struct hornet_route *route, bool small, struct sk_buff *skb)
-{
-	const struct sockaddr_in *peer = &endpoint->peer.v4;
-	struct net *net = udp->node->net;
-	struct rtable *rt;
+	__be32 destination = way->peer->v4.sin_addr.s_addr;
+	struct net *net = way->udp->node->net;
 	struct iphdr *ip;
-	__be32 source;
-	int size;
 
-	rt = route_v4(udp, endpoint, route, &source);
-	if (IS_ERR(rt))
-		return refuse(udp->node, skb, PTR_ERR(rt));
-	size = prepare(udp, skb, &rt->dst, peer->sin_port, sizeof(*ip), route, small);
-	if (size < 0)
-		return refuse(udp->node, skb, size);
-	udp_set_csum(false, skb, source, peer->sin_addr.s_addr, skb->len);
-
+	udp_set_csum(false, skb, way->source.v4, destination, skb->len);
 	ip = skb_push(skb, sizeof(*ip));
 	skb_reset_network_header(skb);
 	*ip = (struct iphdr) {
 		.version = 4,
 		.ihl = sizeof(*ip) / 4,
-		.frag_off = size ? 0 : htons(IP_DF),
-		.ttl = ip4_dst_hoplimit(&rt->dst),
+		.frag_off = way->fragment_size ? 0 : htons(IP_DF),
+		.ttl = ip4_dst_hoplimit(way->dst),
 		.protocol = IPPROTO_UDP,
 	};
-	ip->saddr = source;
-	ip->daddr = peer->sin_addr.s_addr;
-	if (size)
+	ip->saddr = way->source.v4;
+	ip->daddr = destination;
+	if (way->fragment_size)
 		__ip_select_ident(net, ip, 1);
-	IPCB(skb)->frag_max_size = size;
-	return sent(udp->node, ip_local_out(net, udp->v4->sk, skb));
+	IPCB(skb)->frag_max_size = way->fragment_size;
+	return ip_local_out(net, way->udp->v4->sk, skb);
 }
 
-static int send_v6(const struct hornet_udp *udp, const struct hornet_endpoint *endpoint,
-		   struct hornet_route *route, bool small, struct sk_buff *skb)
+static int send_v6(const struct way *way, struct sk_buff *skb)
 {
-	const struct sockaddr_in6 *peer = &endpoint->peer.v6;
-	struct in6_addr source;
-	struct dst_entry *dst;
+	const struct in6_addr *destination = &way->peer->v6.sin6_addr;
 	struct ipv6hdr *ip;
-	int size;
 
-	dst = route_v6(udp, endpoint, route, &source);
-	if (IS_ERR(dst))
-		return refuse(udp->node, skb, PTR_ERR(dst));
-	size = prepare(udp, skb, dst, peer->sin6_port, sizeof(*ip), route, small);
-	if (size < 0)
-		return refuse(udp->node, skb, size);
-	udp6_set_csum(false, skb, &source, &peer->sin6_addr, skb->len);
-
+	udp6_set_csum(false, skb, &way->source.v6, destination, skb->len);
 	ip = skb_push(skb, sizeof(*ip));
 	skb_reset_network_header(skb);
 	ip6_flow_hdr(ip, 0, 0);
 	ip->nexthdr = IPPROTO_UDP;
-	ip->hop_limit = ip6_dst_hoplimit(dst);
-	ip->saddr = source;
-	ip->daddr = peer->sin6_addr;
-	IP6CB(skb)->frag_max_size = size;
-	return sent(udp->node, ip6_local_out(udp->node->net, udp->v6->sk, skb));
+	ip->hop_limit = ip6_dst_hoplimit(way->dst);
+	ip->saddr = way->source.v6;
+	ip->daddr = *destination;
+	IP6CB(skb)->frag_max_size = way->fragment_size;
+	return ip6_local_out(way->udp->node->net, way->udp->v6->sk, skb);
+}
+
+/* Send a packet, or a train of @length. */
+static int send_datagram(const struct way *way, struct sk_buff *skb, unsigned int length)
+{
+	bool v6 = IS_ENABLED(CONFIG_IPV6) && way->peer->family == AF_INET6;
+	struct hornet_node *node = way->udp->node;
+	struct udphdr *header;
+	int err;
+
+	/* The stack makes room for the link-layer header itself, if there is none. */
+	if (skb_cow_head(skb, way->ip_len + sizeof(*header))) {
+		hornet_count_many(node, HORNET_STAT_drop_no_memory, length);
+		kfree_skb(skb);
+		return -ENOMEM;
+	}
+	header = skb_push(skb, sizeof(*header));
+	skb_reset_transport_header(skb);
+	header->source = htons(way->udp->listen.port);
+	header->dest = v6 ? way->peer->v6.sin6_port : way->peer->v4.sin_port;
+	header->len = htons(skb->len);
+	header->check = 0;
+	if (length > 1) {
+		skb->ip_summed = CHECKSUM_PARTIAL;
+		skb->csum_start = skb->transport_header;
+		skb->csum_offset = offsetof(struct udphdr, check);
+	}
+	memset(skb->cb, 0, sizeof(skb->cb));
+	skb_dst_set(skb, dst_clone(way->dst));
+	skb->ignore_df = !!way->fragment_size;
+	if (unlikely(way->fragment_size))
+		hornet_count(node, HORNET_STAT_tx_fragmented);
+
+	err = v6 ? send_v6(way, skb) : send_v4(way, skb);
+	err = err > 0 ? net_xmit_errno(err) : err;
+	hornet_count_many(node, err ? HORNET_STAT_drop_transmit : HORNET_STAT_tx_packets, length);
+	return err;
+}
+
+/* Fragments are made of single packets, and older kernels take no train into IPsec. */
+static unsigned int longest_train(const struct way *way)
+{
+	if (way->fragment_size || dst_xfrm(way->dst))
+		return 1;
+	return READ_ONCE(way->dst->dev->gso_max_segs);
 }
 
 int hornet_udp_send(struct hornet_node *node, const struct hornet_endpoint *endpoint,
-		    struct hornet_route *route, bool small, struct sk_buff *skb)
+		    struct hornet_route *route, bool small, struct sk_buff **skbs,
+		    unsigned int count)
 {
-	const struct hornet_udp *udp = rcu_dereference(node->links->udp);
+	struct way way = { .udp = rcu_dereference(node->links->udp), .peer = &endpoint->peer };
+	int err = find_way(&way, endpoint, route, small);
 
-	if (udp && udp->v4 && endpoint->peer.family == AF_INET)
-		return send_v4(udp, endpoint, route, small, skb);
-	if (IS_ENABLED(CONFIG_IPV6) && udp && udp->v6 && endpoint->peer.family == AF_INET6)
-		return send_v6(udp, endpoint, route, small, skb);
-	return refuse(node, skb, -EAFNOSUPPORT);
+	if (unlikely(err)) {
+		while (count--)
+			hornet_drop(node, skbs[count], err == -ENOMEM ? HORNET_STAT_drop_no_memory :
+									HORNET_STAT_drop_no_route);
+		return err;
+	}
+	for (unsigned int length; count; skbs += length, count -= length) {
+		length = hornet_train_join(skbs, min(count, longest_train(&way)));
+		err = send_datagram(&way, *skbs, length) ?: err;
+	}
+	dst_release(way.dst);
+	return err;
 }

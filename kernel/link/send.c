@@ -1,26 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sealing cells, and holding them while a link comes up. */
-#include <linux/ipv6.h>
-#include <linux/netdevice.h>
-#include <linux/udp.h>
-
 #include "link.h"
 
 #define MAX_HELD_PER_LINK	128
 #define MAX_HELD		4096
 #define MAX_LOOPED		1024
-
-struct sk_buff *hornet_cell_alloc(gfp_t gfp)
-{
-	unsigned int headroom = LL_MAX_HEADER + sizeof(struct ipv6hdr) + sizeof(struct udphdr);
-	struct sk_buff *skb = alloc_skb(headroom + HORNET_PACKET_LEN, gfp);
-
-	if (skb) {
-		skb_reserve(skb, headroom);
-		skb_put(skb, HORNET_PACKET_LEN);
-	}
-	return skb;
-}
+/* Cells that go on one lane before the next has its turn. */
+#define LANE_RUN		64
 
 unsigned int hornet_link_endpoint(struct hornet_link *link, struct hornet_endpoint *endpoint)
 {
@@ -135,6 +121,12 @@ static struct hornet_link_key *address(struct hornet_links *links, struct hornet
 	return key;
 }
 
+/* Lanes take turns. A choice by CPU or by session would sort a link's cells for an observer. */
+static unsigned int next_lane(struct hornet_link *link, unsigned int lanes)
+{
+	return lanes > 1 ? (unsigned int)atomic_fetch_inc(&link->lane_turn) / LANE_RUN % lanes : 0;
+}
+
 /* Whether a cell goes in fragments. A probe says so itself; its ack may need them anyway. */
 static bool goes_small(struct hornet_link *link, const union hornet_cell *cell, unsigned int lane)
 {
@@ -149,29 +141,23 @@ static bool goes_small(struct hornet_link *link, const union hornet_cell *cell, 
 	}
 }
 
-static void send_sealed(struct hornet_links *links, struct hornet_link *link, bool small,
-			struct sk_buff *skb)
+/* A sealed packet keeps that answer in its control block. */
+static bool *is_small(struct sk_buff *skb)
 {
-	struct hornet_endpoint endpoint;
-	unsigned int seq = hornet_link_endpoint(link, &endpoint);
-
-	hornet_udp_send(links->node, &endpoint, &link->route, small, skb);
-	/* If the neighbour moved meanwhile, this CPU may just have cached the old route. */
-	if (unlikely(read_seqretry(&link->endpoint_lock, seq)))
-		dst_cache_reset(&link->route.cache);
+	return (bool *)skb->cb;
 }
 
-void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
+void hornet_link_seal(struct hornet_links *links, const struct hornet_crypto *section,
+		      struct hornet_batch *batch)
 {
 	unsigned int lanes = rcu_dereference(links->node->settings)->lanes;
-	unsigned int lane = lanes > 1 ? smp_processor_id() % lanes : 0;
 	struct hornet_packet_job jobs[HORNET_BATCH];
 	const struct hornet_crypto *crypto;
-	bool small[HORNET_BATCH];
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < batch->count; i++) {
 		struct hornet_link *link = batch->link[i];
+		unsigned int lane = next_lane(link, lanes);
 		struct sk_buff *skb = batch->skb[i];
 		struct hornet_link_key *key = address(links, link, skb, lane);
 
@@ -179,27 +165,64 @@ void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
 			continue;
 		jobs[count].packet = hornet_packet(skb);
 		jobs[count].key = &key->tx;
-		small[count] = goes_small(link, hornet_cell(skb), lane);
+		*is_small(skb) = goes_small(link, hornet_cell(skb), lane);
 		batch->link[count] = link;
 		batch->skb[count++] = skb;
 	}
-	batch->count = 0;
-	if (unlikely(!count))
+	batch->count = count;
+	if (!count)
 		return;
 
-	crypto = hornet_crypto_begin();
+	crypto = hornet_stage_begin(section);
 	hornet_packets_seal(crypto, jobs, count);
-	hornet_crypto_end(crypto);
+	hornet_stage_end(section, crypto);
+}
 
-	for (unsigned int i = 0; i < count; i++)
-		send_sealed(links, batch->link[i], small[i], batch->skb[i]);
+static void send_sealed(struct hornet_links *links, struct hornet_link *link,
+			struct sk_buff **skbs, unsigned int count)
+{
+	struct hornet_endpoint endpoint;
+	unsigned int seq = hornet_link_endpoint(link, &endpoint);
+
+	hornet_udp_send(links->node, &endpoint, &link->route, *is_small(skbs[0]), skbs, count);
+	/* If the neighbour moved meanwhile, this CPU may just have cached the old route. */
+	if (unlikely(read_seqretry(&link->endpoint_lock, seq)))
+		dst_cache_reset(&link->route.cache);
+}
+
+/* A link at a time, so that each one's packets can go as a train. */
+void hornet_link_transmit(struct hornet_links *links, struct hornet_batch *batch)
+{
+	while (batch->count) {
+		struct hornet_link *link = batch->link[0];
+		unsigned int count = 0, total = batch->count;
+		bool small = *is_small(batch->skb[0]);
+		struct sk_buff *skbs[HORNET_BATCH];
+
+		batch->count = 0;
+		for (unsigned int i = 0; i < total; i++) {
+			if (batch->link[i] == link && *is_small(batch->skb[i]) == small)
+				skbs[count++] = batch->skb[i];
+			else
+				hornet_batch_add(batch, batch->skb[i], batch->link[i]);
+		}
+		send_sealed(links, link, skbs, count);
+	}
+}
+
+void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
+{
+	hornet_link_seal(links, NULL, batch);
+	hornet_link_transmit(links, batch);
 }
 
 void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
 			  struct sk_buff *skb)
 {
-	struct hornet_batch batch = { .count = 1, .skb = { skb }, .link = { link } };
+	struct hornet_batch batch;
 
+	batch.count = 0;
+	hornet_batch_add(&batch, skb, link);
 	hornet_link_send(links, &batch);
 }
 
@@ -229,7 +252,7 @@ int hornet_link_send_handshake(struct hornet_links *links, const struct hornet_e
 
 	hornet_packet_path_enter();
 	err = hornet_udp_send(links->node, endpoint, NULL,
-			      hornet_packet(skb)->header.flags & HORNET_FLAG_SMALL, skb);
+			      hornet_packet(skb)->header.flags & HORNET_FLAG_SMALL, &skb, 1);
 	hornet_packet_path_leave();
 	return err;
 }

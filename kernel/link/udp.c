@@ -14,12 +14,10 @@ static int encap_receive(struct sock *sk, struct sk_buff *skb)
 
 	rcu_read_lock();
 	node = rcu_dereference_sk_user_data(sk);
-	if (likely(node)) {
-		hornet_count(node, HORNET_STAT_rx_socket);
-		hornet_link_receive(node, skb);
-	} else {
+	if (likely(node))
+		hornet_link_receive(node, skb, HORNET_STAT_rx_socket);
+	else
 		kfree_skb(skb);
-	}
 	rcu_read_unlock();
 	return 0;
 }
@@ -32,12 +30,17 @@ static int open_socket(struct hornet_udp *udp, struct udp_port_cfg *port, struct
 		.encap_rcv = encap_receive,
 	};
 	struct socket *sock;
-	int err;
+	int err, on = 1;
 
 	port->local_udp_port = htons(udp->listen.port);
 	err = udp_sock_create(udp->node->net, port, &sock);
 	if (err)
 		return err;
+	err = sock->ops->setsockopt(sock, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on));
+	if (err) {
+		sock_release(sock);
+		return err;
+	}
 	setup_udp_tunnel_sock(udp->node->net, hornet_tunnel_arg(sock), &tunnel);
 	udp->listen.port = ntohs(inet_sk(sock->sk)->inet_sport);
 	*result = sock;

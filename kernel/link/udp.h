@@ -52,8 +52,9 @@ u16 hornet_udp_port(const struct hornet_node *node);
 int hornet_hook_register(struct hornet_udp *udp);
 void hornet_hook_unregister(struct hornet_udp *udp);
 
-/* output.c. With softirqs off and under RCU. It consumes @skb; @route may be NULL. */
+/* output.c. With softirqs off and under RCU. It consumes @skbs; @route may be NULL. */
 int hornet_udp_send(struct hornet_node *node, const struct hornet_endpoint *endpoint,
-		    struct hornet_route *route, bool small, struct sk_buff *skb);
+		    struct hornet_route *route, bool small, struct sk_buff **skbs,
+		    unsigned int count);
 
 #endif

@@ -44,22 +44,15 @@ static void unnest(struct hornet_node *node, struct sk_buff *skb, struct hornet_
 	}
 }
 
-/* A cell with a Sphinx header. A Core reply costs its source no X25519, and so needs no budget. */
-static void set_aside(struct hornet_relay *relay, struct hornet_link *from, struct sk_buff *skb)
-{
-	if (hornet_cell(skb)->chdr.type == HORNET_CELL_SETUP)
-		hornet_sphinx_enqueue(&relay->sphinx[HORNET_SPHINX_SETUP], from, skb);
-	else if (!relay->ops->core_reply(relay->node, skb))
-		hornet_sphinx_enqueue(&relay->sphinx[HORNET_SPHINX_CORE], from, skb);
-}
-
-static void step(struct hornet_node *node, struct hornet_batch *batch, struct hornet_batch *nested)
+/* pass->in is refilled, from its start, with the cells that came out of others. */
+static void step(struct hornet_node *node, struct hornet_pass *pass, bool reentry)
 {
 	const struct hornet_svs *svs = rcu_dereference(node->keys->svs);
 	struct hornet_filter *filter = rcu_dereference(node->relay->filter);
-	struct hornet_relay *relay = node->relay;
 	struct hornet_data_job jobs[HORNET_BATCH];
+	struct hornet_batch *batch = &pass->in;
 	const struct hornet_crypto *crypto;
+	struct hornet_link *next = NULL;
 	u64 hashes[HORNET_BATCH];
 	unsigned int count = 0;
 
@@ -67,7 +60,7 @@ static void step(struct hornet_node *node, struct hornet_batch *batch, struct ho
 		union hornet_cell *cell = hornet_cell(batch->skb[i]);
 
 		if (unlikely(cell->chdr.type != HORNET_CELL_DATA)) {
-			set_aside(relay, batch->link[i], batch->skb[i]);
+			hornet_set_aside(pass, batch->skb[i], batch->link[i], 0);
 			continue;
 		}
 		hashes[count] = hornet_filter_hash(filter, &cell->data);
@@ -75,54 +68,64 @@ static void step(struct hornet_node *node, struct hornet_batch *batch, struct ho
 		batch->link[count] = batch->link[i];
 		batch->skb[count++] = batch->skb[i];
 	}
+	batch->count = 0;
 	if (unlikely(!count))
 		return;
 
 	/* The filter's rows arrive from memory while the crypto runs. */
 	hornet_filter_prefetch(filter, hashes, count);
-	crypto = hornet_crypto_begin();
+	crypto = hornet_stage_begin(pass->section);
 	hornet_data_step(crypto, svs->keys, svs->count, hornet_time(&node->clock), jobs, count);
-	hornet_crypto_end(crypto);
+	hornet_stage_end(pass->section, crypto);
 
-	/* The batch is refilled from its start with the cells that go on. */
-	batch->count = 0;
 	for (unsigned int i = 0; i < count; i++) {
+		struct hornet_link *from = batch->link[i];
 		u32 id = be32_to_cpu(jobs[i].fs.id);
 		struct sk_buff *skb = batch->skb[i];
-		struct hornet_link *next;
 		enum hornet_stat fault;
 
-		if (!admit(relay, filter, svs, &jobs[i], hashes[i], batch->link[i], &fault)) {
+		if (!admit(node->relay, filter, svs, &jobs[i], hashes[i], from, &fault)) {
 			hornet_drop(node, skb, fault);
 			continue;
 		}
 		if (jobs[i].fs.action.role == HORNET_ROLE_DELIVER) {
 			hornet_count(node, HORNET_STAT_cells_delivered);
-			relay->ops->deliver(node, id, skb);
+			hornet_set_aside(pass, skb, from, id);
 			continue;
 		}
 		if (jobs[i].fs.action.role == HORNET_ROLE_RENDEZVOUS) {
-			unnest(node, skb, batch->link[i], nested);
+			unnest(node, skb, from, reentry ? NULL : batch);
 			continue;
 		}
-		next = hornet_link_by_id(node->links, id);
+		if (!next || next->id != id)
+			next = hornet_link_by_id(node->links, id);
 		if (unlikely(!next)) {
 			hornet_drop(node, skb, HORNET_STAT_drop_no_link);
 			continue;
 		}
 		hornet_count(node, HORNET_STAT_cells_relayed);
-		hornet_batch_add(batch, skb, next);
+		hornet_batch_add(&pass->out, skb, next);
 	}
-	if (batch->count)
-		hornet_link_send(node->links, batch);
 }
 
-void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch)
+void hornet_relay_step(struct hornet_node *node, struct hornet_pass *pass)
 {
-	struct hornet_batch nested;
+	step(node, pass, false);
+	if (unlikely(pass->in.count))
+		step(node, pass, true);
+}
 
-	nested.count = 0;
-	step(node, batch, &nested);
-	if (unlikely(nested.count))
-		step(node, &nested, NULL);
+/* A Core reply costs its source no X25519, and so needs no budget. */
+void hornet_relay_finish(struct hornet_node *node, struct sk_buff *skb)
+{
+	struct hornet_aside aside = *hornet_aside(skb);
+	struct hornet_relay *relay = node->relay;
+	u8 type = hornet_cell(skb)->chdr.type;
+
+	if (likely(type == HORNET_CELL_DATA))
+		relay->ops->deliver(node, aside.session, skb);
+	else if (type == HORNET_CELL_SETUP)
+		hornet_sphinx_enqueue(&relay->sphinx[HORNET_SPHINX_SETUP], aside.from, skb);
+	else if (!relay->ops->core_reply(node, skb))
+		hornet_sphinx_enqueue(&relay->sphinx[HORNET_SPHINX_CORE], aside.from, skb);
 }

@@ -83,7 +83,8 @@ struct hornet_usage *hornet_link_usage(struct hornet_links *links, u32 id);
 bool hornet_relay_afford(struct hornet_relay *relay, struct hornet_link *from, u32 to, bool setup);
 
 /* data.c */
-void hornet_relay_cells(struct hornet_node *node, struct hornet_batch *batch);
+void hornet_relay_step(struct hornet_node *node, struct hornet_pass *pass);
+void hornet_relay_finish(struct hornet_node *node, struct sk_buff *skb);
 
 /* sphinx.c */
 int hornet_sphinx_init(struct hornet_relay *relay, enum hornet_sphinx_kind kind, u32 rate);

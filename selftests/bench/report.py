@@ -57,8 +57,10 @@ def versus_tor(cost: str) -> Callable[[Figures], float]:
 
 RATIOS = {
     "relay_vs_tor": Ratio("payload per CPU-second, over a Tor middle relay", ("relay",), versus_tor("relay_ns"),
-                          at_least=4 if has_vaes() else 3),
-    "relay_vs_tor_aesni": Ratio("the same with backend=aesni", (), versus_tor("relay_aesni_ns"), at_least=3),
+                          at_least=7 if has_vaes() else 4.5),
+    "relay_vs_tor_aesni": Ratio("the same with backend=aesni", (), versus_tor("relay_aesni_ns"), at_least=4.5),
+    "relay_vs_tor_no_offload": Ratio("the same without GRO or segmentation offload", (),
+                                     versus_tor("relay_no_offload_ns")),
     "relay_vs_ip": Ratio("cells a second, over IP forwarding", ("relay", "ip"), lambda f: f["ip_ns"] / f["relay_ns"]),
     "relay_100k_vs_1": Ratio("rate with 100,000 sessions, over one", ("relay", "relay_1"),
                              lambda f: f["relay_1_ns"] / f["relay_ns"], at_least=0.9),
@@ -113,6 +115,7 @@ MEANINGS = {
     "cell_rate": "cells a second that the filters were sized for",
     "relay_ns": "a cell, with 100,000 sessions",
     "relay_aesni_ns": "the same with backend=aesni",
+    "relay_no_offload_ns": "the same without GRO or segmentation offload",
     "relay_lone_ns": "the same, one cell to a poll",
     "relay_1_ns": "a cell, with one session",
     "chain_ns": "a cell through three relays",
@@ -337,6 +340,9 @@ def measure(keys: list[str]) -> Figures:
     if "relay_vs_tor_aesni" in keys:
         say("again with backend=aesni")
         figures["relay_aesni_ns"] = measure_kernel(["relay"], "--backend", "aesni")["relay_ns"]
+    if "relay_vs_tor_no_offload" in keys:
+        say("again without offloads")
+        figures["relay_no_offload_ns"] = measure_kernel(["relay"], "--no-offload")["relay_ns"]
     if any(key.startswith("pctcp_") for key in keys):
         figures |= measure_pctcp()
         # One run gives both gains.

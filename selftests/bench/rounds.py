@@ -74,9 +74,9 @@ def one_round(bed: Testbed, names: list[str]) -> dict[str, float]:
     return {name: cost(name) for name in names}
 
 
-def measure(names: list[str], rounds: int, cell_rate: int) -> dict[str, float]:
+def measure(names: list[str], rounds: int, cell_rate: int, offload: bool) -> dict[str, float]:
     names = sorted({*names, *filter(None, map(baseline, names))})
-    bed = Testbed(MAX_RELAYS if "chain" in names else 1, cell_rate)
+    bed = Testbed(MAX_RELAYS if "chain" in names else 1, cell_rate, offload=offload)
     samples = [one_round(bed, names) for _ in range(WARM_ROUNDS + rounds)][WARM_ROUNDS:]
     figures = {f"{name}_ns": statistics.median(sample[name] for sample in samples) for name in names}
     if {"core", "x25519"} <= set(names):
@@ -88,6 +88,7 @@ def measure(names: list[str], rounds: int, cell_rate: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", help="the crypto back end (default: the fastest)")
+    parser.add_argument("--no-offload", action="store_true", help="no GRO, and segmentation in software")
     parser.add_argument("--rounds", type=int, required=True)
     parser.add_argument("--cell-rate", type=int, required=True, help="what the replay filters are sized for")
     parser.add_argument("cases", nargs="+", choices=CASES)
@@ -97,7 +98,7 @@ def main() -> None:
         run("rmmod", "hornet")
         run("modprobe", "hornet", f"backend={options.backend}")
     run("modprobe", "hornet_bench")
-    print(json.dumps(measure(options.cases, options.rounds, options.cell_rate)))
+    print(json.dumps(measure(options.cases, options.rounds, options.cell_rate, not options.no_offload)))
 
 
 if __name__ == "__main__":

@@ -78,12 +78,16 @@ class Relay:
 
 
 class Testbed:
-    def __init__(self, relay_count: int, cell_rate: int, prefix: str = "", **options: bool) -> None:
+    """Without `offload`, relays get no GRO, and their trains are cut up in software."""
+
+    def __init__(self, relay_count: int, cell_rate: int, prefix: str = "", offload: bool = True,
+                 **options: bool) -> None:
         self.ends = namespace(f"{prefix}ends")
         self.relays = [Relay(f"{prefix}relay{number + 1}", cell_rate, **options) for number in range(relay_count)]
         self.source_id, self.sink_id = os.urandom(16), os.urandom(16)
         self.routes: dict[str, dict[str, Any]] = {}
         self.expiry = 0
+        self.offload = offload
 
         spaces = [relay.space for relay in self.relays]
         spaces[0].sysctl("net.ipv4.ip_forward", 1)
@@ -103,6 +107,12 @@ class Testbed:
             space.ip(f"link set {device} up")
             if space is not self.ends:
                 space.ip(f"address add {own}/24 dev {device}", f"neighbour add {other} lladdr {STATION} dev {device}")
+        if not self.offload:
+            upstream.ip(f"link set out{number} gso_max_size 1500")
+        elif downstream is not self.ends:
+            # A veth does GRO only if its peer has no TSO.
+            upstream.run("ethtool", "-K", f"out{number}", "tso", "off")
+            downstream.run("ethtool", "-K", f"in{number}", "gro", "on")
         return wire
 
     def _route(self, first: Wire, last: Wire, destination: str, **fields: Any) -> dict[str, Any]:

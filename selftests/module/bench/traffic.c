@@ -71,22 +71,34 @@ void bench_frame_address(const struct bench_round *round, struct bench_frame *fr
 					     csum_partial(&frame->udp, len, 0)) ?: CSUM_MANGLED_0;
 }
 
+/* Keep @len bytes from @offset on, as a packet after @head bytes of headers. */
+static void keep(struct sink *sink, const struct sk_buff *skb, u32 head, u32 offset, u32 len)
+{
+	const struct bench_traffic *traffic = &sink->traffic;
+	void *to = traffic->arrived + sink->count * traffic->stride;
+
+	if (head + len >= traffic->min_len && head + len <= traffic->max_len &&
+	    sink->count < traffic->room && !skb_copy_bits(skb, offset, to + head, len) &&
+	    ++sink->count == sink->awaited)
+		wake_up(&sink->wait);
+}
+
+/* Of a train only the UDP payloads are kept, which is all that is checked. */
 static rx_handler_result_t sink_receive(struct sk_buff **pskb)
 {
 	struct sk_buff *skb = *pskb;
 	struct sink *sink = rcu_dereference(skb->dev->rx_handler_data);
-	const struct bench_traffic *traffic = &sink->traffic;
+	u32 head = sizeof(struct iphdr) + sizeof(struct udphdr), size = skb_shinfo(skb)->gso_size;
 
-	if (skb->len >= traffic->min_len && skb->len <= traffic->max_len &&
-	    sink->count < traffic->room &&
-	    !skb_copy_bits(skb, 0, traffic->arrived + sink->count * traffic->stride, skb->len) &&
-	    ++sink->count == sink->awaited)
-		wake_up(&sink->wait);
+	if (!size)
+		keep(sink, skb, 0, 0, skb->len);
+	for (u32 offset = head; size && offset < skb->len; offset += size)
+		keep(sink, skb, head, offset, size);
 	consume_skb(skb);
 	return RX_HANDLER_CONSUMED;
 }
 
-/* As from a NIC that checks checksums and has no GRO: one linear skb for each packet. */
+/* As from a NIC that checks checksums: one linear skb for each packet. GRO comes later. */
 static void feed(struct net_device *dev, const void *frame)
 {
 	struct sk_buff *skb = netdev_alloc_skb_ip_align(dev, sizeof(struct bench_frame));
