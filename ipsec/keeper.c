@@ -408,7 +408,7 @@ static int time_to_wait(const struct keeper *keeper)
 	for (u32 i = 0; i < keeper->table.count; i++)
 		if (is_due(&keeper->table.peers[i], next))
 			next = keeper->table.peers[i].due_ms;
-	return keeper->loading ? 0 : (int)MAX(next - monotonic_ms(), 0);
+	return keeper->loading ? 0 : (int)ms_until(next);
 }
 
 int keeper_work(struct keeper *keeper)

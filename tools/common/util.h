@@ -69,6 +69,14 @@ static inline s64 monotonic_ms(void)
 	return clock_ms(CLOCK_MONOTONIC);
 }
 
+/* Never negative, which to poll() means for ever. Inside MAX(), the clock would be read twice. */
+static inline s64 ms_until(s64 deadline)
+{
+	s64 left = deadline - monotonic_ms();
+
+	return MAX(left, 0);
+}
+
 /* From 0 to @bound - 1, each as likely while @bound is far below 2^64. */
 u64 random_below(u64 bound);
 

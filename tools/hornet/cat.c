@@ -130,7 +130,7 @@ static int patience(struct cat *cat)
 		return -1;
 	if (limit < 0 && (cat->listen || cat->count > 0))
 		return -1;
-	return (int)MAX(cat->active_ms + (limit < 0 ? LINGER_MS : limit) - monotonic_ms(), 0);
+	return (int)ms_until(cat->active_ms + (limit < 0 ? LINGER_MS : limit));
 }
 
 static void run(char **args)

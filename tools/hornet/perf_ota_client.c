@@ -233,8 +233,10 @@ static void run_test(void)
 	client.active_us = client.started_us;
 	sigaction(SIGINT, &(struct sigaction) { .sa_handler = interrupt }, NULL);
 	while (!interrupted && advance()) {
+		s64 left_us = client.printed_us + period_us - elapsed_us();
+
 		check_silence();
-		exchange(MAX(howmany(client.printed_us + period_us - elapsed_us(), 1000), 0));
+		exchange(MAX(howmany(left_us, 1000), 0));
 		if (elapsed_us() >= client.printed_us + period_us)
 			print_interval(elapsed_us());
 	}

@@ -88,7 +88,7 @@ static void listen_for(struct ping *ping, s64 ms, bool last)
 	bool unsent;
 
 	do {
-		s64 left = MAX(deadline - monotonic_ms(), 0);
+		s64 left = ms_until(deadline);
 
 		unsent = !ping->received && socket_has_unsent(ping->fd);
 		if (unsent)

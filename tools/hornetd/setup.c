@@ -214,7 +214,7 @@ static enum hornet_reason advance(struct setup *setup)
 		return HORNET_REASON_LIMIT;
 	memcpy(setup->first_relay, descriptor_identity(relay), IDENTITY_LEN);
 	setup->state = SETUP_DIALING;
-	timer_start(setup->timer, MAX(setup->began_ms + DEADLINE_MS - monotonic_ms(), 0));
+	timer_start(setup->timer, ms_until(setup->began_ms + DEADLINE_MS));
 	return HORNET_REASON_NONE;
 }
 
