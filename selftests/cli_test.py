@@ -21,7 +21,7 @@ DAY = 86400
 NOBODY = 65534
 STRANGER = "aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypv7zyb.anon"
 OBJECTS = "init identity status key descriptor guard link session stats monitor clock reload stop ping cat"
-OBJECTS += " circuit forward perf network directory service name revoke"
+OBJECTS += " circuit forward perf network directory service name revoke top doctor"
 
 
 @ktap.fixture

@@ -17,6 +17,7 @@ from lab.topologies import lone
 from lib import ktap
 from lib.circuits import echoes
 from lib.ktap import equal, raises, wait_for
+from lib.metrics import call, page
 from lib.netlink import HEADER, NETLINK_GENERIC, Netlink, NetlinkError, pack_attribute, pack_endpoint, spec
 from lib.networks import refused
 from lib.nodes import HOUR, warnings
@@ -326,7 +327,10 @@ def test_hornetd_carries_traffic_and_shows_none():
 
     assert count(control, "cells_relayed") and dump(control, "circuit-get") and control.json("link")
     equal(control.json("status")["locked"], False)
+    assert page(control)
     for node in locked:
+        with raises(errno.ECONNREFUSED):
+            call(node)
         with raises(errno.EACCES):
             dump(node, "circuit-get")
         status = node.json("status")
@@ -335,6 +339,16 @@ def test_hornetd_carries_traffic_and_shows_none():
     for words in "stop", "link", "session", "circuit", "monitor", "stats", "key", "guard", "device", "clock step 1":
         refused(client.cli(*words.split(), check=False), LOCKED)
     refused(client.cli("socket", check=False), LOCKED)
+    refused(client.cli("top", "count", 1, check=False), LOCKED)
+    findings = client.json("doctor")["findings"]
+    hidden = {finding["check"] for finding in findings if LOCKED in finding["text"]}
+    equal(hidden, {"reload", "reachability", "clock", "mtu"})
+    assert "relay1" not in str(findings), findings
+    for command in "self", "survey":
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
+            caller.connect(f"/run/hornet/netns/{client.netns}/control")
+            caller.send(b'{"version": 1, "command": "%s"}' % command.encode())
+            assert LOCKED in caller.recv(4096).decode()
     exchange(near, far)
 
 
@@ -348,8 +362,8 @@ def test_hornetd_locks_once_and_for_good():
     node.configure("node", listen="192.0.2.1")
     assert "not this host's" in start_failure(node)
     node.configure("node", listen=None)
-    for section, setting in ("log", "peers"), ("node", "ipsec"):
-        node.configure(section, **{setting: "yes"})
+    for section, setting, value in ("log", "peers", "yes"), ("node", "ipsec", "yes"), ("metrics", "listen", 4683):
+        node.configure(section, **{setting: value})
         assert f"{setting}: a locked node" in start_failure(node)
         node.configure(section, **{setting: None})
     assert "locked" not in ask(node, "node-get")

@@ -41,6 +41,7 @@ $(O)/$(SONAME): $(call objects,$(LIB_SOURCES)) lib/libhornet.map
 install: all install-lib
 	$(if $(PROGRAMS),install -Dm 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS))
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/share/hornet/ipsec $(TEMPLATES)
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/share/hornet/prometheus prometheus/alerts.yml
 
 install-lib: $(O)/$(SONAME)
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h

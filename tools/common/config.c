@@ -230,6 +230,28 @@ static int set_socks_lan(struct config *config, const struct setting *setting, c
 	return 0;
 }
 
+static int set_metrics(struct config *config, const struct setting *setting, const char *value,
+		       struct error *err)
+{
+	union endpoint *address = field(config, setting);
+	s64 port;
+
+	if (!strcasecmp(value, "no") || !strcasecmp(value, "off")) {
+		memset(address, 0, sizeof(*address));
+		return 0;
+	}
+	if (parse_number(value, 1, UINT16_MAX, &port))
+		value = "127.0.0.1";
+	else
+		port = METRICS_DEFAULT_PORT;
+	if (!endpoint_parse(value, address))
+		return error_set(err, -EINVAL, "\"%s\" is not \"no\", a PORT or a numeric %s", value,
+				 "ADDRESS[:PORT]");
+	if (!endpoint_port(address))
+		endpoint_set_port(address, port);
+	return 0;
+}
+
 static int add_rule(struct config *config, const struct setting *setting, const char *value,
 		    struct error *err)
 {
@@ -290,6 +312,8 @@ static const struct setting settings[] = {
 	{ "authority", "user", set_string, false, AT(authority_user), 0, LOGIN_NAME_MAX },
 	{ "authority", "port", set_number, false, AT(authority_port), 1, UINT16_MAX },
 	{ "authority", "relays-per-block", set_number, false, AT(relays_per_block), 1, 16384 },
+	{ "metrics", "listen", set_metrics, false, AT(metrics), 0, 0 },
+	{ "metrics", "exact", set_switch, false, AT(metrics_exact), 0, 0 },
 	{ "ota", "roles", ota_add_role, true, 0, 0, 0 },
 	{ "ota", "locator", ota_set_address, false, AT(ota.locator), 0, 0 },
 	{ "ota", "issuer", set_number, false, AT(ota.issuer), 1, UINT16_MAX },
@@ -435,6 +459,24 @@ static int check_socks(struct parser *parser)
 	return error_set(parser->err, line, "socks-lan: it takes the place of \"socks\"; set only one");
 }
 
+static int complete_metrics(struct parser *parser)
+{
+	struct config *config = parser->config;
+	int line = line_of(parser, "metrics", "listen");
+
+	if (!line && !config->locked)
+		config->metrics = endpoint_of("\177\0\0\1", sizeof(struct in_addr),
+					      METRICS_DEFAULT_PORT);
+	if (!config->metrics.any.sa_family)
+		return 0;
+	if (config->locked)
+		return error_set(parser->err, line, "listen: a locked node serves no metrics");
+	if (config->metrics_exact && !endpoint_is_loopback(&config->metrics))
+		return error_set(parser->err, line_of(parser, "metrics", "exact"),
+				 "exact: such metrics can follow a user, and must stay on loopback");
+	return 0;
+}
+
 static int check_ota(struct parser *parser)
 {
 	const char *key = ota_config_check(&parser->config->ota, parser->err);
@@ -506,11 +548,31 @@ int config_parse(struct config *config, const char *name, const char *text, size
 	if (ret)
 		return ret;
 	line = complete(&parser) ?: check_ipsec(&parser) ?: check_locked(&parser) ?:
-	       complete_exit(&parser) ?: check_socks(&parser) ?: check_ota(&parser);
+	       complete_exit(&parser) ?: check_socks(&parser) ?: check_ota(&parser) ?:
+	       complete_metrics(&parser);
 	if (!line)
 		return 0;
 	error_prefix(err, "%s:%d", name, line);
 	return -EINVAL;
+}
+
+static int digest_line(void *state, const struct ini_line *line, struct error *err __always_unused)
+{
+	const char *const parts[] = { line->section, line->key, line->value };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		crypto_generichash_update(state, (const u8 *)parts[i], strlen(parts[i]) + 1);
+	return 0;
+}
+
+static int digest_settings(struct config *config, const char *name, const char *text, size_t len,
+			   struct error *err)
+{
+	crypto_generichash_state state;
+
+	crypto_generichash_init(&state, NULL, 0, sizeof(config->digest));
+	return ini_walk(name, text, len, digest_line, &state, err) ?:
+	       crypto_generichash_final(&state, config->digest, sizeof(config->digest));
 }
 
 int config_load(struct config *config, const struct layout *layout, struct error *err)
@@ -525,7 +587,8 @@ int config_load(struct config *config, const struct layout *layout, struct error
 				 layout->config, layout->option);
 	if (len < 0)
 		return (int)len;
-	ret = config_parse(config, layout->config, text, len, err);
+	ret = config_parse(config, layout->config, text, len, err) ?:
+	      digest_settings(config, layout->config, text, len, err);
 	if (!ret && !*config->descriptors)
 		memcpy(config->descriptors, layout->descriptors, sizeof(layout->descriptors));
 	/* A path that is cut short is too long for hornetd's own socket as well. */

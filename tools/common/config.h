@@ -11,6 +11,7 @@
 #define CONFIG_DEFAULT_USER	"hornet"
 #define CONFIG_MAX_IDS		64
 #define CONFIG_MAX_GUARDS	8
+#define METRICS_DEFAULT_PORT	4683
 #define CIRCUIT_PORT_MIN	1024
 /* The size of sun_path. */
 #define CONFIG_SOCKET_MAX	108
@@ -70,6 +71,12 @@ struct config {
 	struct hornet_policy exit_policy;
 
 	struct ota_config ota;
+
+	union endpoint metrics;	/* without a family, they are off */
+	bool metrics_exact;
+
+	/* Of the file's settings, without its comments and layout. Set by config_load(). */
+	u8 digest[crypto_generichash_BYTES];
 
 	bool log_peers;
 };

@@ -42,6 +42,8 @@ static const char *const for_servers[] = {
 	"bind", "getpeername", "getsockname", "ioctl", "listen", "readv", "shutdown", NULL
 };
 
+static const char *const for_answers[] = { "readv", "shutdown", NULL };
+
 static const char *const for_databases[] = {
 	"access", "faccessat", "faccessat2", "fdatasync", "ftruncate", "ftruncate64", "getcwd",
 	"lstat", "lstat64", "open", "pread64", "pwrite64", "readlink", "stat", "stat64", "unlink",
@@ -142,6 +144,7 @@ static int filter_calls(unsigned int rights, struct error *err)
 	      allow_all(filter, rights & SANDBOX_FILES, for_files) ?:
 	      allow_all(filter, rights & (SANDBOX_NETWORK | SANDBOX_LOCAL), for_clients) ?:
 	      allow_all(filter, rights & SANDBOX_SERVER, for_servers) ?:
+	      allow_all(filter, rights & SANDBOX_ANSWER, for_answers) ?:
 	      allow_all(filter, rights & SANDBOX_DATABASE, for_databases) ?:
 	      allow_all(filter, rights & SANDBOX_PARENT, for_parents) ?:
 	      allow_all(filter, rights & SANDBOX_TPM, for_tpms) ?:

@@ -14,6 +14,7 @@ enum sandbox_right {
 	SANDBOX_PARENT		= 0x20,
 	SANDBOX_DEVICES		= 0x40,	/* rtnetlink and nftables */
 	SANDBOX_TPM		= 0x80,
+	SANDBOX_ANSWER		= 0x100, /* to serve HTTP on a socket that listens already */
 };
 
 /* Become @user for good. It can always run an event loop on the sockets that it has. */

@@ -8,6 +8,11 @@ static const char *const transport_names[] = {
 	[HORNET_TRANSPORT_JOINT] = "joint",
 };
 
+const char *transport_name(u64 transport)
+{
+	return transport < ARRAY_SIZE(transport_names) ? transport_names[transport] : "unknown";
+}
+
 static void print_leg(const struct nl_message *circuit, int type, const char *key)
 {
 	struct nl_message leg;
@@ -25,8 +30,7 @@ static void print_leg(const struct nl_message *circuit, int type, const char *ke
 	node_id = nl_bytes(&leg, HORNET_A_LEG_NODE_ID, HORNET_NODE_ID_LEN);
 
 	out_object(key);
-	out_string("transport", "%s", transport < ARRAY_SIZE(transport_names) ?
-				      transport_names[transport] : "unknown");
+	out_string("transport", "%s", transport_name(transport));
 	if (node_id)
 		print_neighbour(node_id);
 	out_number("rx_bodies", cli.stats ? " bodies in %s" : NULL,

@@ -40,7 +40,7 @@ extern const struct object cat_object, clock_object, descriptor_object, guard_ob
 extern const struct object down_object, up_object;
 extern const struct object attest_object, device_object, exec_object, exit_object, release_object;
 extern const struct object circuit_object, forward_object, ipsec_object, ota_object, perf_object;
-extern const struct object socket_object;
+extern const struct object doctor_object, socket_object, top_object;
 extern const struct object directory_object, name_object, network_object, revoke_object,
 	service_object;
 
@@ -123,7 +123,12 @@ void network_join(char **args);
 u8 network_enter(char **args);
 void network_leave(char **args);
 
-/* link.c and session.c, for other commands too */
+/* ipsec.c. What "hornet ipsec" says of each of the kernel's peers, by node id in hexadecimal. */
+int ipsec_states(const struct config *config, json_t **states, struct error *err);
+
+/* link.c, circuit.c and session.c, for other commands too */
+const char *link_state_name(u64 state);
+const char *transport_name(u64 transport);
 void print_link(const struct nl_message *link);
 void print_neighbour(const u8 node_id[HORNET_NODE_ID_LEN]);
 void print_session(const struct nl_message *session);

@@ -95,20 +95,58 @@ static void print_child(const json_t *child)
 	out_end();
 }
 
-static void print_sas(const json_t *sas, bool known)
+static const char *state_of_sas(const json_t *sas)
 {
-	const char *state = !known ? "unknown" : sas ? "idle" : "unloaded", *name;
-	bool established = false, nat = false;
-	json_t *sa, *child;
+	const char *state = sas ? "idle" : "unloaded";
+	json_t *sa;
 	size_t i;
 
 	json_array_foreach(sas, i, sa) {
-		established |= sa_has_child(sa, CHILD_OUT) || sa_has_child(sa, CHILD_IN);
-		nat |= *vici_value(sa, "nat-any");
+		if (sa_has_child(sa, CHILD_OUT) || sa_has_child(sa, CHILD_IN))
+			return "established";
 		if (!strcmp(vici_value(sa, "state"), "CONNECTING"))
 			state = "connecting";
 	}
-	out_string("state", " %s", established ? "established" : state);
+	return state;
+}
+
+int ipsec_states(const struct config *config, json_t **states, struct error *err)
+{
+	struct view view = { json_object(), json_object(), json_object() };
+	union endpoint endpoint;
+	const char *node_id;
+	struct vici vici;
+	json_t *peer;
+	int ret;
+
+	check_netlink(nl_dump(&cli.nl, HORNET_CMD_PEER_GET, add_peer, &view));
+	ret = ask_charon(&vici, config->charon_socket, &view);
+	if (ret)
+		*err = vici.err;
+	vici_close(&vici);
+	*states = ret ? NULL : json_object();
+	json_object_foreach(view.peers, node_id, peer) {
+		const json_t *sas = endpoint_parse(json_string_value(peer), &endpoint) ?
+				    json_object_get(view.sas, address_of(endpoint).s) : NULL;
+
+		json_object_set_new(*states, node_id, json_string(state_of_sas(sas)));
+	}
+	json_decref(view.peers);
+	json_decref(view.sas);
+	json_decref(view.addresses);
+	return ret;
+}
+
+static void print_sas(const json_t *sas, bool known)
+{
+	json_t *sa, *child;
+	const char *name;
+	bool nat = false;
+	size_t i;
+
+	json_array_foreach(sas, i, sa)
+		nat |= *vici_value(sa, "nat-any");
+	out_string("state", " %s", known ? state_of_sas(sas) : "unknown");
 	out_flag("nat", " nat", nat);
 	out_text("\n");
 	out_array("sas");

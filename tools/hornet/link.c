@@ -18,6 +18,11 @@ static const struct {
 	[HORNET_FRAGMENTING_PROBE] = { "probe", "whole ones vanish; the path's MTU is too small" },
 };
 
+const char *link_state_name(u64 state)
+{
+	return state < ARRAY_SIZE(state_names) ? state_names[state] : "unknown";
+}
+
 static void print_keys(const struct nl_message *link)
 {
 	const char *end = mnl_nlmsg_get_payload_tail(link->header);
@@ -67,8 +72,7 @@ void print_link(const struct nl_message *link)
 	print_neighbour(node_id);
 	if (nl_endpoint(link, HORNET_A_LINK_ENDPOINT, &endpoint))
 		out_string("endpoint", " %s", endpoint_text(&endpoint).s);
-	out_string("state", " %s",
-		   state < ARRAY_SIZE(state_names) ? state_names[state] : "unknown");
+	out_string("state", " %s", link_state_name(state));
 	out_number("mtu", " mtu %s\n", (s64)nl_number(link, HORNET_A_LINK_MTU));
 
 	out_string("fragmenting", NULL,

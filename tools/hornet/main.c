@@ -17,7 +17,7 @@ static const struct object *const objects[] = {
 	&guard_object, &link_object, &session_object, &stats_object, &monitor_object,
 	&clock_object, &reload_object, &stop_object, &ping_object, &cat_object,
 	&socket_object, &circuit_object, &ipsec_object, &forward_object, &perf_object, &ota_object,
-	&release_object,
+	&release_object, &top_object, &doctor_object,
 };
 
 static _Noreturn void exit_with_help(FILE *out, int status)

@@ -18,8 +18,10 @@
 #include "common/timer.h"
 #include "gateway.h"
 #include "ipsec/keeper.h"
+#include "metrics.h"
 #include "ota_host.h"
 #include "ota_listener.h"
+#include "survey.h"
 
 /* The node's clock. Only short timers run on any other. */
 struct node_clock {
@@ -137,6 +139,8 @@ struct daemon {
 	struct own own;
 	struct ipsec ipsec;
 	struct ota_node ota;
+	struct metrics metrics;
+	struct survey survey;
 
 	struct network network;
 	struct asker asker;
@@ -349,6 +353,9 @@ struct session_answer destination_accept(struct daemon *daemon);
 void destination_handle_setup(struct daemon *daemon, const struct nl_message *event);
 
 /* health.c */
+typedef void warning_visitor(const char *code, const char *text, void *data);
+/* Visit every code, with its text if the warning stands, and otherwise NULL. */
+void health_walk(struct daemon *daemon, warning_visitor *visit, void *data);
 json_t *health_warnings(struct daemon *daemon);
 void health_log(struct daemon *daemon);
 

@@ -235,6 +235,13 @@ static bool check_exit(const struct daemon *daemon, s64 now __always_unused, str
 	       trouble(text, "this node is no exit: %s", daemon->gateway.exit_trouble.text);
 }
 
+static bool check_metrics(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	return *daemon->metrics.trouble.text &&
+	       trouble(text, "metrics are not served at %s; %s", daemon->metrics.trouble.text,
+		       "free it, or change \"listen\" in [metrics], and restart hornetd");
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -265,18 +272,32 @@ static const struct {
 	{ "ota_keys", ota_check_keys },
 	{ "ota_signer", ota_check_signer },
 	{ "ota_ipsec", ota_check_ipsec },
+	{ "metrics", check_metrics },
 };
 
-json_t *health_warnings(struct daemon *daemon)
+/* Each has a bit in daemon->warned. */
+static_assert(ARRAY_SIZE(checks) <= 32);
+
+void health_walk(struct daemon *daemon, warning_visitor *visit, void *data)
 {
-	json_t *list = json_array();
 	s64 now = node_time(daemon);
 	struct error text;
 
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
-		if (checks[i].check(daemon, now, &text))
-			json_array_append_new(list, json_pack("{ss ss}", "code", checks[i].code,
-							      "text", text.text));
+		visit(checks[i].code, checks[i].check(daemon, now, &text) ? text.text : NULL, data);
+}
+
+static void add_warning(const char *code, const char *text, void *list)
+{
+	if (text)
+		json_array_append_new(list, json_pack("{ss ss}", "code", code, "text", text));
+}
+
+json_t *health_warnings(struct daemon *daemon)
+{
+	json_t *list = json_array();
+
+	health_walk(daemon, add_warning, list);
 	return list;
 }
 

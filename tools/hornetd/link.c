@@ -143,6 +143,7 @@ static void dial_end(struct dial *dial, bool answered)
 		ipsec_dialled(daemon, dial->node.node_id);
 	} else {
 		lookup_doubt(daemon, identity);
+		survey_silent(daemon, identity);
 		abandon(daemon, dial->node.node_id);
 		dial_free(dial);
 	}
@@ -329,6 +330,7 @@ static void handle_response(struct dial *dial, struct link_attempt *attempt,
 		log_line(LOG_ERR, "the kernel refused a link: %s", daemon->commands.err.text);
 		return;
 	}
+	survey_answered(daemon, descriptor_identity(&dial->node), time);
 	clock_compare(daemon, time, guards_find(&daemon->guards, descriptor_identity(&dial->node)));
 	dial_end(dial, true);
 }

@@ -87,6 +87,7 @@ static void on_tick(evutil_socket_t fd __always_unused, short what __always_unus
 	services_count_load(data);
 	carried_sample(data);
 	attest_tick(data);
+	metrics_tick(data);
 }
 
 static void on_signal(evutil_socket_t signal, short what __always_unused, void *data)
@@ -186,6 +187,7 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	    !watch(daemon, SIGTERM, EV_SIGNAL, on_signal) || !watch(daemon, -1, 0, on_tick))
 		return error_errno(err, "cannot start the event loop");
 	update_prepare(daemon);
+	metrics_open(daemon);
 	return attest_prepare(daemon, err) ?: ipsec_watch(daemon, &daemon->ipsec, err) ?:
 	       ipsec_watch(daemon, &daemon->ota.ipsec, err) ?:
 	       (daemon->gateway.on ? gateway_watch(daemon, err) : 0) ?:
@@ -195,7 +197,8 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 /* Only a node that has authorities to talk to may make sockets. */
 static unsigned int rights_of(const struct daemon *daemon)
 {
-	return SANDBOX_FILES | (network_joined(&daemon->network) ? SANDBOX_NETWORK : 0);
+	return SANDBOX_FILES | (network_joined(&daemon->network) ? SANDBOX_NETWORK : 0) |
+	       (daemon->metrics.fd >= 0 ? SANDBOX_ANSWER : 0);
 }
 
 static int bring_up(struct daemon *daemon, struct launch *launch, struct error *err)
@@ -212,6 +215,7 @@ static int bring_up(struct daemon *daemon, struct launch *launch, struct error *
 	log_line(LOG_INFO, "hornetd " HORNET_VERSION " is ready, as %s, with %zu descriptors",
 		 roles_text(daemon->config.roles), daemon->directory.count);
 	health_log(daemon);
+	metrics_tick(daemon);
 	return launch_ready(launch, err);
 }
 

@@ -175,6 +175,11 @@ int node_start(struct daemon *daemon, struct error *err)
 	return 0;
 }
 
+static struct text metrics_address(const struct config *config)
+{
+	return config->metrics.any.sa_family ? endpoint_text(&config->metrics) : (struct text) {};
+}
+
 static int reload(struct daemon *daemon, struct error *err)
 {
 	struct folder descriptors = { .fd = -1 };
@@ -193,6 +198,8 @@ static int reload(struct daemon *daemon, struct error *err)
 				config.locked ? "on needs a restart" : "off needs a reboot");
 	if (!ret && strcmp(config.tpm, daemon->config.tpm) != 0)
 		ret = error_set(err, -EINVAL, "a change of \"tpm\" needs a restart");
+	if (!ret && strcmp(metrics_address(&config).s, metrics_address(&daemon->config).s) != 0)
+		ret = error_set(err, -EINVAL, "a change of \"listen\" in [metrics] needs a restart");
 	if (!ret && node_wants_gateway(daemon, &config) != daemon->gateway.on)
 		ret = error_set(err, -EINVAL, "turning the gateway on or off needs a restart");
 	if (!ret && config.ipsec && daemon->ipsec.channel < 0)

@@ -155,7 +155,9 @@ static const struct {
 	{ "attestation", run_attestation, RANK_ROOT },
 	{ "guards", run_guards, RANK_ROOT },
 	{ "reload", run_reload, RANK_ROOT },
+	{ "self", survey_self, RANK_ROOT },
 	{ "services", run_services, RANK_ROOT },
+	{ "survey", survey_run, RANK_ROOT },
 	{ "update", run_update, RANK_ROOT },
 };
 
