@@ -61,6 +61,8 @@ static struct hornet_stream_sock *find_listener(struct hornet_node *node,
 
 	if (!hsk || (address->hidden && !hornet_service_find(node->flows, address->identity)))
 		return ERR_PTR(-ECONNREFUSED);
+	if (hornet_user_is_full(hsk))
+		return ERR_PTR(-ENOBUFS);
 	listener = hornet_stream_sk(&hsk->inet.sk);
 	if (listener->waiting_count < MAX_WAITING)
 		return listener;
@@ -183,6 +185,7 @@ static void take_stream(struct sock *listener, struct socket *new)
 	ssk->stream = stream;
 	mutex_lock(&stream->lock);
 	WRITE_ONCE(stream->sk, new->sk);
+	hornet_stream_count_unread(stream);
 	sock_valbool_flag(new->sk, SOCK_KEEPOPEN, stream->options.keepalive);
 	if (stream->broken)
 		new->sk->sk_err = stream->end_received ? EPIPE :

@@ -221,6 +221,8 @@ static int start(struct socket *sock, const void *addr, int len)
 		return -EINVAL;
 	if (READ_ONCE(hsk->node->stopped))
 		return hornet_sock_reason(hsk, HORNET_REASON_NO_NODE);
+	if (hornet_user_is_full(hsk))
+		return hornet_sock_reason(hsk, HORNET_REASON_LIMIT);
 	spin_lock(&hsk->name_lock);
 	hsk->peer = peer;
 	spin_unlock(&hsk->name_lock);

@@ -159,6 +159,7 @@ static int read_segment(struct hornet_stream *stream, struct msghdr *msg, unsign
 
 	mutex_lock(&stream->lock);
 	hornet_fifo_take(&stream->rx, NULL, len);
+	hornet_stream_count_unread(stream);
 	if (stream->full &&
 	    stream->rx.len < max(hornet_stream_rx_limit(sk) / 2, hornet_stream_lowat(sk)))
 		hornet_stream_kick(stream);

@@ -183,6 +183,7 @@ static void stream_release(struct hornet_leg *leg)
 	if (established) {
 		WRITE_ONCE(leg->circuit, NULL);
 		lose_circuit(stream);
+		hornet_stream_count_unread(stream);
 	}
 	mutex_unlock(&stream->lock);
 

@@ -120,6 +120,13 @@ static inline unsigned int hornet_stream_lowat(const struct sock *sk)
 	return min_t(unsigned int, READ_ONCE(sk->sk_rcvlowat), hornet_stream_rx_limit(sk));
 }
 
+/* With its lock held. While it has a circuit, the limit on those bounds what it holds. */
+static inline void hornet_stream_count_unread(const struct hornet_stream *stream)
+{
+	if (stream->sk && !stream->leg.circuit)
+		hornet_user_hold(hornet_sk(stream->sk), hornet_fifo_truesize(&stream->rx));
+}
+
 static inline bool hornet_stream_writable(const struct hornet_stream *stream, const struct sock *sk)
 {
 	return hornet_fifo_len(&stream->tx) <= hornet_stream_tx_limit(sk) / 2;

@@ -12,6 +12,11 @@ static struct sockaddr_hornet *sender_of(struct sk_buff *skb)
 	return (struct sockaddr_hornet *)skb->cb;
 }
 
+static void count_unread(struct sock *sk)
+{
+	hornet_user_hold(hornet_sk(sk), sk_rmem_alloc_get(sk));
+}
+
 static void datagram_deliver(struct hornet_sink *sink, struct hornet_flow *flow,
 			     struct sk_buff *skb)
 {
@@ -20,10 +25,12 @@ static void datagram_deliver(struct hornet_sink *sink, struct hornet_flow *flow,
 	*sender_of(skb) = flow->key.peer;
 	if (sock_flag(sk, SOCK_TIMESTAMP))
 		__net_timestamp(skb);
-	if (sock_queue_rcv_skb(sk, skb))
+	if (hornet_user_is_full(hornet_sk(sk)) || sock_queue_rcv_skb(sk, skb)) {
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_socket);
-	else
-		hornet_count(flow->flows->node, HORNET_STAT_messages_received);
+		return;
+	}
+	count_unread(sk);
+	hornet_count(flow->flows->node, HORNET_STAT_messages_received);
 }
 
 /* Unlike UDP, also on an unconnected socket: it could otherwise wait for ever. */
@@ -313,6 +320,7 @@ int hornet_datagram_recvmsg(struct socket *sock, struct msghdr *msg, size_t len,
 		err = flags & MSG_TRUNC ? skb->len : len;
 	}
 	skb_free_datagram(sk, skb);
+	count_unread(sk);
 	return err;
 }
 

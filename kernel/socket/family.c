@@ -208,6 +208,7 @@ static void hornet_destruct(struct sock *sk)
 {
 	skb_queue_purge(&sk->sk_receive_queue);
 	skb_queue_purge(&sk->sk_error_queue);
+	hornet_user_leave(hornet_sk(sk));
 }
 
 static struct proto hornet_proto = {
@@ -248,7 +249,7 @@ static const struct hornet_socket_type datagram_type = {
 int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 		       const struct hornet_socket_type *type, bool kern)
 {
-	struct sock *sk = sk_alloc(node->net, family_number, GFP_KERNEL, type->proto, kern);
+	struct sock *sk = sk_alloc(node->net, family_number, GFP_KERNEL_ACCOUNT, type->proto, kern);
 	struct hornet_sock *hsk;
 	int err;
 
@@ -260,6 +261,7 @@ int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 	sock_init_data(sock, sk);
 	sock_set_flag(sk, SOCK_RCU_FREE);
 	sk->sk_protocol = HORNET_PROTO_ONION;
+	sk->sk_allocation = GFP_KERNEL_ACCOUNT;
 	sk->sk_destruct = hornet_destruct;
 	count_socket(node, sk, 1);
 
@@ -268,7 +270,9 @@ int hornet_sock_create(struct hornet_node *node, struct socket *sock,
 	hsk->node = node;
 	spin_lock_init(&hsk->name_lock);
 	hornet_sink_init(node->flows, &hsk->sink, type->sink_ops);
-	err = type->proto->init ? type->proto->init(sk) : 0;
+	err = hornet_user_join(hsk);
+	if (!err && type->proto->init)
+		err = type->proto->init(sk);
 	if (err) {
 		hornet_sock_destroy(sock);
 		return err;

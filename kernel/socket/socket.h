@@ -19,6 +19,8 @@ struct hornet_sock {
 	u32 number;		/* in hornet_net.sockets */
 	int reason;		/* no lock */
 	bool ping, errors;	/* no lock */
+	struct hornet_user *user;	/* constant; NULL for root */
+	atomic_t unread;	/* what that is charged for this socket */
 	struct hornet_sink sink;
 
 	struct list_head of_node;
@@ -112,6 +114,14 @@ int hornet_datagram_ioctl(struct socket *sock, unsigned int cmd, unsigned long a
 int hornet_datagram_shutdown(struct socket *sock, int how);
 /* With hornet_flows.lock held. Let go of every flow but @keep. */
 void hornet_datagram_detach(struct hornet_sock *hsk, struct hornet_flow *keep);
+
+/* user.c */
+int hornet_user_join(struct hornet_sock *hsk);
+/* These in any context but a hard interrupt. The first once nothing delivers to @hsk. */
+void hornet_user_leave(struct hornet_sock *hsk);
+/* Say how much memory @hsk now holds unread. */
+void hornet_user_hold(struct hornet_sock *hsk, unsigned int bytes);
+bool hornet_user_is_full(const struct hornet_sock *hsk);
 
 /* sockopt.c */
 int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);

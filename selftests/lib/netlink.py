@@ -16,6 +16,7 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -26,19 +27,21 @@ Attributes = dict[str, Any]
 NETLINK_GENERIC = 16
 SOL_NETLINK, NETLINK_CAP_ACK, NETLINK_EXT_ACK = 270, 10, 11
 NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP = 0x1, 0x4, 0x300
-NLMSG_ERROR, NLMSG_DONE, NLMSGERR_ATTR_MSG = 2, 3, 1
+NLMSG_ERROR, NLMSG_DONE, NLMSGERR_ATTR_MSG, NLMSGERR_ATTR_MISS_TYPE = 2, 3, 1, 5
 NLA_TYPE_MASK = 0x3FFF
 GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME = 16, 3, 1, 2
+IFLA_IFNAME, IFLA_LINKINFO, IFLA_INFO_KIND, RTM_NEWLINK = 3, 18, 1, 16
+NEWLINK_FLAGS = 0x605  # NLM_F_REQUEST, ACK, EXCL and CREATE
 HEADER = struct.Struct("=IHHII")
 WIDTHS = {"u8": 1, "u16": 2, "u32": 4, "u64": 8, "s32": 4, "s64": 8}
 
 
 class NetlinkError(OSError):
-    """A refusal. extack is the kernel's explanation, or empty."""
+    """A refusal. extack is the kernel's explanation, or empty. missing is an attribute that it lacked, or 0."""
 
-    def __init__(self, number: int, extack: str) -> None:
+    def __init__(self, number: int, extack: str, missing: int = 0) -> None:
         super().__init__(number, extack or os.strerror(number))
-        self.extack = extack
+        self.extack, self.missing = extack, missing
 
 
 class Message(NamedTuple):
@@ -70,6 +73,17 @@ def pack_endpoint(address: str, port: int) -> bytes:
 def unpack_endpoint(data: bytes) -> tuple[str, int]:
     family = int.from_bytes(data[:2], sys.byteorder)
     return socket.inet_ntop(family, data[4:8] if family == socket.AF_INET else data[8:24]), int.from_bytes(data[2:4])
+
+
+def add_link(kind: str, sock: socket.socket | None = None) -> None:
+    """As "ip link add KIND0 type KIND", but in this thread and with its capabilities."""
+    name = kind.encode()
+    link = bytes(16) + pack_attribute(IFLA_IFNAME, name + b"0\0") + pack_attribute(
+        IFLA_LINKINFO, pack_attribute(IFLA_INFO_KIND, name + b"\0"))
+    with nullcontext(sock) if sock else socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as route:
+        route.send(HEADER.pack(HEADER.size + len(link), RTM_NEWLINK, NEWLINK_FLAGS, 0, 0) + link)
+        if code := -int.from_bytes(route.recv(4096)[HEADER.size :][:4], sys.byteorder, signed=True):
+            raise OSError(code, "RTM_NEWLINK failed")
 
 
 class Spec:
@@ -207,7 +221,8 @@ class Netlink:
                 yield message.payload[4:]
             elif error := -int.from_bytes(message.payload[:4], sys.byteorder, signed=True):
                 extack = dict(unpack_attributes(message.payload[4 + HEADER.size * (message.type == NLMSG_ERROR) :]))
-                raise NetlinkError(error, extack.get(NLMSGERR_ATTR_MSG, b"").rstrip(b"\0").decode())
+                raise NetlinkError(error, extack.get(NLMSGERR_ATTR_MSG, b"").rstrip(b"\0").decode(),
+                                   int.from_bytes(extack.get(NLMSGERR_ATTR_MISS_TYPE, b""), sys.byteorder))
             else:
                 return
 
