@@ -9,29 +9,32 @@ import ctypes
 import errno
 import itertools
 import os
+import select
 import socket
-import sys
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import hornet
 
 import lab
-from lab import bare, bare_ota, far_end, module, ota_ends, tunnels
+from lab import bare, bare_ota, ends, far_end, module, ota_ends, sides, tunnels
 from lab.namespace import run
 from lib import cores, ktap, packets
 from lib.ktap import equal
-from lib.netlink import HEADER, Netlink, NetlinkError, pack_attribute, pack_endpoint
-from lib.traffic import exchange
+from lib.netlink import Netlink, NetlinkError, add_link, pack_endpoint
+from lib.traffic import exchange, user
 from model import ota
+from model.ahdr import circuit_key
+from model.layers import FLAG_CIRCUIT, OPENING_CHDR, Role
 
 DEBUGFS = Path("/sys/kernel/debug")
 EXPEDITED = Path("/sys/kernel/rcu_expedited")
 FAIL_NTH = "/proc/thread-self/fail-nth"
 # The kernel says ENFILE when it has no memory for a socket's inode.
 NO_MEMORY = errno.ENOMEM, errno.ENOBUFS, errno.ENFILE
-IFLA_IFNAME, IFLA_LINKINFO, IFLA_INFO_KIND, RTM_NEWLINK = 3, 18, 1, 16
-NEWLINK_FLAGS = 0x605  # NLM_F_REQUEST, ACK, EXCL and CREATE
+NOBODY = 65534
+LINE = "source", "relay", "far"
 SETTINGS = {"port": lab.PORT, "cell_rate": 100, "identity": bytes(range(32))}
 
 
@@ -50,9 +53,10 @@ def inject(pages=True):
         path.write_text(value)
 
 
-def failing(number, operation):
+def failing(number, operation, uid=0):
     """Run `operation` with that allocation failing. Returns its error, and how many more it would have had to make."""
     knob, error = os.open(FAIL_NTH, os.O_RDWR), None
+    os.seteuid(uid)
     os.write(knob, b"%d" % number)
     try:
         operation()
@@ -61,14 +65,15 @@ def failing(number, operation):
     left = int(os.pread(knob, 16, 0))
     os.write(knob, b"0")
     os.close(knob)
+    os.seteuid(0)
     return error, left
 
 
-def each_failure(operation, check, errnos=NO_MEMORY):
+def each_failure(operation, check, errnos=NO_MEMORY, uid=0):
     """check() gets the error or None, and puts things back as they were."""
     errors = 0
     for number in itertools.count(1):
-        error, left = failing(number, operation)
+        error, left = failing(number, operation, uid)
         assert not error or error.errno in errnos, f"allocation {number}: {error!r}"
         check(error)
         errors += bool(error)
@@ -212,6 +217,177 @@ def test_connect_within_the_node():
 
 def test_connect_to_another_node():
     check_connect(hornet.format_identity(bytes(32)))
+
+
+def test_stream_within_the_node():
+    """From socket() to accept(), as a user."""
+    node, nl = node_and_netlink()
+    nl.do("node-set", **SETTINGS, streams=1, serve_uids=[NOBODY])
+    family, sockets = hornet.family(), []
+
+    def talk():
+        for _ in range(2):
+            sockets.append(hornet.socket(fileno=socket.socket(family, socket.SOCK_STREAM).detach()))
+        listener, client = sockets
+        listener.bind(("", 7))
+        listener.listen()
+        client.connect(("", 7))
+        sockets.append(listener.accept()[0])
+        client.sendall(b"hello")
+        equal(sockets[2].recv(5, socket.MSG_WAITALL), b"hello")
+
+    def close():
+        while sockets:
+            sockets.pop().close()
+        ktap.wait_for(lambda: not nl.do("node-get")["circuits"], "the circuit to go")
+
+    def check(_):
+        close()
+        with user(node, NOBODY):
+            talk()
+        close()
+
+    with node.enter():
+        each_failure(talk, check, uid=NOBODY)
+
+
+class Line:
+    """Three bare nodes, with the test as their hornetd. A source's kernel calls a relay's, and that a destination's."""
+
+    def __init__(self, net, stack):
+        self.nodes = [stack.enter_context(bare.Bare(net, name, cell_rate=100, streams=1)) for name in LINE]
+        self.source, self.relay, self.far = self.nodes
+        self.source.join(self.relay)
+        self.onward, self.stack = self.relay.join(self.far), stack
+        self.listener = self.socket(self.far)
+        self.listener.bind(("", 7))
+        self.listener.listen()
+        ktap.wait_for(lambda: all(link["state"] == "up" for node in self.nodes for link in node.nl.dump("link-get")),
+                      "the links")
+
+    def socket(self, node):
+        with node.host.enter():
+            sock = self.stack.enter_context(hornet.socket(socket.SOCK_STREAM))
+        sock.setblocking(False)
+        return sock
+
+    def prepare(self):
+        """Returns a function that opens the circuit, and its socket."""
+        number, keys, sock = random_id(), (os.urandom(16), os.urandom(16)), self.socket(self.source)
+        with self.source.netlink("requests") as events:
+            sock.connect_ex((hornet.format_identity(self.far.identity), 7))
+            flow = self.source.event(events, "flow-request-ntf")["flow"]
+        hops = self.relay.mint(self.onward, flags=FLAG_CIRCUIT), self.far.mint(number, Role.DELIVER, flags=FLAG_CIRCUIT)
+        self.far.nl.do("session-accept", id=number, token=os.urandom(16), identity=self.far.identity, port=7,
+                       protocol=0, socket_type=socket.SOCK_STREAM, expiry=self.far.expiry(),
+                       first_hop=self.relay.node_id, tx_key=keys[1], rx_key=keys[0])
+        request = {"id": number, "flow": flow, "expiry": self.source.expiry(), "first_hop": self.relay.node_id,
+                   "tx_key": keys[0], "rx_key": keys[1], "backward_ahdr": bytes(336), "backward_layers": bytes(32),
+                   "forward_ahdr": sides.opening_of(*hops).removeprefix(OPENING_CHDR),
+                   "forward_layers": b"".join(circuit_key(hop[0]) for hop in hops)}
+        return lambda: self.source.nl.do("session-new", **request), sock
+
+    def carries(self, sock, give_up):
+        """Whether a message gets through before give_up() says so. What does arrive must be right."""
+        message, taken = os.urandom(8), []
+
+        def ready(reading, writing):
+            while not any(select.select(reading, writing, [], 0.05)):
+                if give_up():
+                    raise TimeoutError
+
+        with suppress(ConnectionError, TimeoutError), sock:
+            ready([], [sock])
+            sock.check_error()
+            sock.send(message)
+            ready([self.listener], [])
+            taken.append(self.stack.enter_context(self.listener.accept()[0]))
+            ready(taken, [])
+            equal(taken[0].recv(100), message)
+            return True
+        return False
+
+
+def workers():
+    found = []
+    for path in Path("/proc").glob("[0-9]*/comm"):
+        with suppress(OSError):
+            found += [path.with_name("fail-nth")] * path.read_text().startswith("kworker/")
+    return found
+
+
+def arm(knobs, number):
+    for knob in knobs:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            knob.write_text(str(number))
+
+
+def has_failed(knobs):
+    for knob in knobs:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if not int(knob.read_text()):
+                return True
+    return False
+
+
+def test_stream_between_nodes():
+    """Circuits and their connections are made by the kernel's workers, so each of those fails its nth allocation."""
+    inject(pages=False)
+    net, lost = ktap.use(bare.network(*LINE)), 0
+    for number in itertools.count(1):
+        with ExitStack() as stack:
+            line, knobs = Line(net, stack), workers()
+            launch, sock = line.prepare()
+            stack.callback(arm, knobs, 0)
+            arm(knobs, number)
+            launch()
+            worked = line.carries(sock, lambda knobs=knobs: has_failed(knobs))
+            failed = has_failed(knobs)
+            arm(knobs, 0)
+            lost += not worked
+
+            def works_again(line=line):
+                line.listener.shutdown(socket.SHUT_RDWR)
+                line.listener.listen()
+                launch, sock = line.prepare()
+                launch()
+                end = time.monotonic() + 5
+                return line.carries(sock, lambda: time.monotonic() > end)
+
+            ktap.wait_for(works_again, f"a stream, after allocation {number} failed")
+        if not failed:
+            break
+    ktap.note(f"{number - 1} allocations failed, and cost {lost} streams")
+    assert lost and worked
+
+
+def test_message_from_another_node():
+    """In softirq no task counts, so this fails the allocation at every 64th byte of those that may not sleep."""
+    node, point = point_of_a_node()
+    sock, source = ktap.use(ends.serve(node)), ends.ModelSource(node, point.neighbour)
+    source.add_session()
+    source.confirm()
+
+    def set_knobs(**values):
+        for name, value in values.items():
+            (DEBUGFS / "failslab" / name.replace("_", "-")).write_text(str(value))
+
+    ktap.defer(set_knobs, probability=0, space=0, times=1)
+    set_knobs(ignore_gfp_wait="Y")
+    before, lost = node.nl.counters(), 0
+    for space in itertools.count(1, 64):
+        message = os.urandom(1000)
+        set_knobs(space=space, times=1, probability=100)
+        source.flow.send(message)
+        set_knobs(probability=0)
+        point.neighbour.sync()
+        came = ends.unread(sock)
+        assert came in ([], [message])
+        lost += not came
+        if int((DEBUGFS / "failslab/times").read_text()):
+            break
+    ktap.note(f"{space // 64} rounds lost {lost} messages: {node.drops(before)}")
+    assert came and {"no_memory", "reassembly"} <= node.drops(before).keys()
 
 
 def point_of_a_node():
@@ -378,13 +554,6 @@ def test_device():
     node, point = point_of_a_node()
     with node.host.enter():
         route = ktap.use(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE))
-    link = bytes(16) + pack_attribute(IFLA_IFNAME, b"hornet0\0") + pack_attribute(
-        IFLA_LINKINFO, pack_attribute(IFLA_INFO_KIND, b"hornet\0"))
-
-    def add_link():
-        route.send(HEADER.pack(HEADER.size + len(link), RTM_NEWLINK, NEWLINK_FLAGS, 0, 0) + link)
-        if code := -int.from_bytes(route.recv(4096)[HEADER.size :][:4], sys.byteorder, signed=True):
-            raise OSError(code, "RTM_NEWLINK failed")
 
     def remove_link():
         node.host.run("ip", "link", "delete", "hornet0")
@@ -393,11 +562,11 @@ def test_device():
     def check_link(error):
         if not node.nl.dump("device-get"):
             assert error
-            add_link()
+            add_link("hornet", route)
         remove_link()
 
     # The kernel says EINVAL when it has no memory for the name of a link in sysfs.
-    each_failure(add_link, check_link, (*NO_MEMORY, errno.EINVAL))
+    each_failure(lambda: add_link("hornet", route), check_link, (*NO_MEMORY, errno.EINVAL))
     steps = []
 
     def prepare():

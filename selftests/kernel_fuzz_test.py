@@ -12,6 +12,7 @@ import os
 import random
 import socket
 import struct
+from collections import Counter
 from contextlib import suppress
 
 import hornet
@@ -20,17 +21,18 @@ from lab import bare, ends, far_end, sides
 from lab.bare import Bare
 from lab.dedicated import CIRCUIT_PORT
 from lab.ends import ModelSource, unread
+from lab.internet import DEVICE4
 from lab.sides import through
-from lib import cores, ktap
+from lib import cores, ktap, packets
 from lib.ktap import equal
 from lib.netlink import NetlinkError, pack_attribute, pack_endpoint
 from model.body import Reassembly, content, make_body, open_body
 from model.circuit import FORWARD, Layer
 from model.frame import Content, Writer
-from model.layers import CELL_SIZE, DATA_SIZE, FRAME_SIZE, BodyType, Kind
+from model.layers import CELL_SIZE, DATA_CHDR, DATA_SIZE, FRAME_SIZE, BodyType, CellType, Kind, chdr
 from model.link import LinkKeys
 from model.names import identity_text
-from model.primitives import Refused, encipher, require
+from model.primitives import Refused, encipher, expiry_at, require
 from model.shared import Connection
 
 SEED = int(os.environ.get("HORNET_FUZZ_SEED", 1))
@@ -42,6 +44,9 @@ STREAM_OPTIONS = [
     *((socket.SOL_SOCKET, getattr(socket, "SO_" + name)) for name in ("SNDBUF", "RCVBUF", "RCVLOWAT", "KEEPALIVE")),
     *((socket.IPPROTO_TCP, getattr(socket, "TCP_" + name)) for name in ("NODELAY", "CORK", "KEEPIDLE", "KEEPCNT")),
 ]
+# These are the host's to choose: they would take its memory, or the node's address.
+HOSTS_OWN = "cell-rate", "listen4", "listen6"
+SOCKET_KINDS = [(socket.SOCK_STREAM, 0), *((socket.SOCK_DGRAM, protocol) for protocol in (0, 0, 1, 2))]
 STREAM_ERRORS = errno.EAGAIN, errno.EPIPE, errno.ECONNRESET, errno.ENOTCONN, errno.EINVAL, errno.EBADF
 
 
@@ -87,6 +92,43 @@ def test_packets_and_cells(net):
     ktap.wait_for(lambda: counted() >= sent, "every packet to be counted")
     equal(counted(), sent)
     peer.passes(peer, path.cell())
+
+
+def test_trains(net):
+    """However UDP_SEGMENT cuts a send, each of its datagrams is counted as it would be alone."""
+    rng, node = random.Random(SEED), ktap.use(Bare(net))
+    peer, senders = node.neighbour(), []
+    # Loopback hands the hook a whole train, and the lab's wires its datagrams one by one.
+    for host, address in (node.host, "127.0.0.1"), (node.host, "::1"), (node.peers, node.host.ipv4):
+        with host.enter():
+            senders.append(ktap.use(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET,
+                                                  socket.SOCK_DGRAM)))
+        senders[-1].connect((address, node.endpoint[1]))
+    padding, before, expected = chdr(CellType.PADDING).ljust(CELL_SIZE, b"\0"), node.nl.counters(), Counter()
+
+    def counted():
+        return +Counter(node.drops(before), padding=node.nl.counters()["rx_padding"] - before["rx_padding"])
+
+    for _ in range(ROUNDS // 4):
+        sock, size = rng.choice(senders), rng.choice((1400, 1400, 1400, 1, 7, 16, 200, 700, 1399, 1401, 1408, 1450))
+        size *= rng.choice((1, 1, 1, 2)) if sock is not senders[-1] else 1
+        train = [peer.keys.seal(padding) for _ in range(rng.choice((1, 1, 2, 3, 15, 16, 17, 33, 46)))]
+        forged = {at for at in range(len(train)) if rng.random() < 0.1}
+        data = b"".join(bare.flip(packet, 1399) if at in forged else packet for at, packet in enumerate(train))
+        data = data[: min(len(data) - rng.choice((0, 0, 1, 700, 1399)), 64 * size)]
+        sock.sendmsg([data], [(socket.SOL_UDP, bare.UDP_SEGMENT, struct.pack("H", size))])
+        for at in range(0, len(data), size):
+            if len(data[at : at + size]) != 1400:
+                expected["length"] += 1
+            elif at % 1400:
+                expected["other"] += 1
+            else:
+                expected["link_auth" if at // 1400 in forged else "padding"] += 1
+        ktap.wait_for(lambda: counted().total() >= expected.total(), "every datagram to be counted")
+    got = counted()
+    equal(got.total(), expected.total())
+    for name in "length", "link_auth", "padding":
+        equal((name, got[name]), (name, expected[name] or "some"))
 
 
 def test_bodies(net):
@@ -146,6 +188,39 @@ def test_core_replies(net):
         total += len(expected)
     equal(unread(far.sock), [])
     assert 0 < total < ROUNDS // 5, "the input was all good or all bad"
+
+
+def udp_packet(payload):
+    """From and to the blank address."""
+    header = struct.pack("!BxH4xBB10x", 0x45, 28 + len(payload), 64, socket.IPPROTO_UDP)
+    checksum = ~(sum(struct.unpack("!10H", header)) % 0xFFFF) & 0xFFFF
+    return header[:10] + checksum.to_bytes(2) + header[12:] + struct.pack("!3H2x", 9, 9, 8 + len(payload)) + payload
+
+
+def test_device_pieces(net):
+    """Among damaged pieces and headers, each whole packet comes out of the device once."""
+    rng, node = random.Random(SEED), ktap.use(Bare(net))
+    device = packets.add_device(node)
+    ktap.defer(node.host.ip, "link delete hornet0")
+    node.nl.do("device-serve", id=device, identity=node.identity, host=2)
+    client, neighbour = packets.Client(node, node.neighbour()), node.neighbours[0]
+    with node.host.enter():
+        sock = ktap.use(socket.socket(type=socket.SOCK_DGRAM))
+    sock.bind((DEVICE4, 9))
+    sock.settimeout(ktap.PATIENCE)
+    before = node.nl.counters()
+    for number in range(0, ROUNDS, 2):
+        good, bad = (udp_packet(mark + rng.randbytes(rng.choice((0, 100, 1400)))) for mark in (b"good", b"bad"))
+        cut = rng.randrange(max(1, len(good) - 900), min(len(good), 900))
+        messages = [packets.piece(number, good, 0, cut), packets.piece(number, good, cut),
+                    mutated(rng, packets.piece(number + 0x4000, bad, 0, 900), 34)[: rng.choice((3, 6, 7, 906, 906))]]
+        for message in rng.sample(messages, 3):
+            client.send_message(message)
+        neighbour.sync()
+        while not (got := sock.recv(2000)).startswith(b"good"):
+            pass
+        equal(got, good[28:])
+    assert node.drops(before)["ip_malformed"] > ROUNDS // 10
 
 
 def random_frame(rng, wire, keys):
@@ -272,8 +347,7 @@ def test_netlink(net):
         known = spec.sets[operation["attribute-set"]]
         names = [name for name in operation["do"]["request"]["attributes"] if rng.random() < 0.9]
         names += rng.choices(list(known), k=rng.random() < 0.1)
-        # These are the host's to choose: they would take its memory, or the node's address.
-        names = [name for name in names if name not in ("cell-rate", "listen4", "listen6", "events")]
+        names = [name for name in names if name not in (*HOSTS_OWN, "events")]
         request = b"".join(pack_attribute(known[name]["value"], random_value(rng, known[name])) for name in names)
         try:
             list(node.nl.exchange(node.nl.family, operation["value"], request))
@@ -282,8 +356,138 @@ def test_netlink(net):
             assert error.extack, f"{operation['name']} gave {error} and no reason"
             outcomes.add(error.errno)
     assert {0, errno.EINVAL, errno.ERANGE} <= outcomes, outcomes
-    for name in ("key-get", "link-get", "session-get", "counter-get", "peer-get", "circuit-get", "service-get"):
-        node.nl.dump(name)
+    for name, operation in spec.operations.items():
+        if "dump" in operation:
+            node.nl.dump(name)
+
+
+class Sequence:
+    """Commands and socket calls in any order. Their values are mostly those of objects that exist."""
+
+    def __init__(self, node, rng):
+        self.node, self.rng, self.spec = node, rng, node.nl.spec
+        self.peer, self.hidden = node.neighbour(), rng.randbytes(32)
+        self.sockets, self.sent, self.flows, self.events = [], {b""}, [1], None
+        self.done = Counter()
+        self.device = packets.add_device(node)
+        ktap.defer(node.host.ip, "link delete hornet0")
+        ktap.defer(lambda: [sock.close() for sock in self.sockets])
+        self.subscribe()
+
+    def subscribe(self):
+        if self.events:
+            self.events.close()
+        self.events = self.node.netlink("requests")
+
+    def likely(self, operation, name):
+        """Values that the command may well take, or None. Every address is one of the lab's."""
+        rng, node, now = self.rng, self.node, self.now
+        here, there = (int.from_bytes(socket.inet_aton(host.ipv4)) for host in (node.host, node.peers))
+        small = [self.device] if operation["attribute-set"] == "device" else list(range(1, 12))
+        return {
+            "id": [now // 86400, 1, 2] if operation["attribute-set"] == "key" else small, "flow": self.flows[-3:],
+            "identity": [node.identity] * 3 + [self.hidden], "port": [7, 0, 0, 1], "protocol": [0, 0, 0, 1],
+            "cell": [DATA_CHDR.ljust(CELL_SIZE, b"\1"), chdr(CellType.SETUP, 1).ljust(CELL_SIZE, b"\1")],
+            "prefix": [chdr(CellType.CORE, 1).ljust(392, b"\1")],
+            "node-id": [self.peer.node_id, bytes(16)], "first-hop": [self.peer.node_id], "token": [bytes(16)],
+            "socket-type": [socket.SOCK_DGRAM] * 3 + [socket.SOCK_STREAM, socket.SOCK_RAW],
+            "expiry": [expiry_at(now)],
+            "endpoint": [pack_endpoint(*self.peer.sock.getsockname())], "local": [pack_endpoint(*node.endpoint)],
+            "reason": [1, 5, 9], "lifetime": [60, 600], "floor": [0], "ceiling": [now + 300], "type": [0, 1, 2, 3],
+            "step": [-30, 30], "advance": [1, 61], "correction": [0, 5], "events": [4], "tunnel": [1, 2],
+            "forward-layers": [rng.randbytes(32)], "backward-layers": [rng.randbytes(32)], "host": [0, 2],
+            "payload-keys": [rng.randbytes(32)], "secret": [rng.randbytes(32)], "addresses": [there.to_bytes(4) * 36],
+            "locator": [here], "cover": [there], "router": [there], "hid": [there], "roles": [1, 2, 4, 8],
+            "policy": [packets.policy(packets.rule(False))], "destination": [packets.destination("10.2.0.2", 6, 80)],
+        }.get(name)
+
+    def command(self, name, mode):
+        rng, operation = self.rng, self.spec.operations[name]
+        known = self.spec.sets[operation["attribute-set"]]
+        wanted = ((operation[mode] or {}).get("request") or {}).get("attributes", [])
+        # Few of a command's optional attributes go together, so the kernel is left to name those that it must have.
+        share = rng.choice((0, 0, 0.15, 0.9))
+        chosen = {item for item in wanted if item not in HOSTS_OWN and rng.random() < share}
+        self.now = self.node.now()
+        for _ in range(len(wanted) + 1):
+            request = b""
+            for item in sorted(chosen):
+                values = self.likely(operation, item) if known[item]["type"] != "flag" else None
+                request += self.spec.encode(operation["attribute-set"], {
+                    item: rng.choice(values) if values else random_value(rng, known[item])})
+            try:
+                list(self.node.nl.exchange(self.node.nl.family, operation["value"], request, mode == "dump"))
+            except NetlinkError as error:
+                assert error.extack, f"{name} gave {error} and no reason"
+                if missing := {item for item in wanted if known[item]["value"] == error.missing} - chosen:
+                    chosen |= missing
+                    continue
+            else:
+                self.done[name] += 1
+            break
+        if name == "node-del":
+            self.node.nl.do("node-set", port=self.node.endpoint[1], cell_rate=1000, streams=1, relay=1, server=1,
+                            node_id=self.node.node_id, identity=self.node.identity)
+            self.peer.rekey()
+            self.subscribe()
+
+    def call(self):
+        rng, choice = self.rng, self.rng.randrange(14)
+        if choice == 0 or len(self.sockets) < 3:
+            with self.node.host.enter():
+                self.sockets.append(hornet.socket(*rng.choice(SOCKET_KINDS)))
+            self.sockets[-1].setblocking(False)
+            return
+        sock, names = rng.choice(self.sockets), (self.node.identity, self.hidden, bytes(32))
+        address, data = (identity_text(rng.choice(names)), 7), rng.randbytes(rng.choice((0, 1, 993, 20_000)))
+        if choice == 1:
+            self.sockets.remove(sock)
+            sock.close()
+        elif choice == 2:
+            sock.bind(address)
+        elif choice in (3, 4):
+            sock.connect(address)
+        elif choice == 5:
+            rng.choice((sock.disconnect, sock.listen, sock.listen, lambda: sock.shutdown(rng.randrange(3))))()
+        elif choice == 6:
+            self.sockets.append(sock.accept()[0])
+            self.sockets[-1].setblocking(False)
+        elif choice == 7:
+            sock.setsockopt(hornet.SOL_HORNET, rng.randrange(12), rng.randrange(4))
+        elif choice < 11:
+            self.sent.add(data)
+            sock.sendmsg([data], (), socket.MSG_NOSIGNAL, rng.choice((None, address)))
+        else:
+            data, peer = sock.recvfrom(1 << 16, rng.choice((0, 0, socket.MSG_PEEK)))
+            if peer:
+                assert data in self.sent, "it read what was not sent"
+                self.done["a message"] += 1
+                sock.sendto(data, peer)
+
+    def step(self, name, mode):
+        for _ in range(4):
+            with suppress(OSError):
+                self.call()
+        with suppress(OSError):
+            while event := self.events.event(0):
+                self.flows += [event[1]["flow"]] if event[0] == "flow-request-ntf" else []
+        self.command(name, mode)
+
+
+def test_call_sequences(net):
+    """Every command of the spec but the lock, which would pin the module. Most must also succeed at some point."""
+    rng = random.Random(SEED)
+    sequence = Sequence(ktap.use(Bare(net, cell_rate=1000, streams=1)), rng)
+    requests = [(name, mode) for name, item in sequence.spec.operations.items() for mode in ("do", "dump")
+                if mode in item and name not in ("node-lock", "node-del")]
+    for turn in range(ROUNDS // 16):
+        for request in rng.sample(requests, len(requests)):
+            sequence.step(*request)
+        if turn % 8 == 7:
+            sequence.step("node-del", "do")
+    never = {name for name, _ in requests} - sequence.done.keys()
+    ktap.note(f"{sequence.done.total()} succeeded, but never: {' '.join(sorted(never))}")
+    assert len(never) < len(requests) // 4 and sequence.done["a message"]
 
 
 def check_addresses_and_options(node, make_socket):
