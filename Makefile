@@ -8,7 +8,9 @@
 #   make test		the tests, on Linux 6.1 and on Debian's newest kernel
 #   make test-debug	the tests, under KASAN, UBSAN, lockdep and kmemleak
 #   make test-long	the slow proofs
-#   make lint, make fuzz [SECONDS=N], make bench [ONLY=KEY]
+#   make soak [MINUTES=30] [SEED=N] [KERNEL=native-debug]
+#			mixed traffic on a debug kernel, while the network is upset
+#   make lint, make fuzz [SECONDS=N] [ONLY=TARGETS], make bench [ONLY=KEY]
 #
 # All but the first line work in a private root, and leave this machine as it is.
 
@@ -76,8 +78,11 @@ test-long:
 	selftests/rules/run
 	selftests/fuzz/run 20
 
+soak:
+	@selftests/soak/run '$(MINUTES)' '$(SEED)' '$(KERNEL)'
+
 fuzz:
-	@selftests/fuzz/run $(SECONDS)
+	@selftests/fuzz/run $(SECONDS) $(ONLY)
 
 lint:
 	@selftests/lint/run
@@ -86,4 +91,4 @@ bench:
 	@selftests/bench/run $(ONLY)
 
 .PHONY: all module tools install modules_install tools_install clean image deb demo test test-debug \
-	test-long fuzz lint bench
+	test-long soak fuzz lint bench
