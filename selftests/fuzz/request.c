@@ -95,6 +95,9 @@ static void take_body(struct input *input, struct bytes *body)
 		break;
 	case 3:
 		take(input, bytes_grow(body, len + 1), len + 1);
+		break;
+	default:
+		break;
 	}
 	edit(input, body);
 }
