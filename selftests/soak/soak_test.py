@@ -18,7 +18,7 @@ from soak.world import HOSTS, RELAYS, World
 
 SECONDS = 60 * int(os.environ.get("HORNET_SOAK_MINUTES", 30))
 SEED = int(os.environ.get("HORNET_SOAK_SEED", 1))
-# Twice what a stalled stream, a failed setup and a session's life add up to.
+# About twice what a stalled stream, a failed setup and a session's life add up to.
 RECOVERY = 480
 
 

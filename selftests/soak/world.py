@@ -119,39 +119,40 @@ class World:
         run("hornet", "-n", box.netns, "device", "up", "hornet0")
         return box, address
 
+    def _boot(self, node: Node) -> None:
+        """A node's clock starts from the guest's, so it must catch up with the others before hornetd reads it."""
+        ask(node, "node-set", cell_rate=100)
+        ask(node, "clock-set", advance=ask(self.server, "node-get")["uptime_offset"])
+
     def _make_visitor(self) -> Node:
-        """A new host's clock is as far on as the others', but for their steps."""
         self.serial += 1
         node = self.net.add(f"client{self.serial}")
-        founder = self.net["authority1"]
-        node.cli("network", "join", "nickname", node.name, stdin=authority.invite(founder, "client"))
-        node.role = "client"
-        node.start()
-        if ahead := ask(founder, "node-get")["uptime_offset"]:
-            ask(node, "clock-set", advance=ahead)
+        self._boot(node)
+        authority.join(node, authority.invite(self.net["authority1"], "client"))
         return node
 
     def restart_daemon(self) -> str:
         node = self.net[self.rng.choice(HOSTS)]
         number = self.rng.choice((signal.SIGTERM, signal.SIGKILL))
         node.stop(number)
-        self._start(node)
+        self._await_end(node)
+        node.start()
         return f"{node.name}'s hornetd gets {number.name}, and starts again"
 
     @staticmethod
-    def _start(node: Node) -> None:
+    def _await_end(node: Node) -> None:
         """The parent of one that was killed lets go of the node a moment later."""
         ktap.wait_for(lambda: run("pgrep", "-f", f"^hornetd -n {node.netns} ", check=False).returncode,
                       f"{node.name}'s processes to end")
-        node.start()
 
     def reboot_relay(self) -> str:
         """It then refuses setups for four minutes, which pass at once."""
         node = self.net[self.rng.choice(RELAYS)]
         node.cli("stop")
         self.stepped.pop(node, None)
-        self._start(node)
-        ask(node, "clock-set", advance=ask(self.server, "node-get")["uptime_offset"])
+        self._await_end(node)
+        self._boot(node)
+        node.start()
         self.advance(240)
         return f"{node.name}'s node stops, and starts again"
 
