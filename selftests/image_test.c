@@ -76,6 +76,7 @@ TEST(weakening_settings_are_refused_by_name_and_line)
 		{ "node", "gateway", "yes" }, { "client", "shortest-path", "1" },
 		{ "client", "guards", "mine" }, { "client", "socks", "no" }, { "log", "peers", "yes" },
 		{ "server", "users", "100" }, { "authority", "user", "root" },
+		{ "log", "link-keys", "/run/keys" },
 		{ "ota", "roles", "host" }, { "node", "not-yet-invented", "1" },
 	};
 	char text[512], expected[128];

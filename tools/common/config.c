@@ -326,6 +326,7 @@ static const struct setting settings[] = {
 	{ "ota", "listen", set_switch, false, AT(ota.listen), 0, 0 },
 	{ "ota", "trust", ota_add_anchor, true, 0, 0, OTA_ANCHORS_MAX },
 	{ "log", "peers", set_switch, false, AT(log_peers), 0, 0 },
+	{ "log", "link-keys", set_path, false, AT(link_keys), 0, PATH_MAX },
 };
 
 static const struct setting *find_setting(const char *section, const char *key, struct error *err)
@@ -426,6 +427,9 @@ static int check_locked(struct parser *parser)
 	if (config->locked && config->log_peers)
 		return error_set(parser->err, line_of(parser, "log", "peers"),
 				 "peers: a locked node names no peer in its log");
+	if (config->locked && *config->link_keys)
+		return error_set(parser->err, line_of(parser, "log", "link-keys"),
+				 "link-keys: a locked node gives no key away");
 	if (config->locked && config->ipsec)
 		return error_set(parser->err, line_of(parser, "node", "ipsec"),
 				 "ipsec: a locked node gives no circuit a connection of its own");

@@ -79,6 +79,7 @@ struct config {
 	u8 digest[crypto_generichash_BYTES];
 
 	bool log_peers;
+	char link_keys[PATH_MAX];	/* the log of them, or empty */
 };
 
 /* Messages call the file @name. After a failure, @config means nothing. */

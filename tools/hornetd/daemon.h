@@ -127,6 +127,11 @@ struct known_service {
 	struct note notes[SERVICE_POINTS];
 };
 
+struct key_log {
+	int fd;				/* or -1 */
+	bool lossy;			/* the last key did not go in */
+};
+
 struct daemon {
 	struct event_base *base;
 	bool failed;
@@ -166,6 +171,7 @@ struct daemon {
 	struct guards guards, seconds;
 	bool guards_fixed, guards_dirty, seconds_dirty;
 
+	struct key_log key_log;
 	struct gate gate;
 	struct seen link_ephemerals, session_ephemerals, introductions;
 	LIST_HEAD(, dial) dials;
@@ -302,6 +308,15 @@ void link_forget_successes(struct daemon *daemon);
 /* The link key that this node shows to @node. */
 void link_local_key(const struct daemon *daemon, const struct descriptor *node,
 		    struct keypair *pair);
+
+/* key_log.c */
+/* As root, and after the last fork. */
+int key_log_open(struct daemon *daemon, struct error *err);
+/* A reload can only end the log. */
+int key_log_check(const struct daemon *daemon, const struct config *config, struct error *err);
+void key_log_reload(struct daemon *daemon);
+/* @key seals the packets that name @receiver. */
+void key_log_add(struct daemon *daemon, __be32 receiver, const u8 key[HORNET_KEY_LEN]);
 
 /* guard.c */
 int guard_load(struct daemon *daemon, struct error *err);

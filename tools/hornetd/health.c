@@ -242,6 +242,14 @@ static bool check_metrics(const struct daemon *daemon, s64 now __always_unused, 
 		       "free it, or change \"listen\" in [metrics], and restart hornetd");
 }
 
+static bool check_key_log(const struct daemon *daemon, s64 now __always_unused, struct error *text)
+{
+	return *daemon->config.link_keys &&
+	       trouble(text, "link keys are logged in %s%s; remove \"link-keys\" and that file soon",
+		       daemon->config.link_keys,
+		       daemon->key_log.lossy ? ", which is full or cannot be written" : "");
+}
+
 static const struct {
 	const char *code;
 	bool (*check)(const struct daemon *daemon, s64 now, struct error *text);
@@ -268,6 +276,7 @@ static const struct {
 	{ "listener_unpublished", check_listener },
 	{ "gateway", check_gateway },
 	{ "exit", check_exit },
+	{ "link_keys", check_key_log },
 	{ "ota", ota_check_settings },
 	{ "ota_keys", ota_check_keys },
 	{ "ota_signer", ota_check_signer },

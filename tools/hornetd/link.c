@@ -101,6 +101,8 @@ static int install(struct daemon *daemon, const struct noise *noise, const struc
 	if (endpoint)
 		nl_put_endpoint(request, HORNET_A_LINK_ENDPOINT, endpoint);
 	nl_put_flag(request, HORNET_A_LINK_SMALL, packet->flags & HORNET_FLAG_SMALL);
+	key_log_add(daemon, welcome->index, keys.initiator);
+	key_log_add(daemon, packet->index, keys.responder);
 	explicit_bzero(&keys, sizeof(keys));
 	return nl_call(&daemon->commands);
 }

@@ -171,7 +171,7 @@ static int open_all(struct daemon *daemon, bool background, struct error *err)
 	      make_parent(daemon, background, err);
 	if (!ret && has_forwarder(daemon))
 		ret = forwarder_fork(daemon, err);
-	ret = ret ?: witness_fork(daemon, err);
+	ret = ret ?: witness_fork(daemon, err) ?: key_log_open(daemon, err);
 	if (ret)
 		return ret;
 	listener = server_open(daemon, err);

@@ -206,7 +206,7 @@ static int reload(struct daemon *daemon, struct error *err)
 		ret = error_set(err, -EINVAL, "turning \"ipsec\" on needs a restart");
 	if (!ret && config.ipsec && strcmp(config.charon_socket, daemon->config.charon_socket) != 0)
 		ret = error_set(err, -EINVAL, "a change of \"charon-socket\" needs a restart");
-	ret = ret ?: ota_ipsec_check(daemon, &config, err);
+	ret = ret ?: ota_ipsec_check(daemon, &config, err) ?: key_log_check(daemon, &config, err);
 	if (!ret && strcmp(config.descriptors, daemon->config.descriptors) != 0)
 		ret = folder_open(&descriptors, config.descriptors, err);
 	if (!ret)
@@ -237,6 +237,7 @@ int node_reload(struct daemon *daemon, struct error *err)
 	bandwidth_configure(daemon);
 	exit_configure(daemon);
 	own_upkeep(daemon);
+	key_log_reload(daemon);
 	ota_router_reload(daemon);
 	scan(daemon, true);
 	services_reload(daemon);
