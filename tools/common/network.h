@@ -17,6 +17,7 @@
 #define ADMISSION_FILE		"admission.json"
 /* In the authority's */
 #define AUTHORITY_KEY_FILE	"authority-key.json"
+#define DATABASE_FILE		"directory.sqlite"
 
 /* How long after its end a stored consensus still serves, for want of a newer one. */
 #define CONSENSUS_GRACE		(7 * DAY)

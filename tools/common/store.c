@@ -121,6 +121,22 @@ int file_load(const struct folder *folder, const char *name, size_t limit, struc
 	return (int)MIN(len, 0);
 }
 
+int read_all(int fd, size_t limit, struct bytes *out)
+{
+	ssize_t got = 1;
+
+	while (got > 0 && out->len < limit) {
+		size_t step = MIN(limit - out->len, STORE_FILE_MAX);
+		void *room = bytes_grow(out, step);
+
+		if (!room)
+			return -1;
+		got = read(fd, room, step);
+		out->len -= step - MAX(got, 0);
+	}
+	return got < 0 ? -1 : 0;
+}
+
 static bool fill(int fd, const struct folder *folder, const char *data, size_t len, mode_t mode)
 {
 	struct stat info;
@@ -174,7 +190,7 @@ static void name_file(const struct folder *folder, const char *name, struct erro
 	error_prefix(err, "%s%s%s", folder ? folder->path : "", folder ? "/" : "", name);
 }
 
-static int open_envelope(struct bytes *file, struct error *err)
+int secret_open(struct bytes *file, struct error *err)
 {
 	const struct sealed_key *key;
 	struct key_blob blob;
@@ -194,7 +210,7 @@ int secret_load(const struct folder *folder, const char *name, size_t limit, str
 	int ret = file_load(folder, name, ENVELOPE_MAX(limit), out, err);
 
 	if (!ret && is_envelope(out)) {
-		ret = open_envelope(out, err);
+		ret = secret_open(out, err);
 		if (ret)
 			name_file(folder, name, err);
 	}

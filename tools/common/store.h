@@ -39,6 +39,8 @@ ssize_t file_read(const struct folder *folder, const char *name, char *buf, size
 /* Likewise for a file that may be large, and holds no secret. The caller frees @out. */
 int file_load(const struct folder *folder, const char *name, size_t limit, struct bytes *out,
 	      struct error *err);
+/* Add to @out until the end of a file or a pipe, or until it has @limit bytes. Sets errno. */
+int read_all(int fd, size_t limit, struct bytes *out);
 /* After a crash the file is either old or new. Root gives it to the folder's owner. */
 int file_write(const struct folder *folder, const char *name, const void *data, size_t len,
 	       mode_t mode, struct error *err);
@@ -49,6 +51,8 @@ int secret_load(const struct folder *folder, const char *name, size_t limit, str
 		struct error *err);
 int secret_write(const struct folder *folder, const char *name, const void *data, size_t len,
 		 struct error *err);
+/* Turn an envelope into its contents. */
+int secret_open(struct bytes *file, struct error *err);
 void secret_free(struct bytes *secret);
 
 /* Fills @object from a file's JSON, or returns false. */

@@ -3,10 +3,9 @@
 #include <stdio.h>
 
 #include "common/log.h"
-#include "common/signature.h"
+#include "common/network.h"
 #include "db.h"
 
-#define FILE_NAME	"directory.sqlite"
 #define VERSION		1
 
 /* The lock is never given up, so it also keeps out a second hornet-dir. */
@@ -157,7 +156,7 @@ int db_open(struct db *db, const char *folder, struct error *err)
 	s64 version = 0;
 	int ret;
 
-	snprintf(path, sizeof(path), "%s/" FILE_NAME, folder);
+	snprintf(path, sizeof(path), "%s/" DATABASE_FILE, folder);
 	ret = sqlite3_open(path, &db->handle) ?:
 	      sqlite3_exec(db->handle, settings, NULL, NULL, NULL);
 	if (!ret)

@@ -39,6 +39,7 @@ extern const struct object cat_object, clock_object, descriptor_object, guard_ob
 	reload_object, session_object, stats_object, status_object, stop_object;
 extern const struct object down_object, up_object;
 extern const struct object attest_object, device_object, exec_object, exit_object, release_object;
+extern const struct object backup_object, restore_object;
 extern const struct object circuit_object, forward_object, ipsec_object, ota_object, perf_object;
 extern const struct object doctor_object, socket_object, top_object;
 extern const struct object directory_object, name_object, network_object, revoke_object,
@@ -97,6 +98,8 @@ struct passwd;
 bool init_take_setting(char ***args, struct config *config);
 /* Make the keys, the descriptor and the file for these roles and settings. */
 void init_node(struct config *config);
+/* The same for a file's @text, of which @config is the meaning. Keys that exist are kept. */
+void init_complete(const struct config *config, const char *text, s64 now);
 /* It is created if there is none. */
 const struct passwd *find_user(const char *name);
 void make_folder(struct folder *folder, const char *path, const struct passwd *owner);

@@ -252,12 +252,11 @@ static void publish(const struct folder *daemon, const struct folder *descriptor
 		out_text("For IPsec they also need UDP ports 500 and 4500, and ESP.\n");
 }
 
-static void create(struct config *config, const char *text)
+void init_complete(const struct config *config, const char *text, s64 now)
 {
 	struct folder state, daemon, descriptors, etc;
 	const struct passwd *user = find_user(config->user);
 	struct descriptor_blob blob;
-	s64 now = cli_time();
 	struct signer signer;
 	struct keys keys;
 
@@ -292,7 +291,7 @@ void init_node(struct config *config)
 		find_addresses(config);
 	text = compose(config);
 	check(config_parse(config, cli.layout.config, text, strlen(text), &cli.err));
-	create(config, text);
+	init_complete(config, text, cli_time());
 	free(text);
 }
 

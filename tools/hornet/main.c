@@ -13,6 +13,7 @@ static const struct object *const objects[] = {
 	&up_object, &down_object,
 	&network_object, &directory_object, &service_object, &name_object, &revoke_object,
 	&attest_object, &exec_object, &device_object, &exit_object,
+	&backup_object, &restore_object,
 	&init_object, &identity_object, &status_object, &key_object, &descriptor_object,
 	&guard_object, &link_object, &session_object, &stats_object, &monitor_object,
 	&clock_object, &reload_object, &stop_object, &ping_object, &cat_object,
