@@ -4,6 +4,8 @@
 O ?= ../build/tools
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
+MANDIR ?= $(PREFIX)/share/man
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 PYTHONDIR ?= $(PREFIX)/lib/python$(shell python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')/dist-packages
 
 .DEFAULT_GOAL := all
@@ -38,10 +40,22 @@ $(O)/$(SONAME): $(call objects,$(LIB_SOURCES)) lib/libhornet.map
 	$(CC) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--version-script,lib/libhornet.map -o $@ \
 		$(filter %.o,$^) $(LDLIBS)
 
-install: all install-lib
+install: all install-lib install-manual
 	$(if $(PROGRAMS),install -Dm 755 -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS))
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/share/hornet/ipsec $(TEMPLATES)
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/share/hornet/prometheus prometheus/alerts.yml
+	install -Dm 644 -t $(DESTDIR)$(PREFIX)/share/hornet/wireshark wireshark/hornet.lua
+
+install-manual:
+	for section in 3 5 7 8; do \
+		install -Dm 644 -t $(DESTDIR)$(MANDIR)/man$$section man/*.$$section || exit; \
+	done
+	for name in $$(sed -n 's/^\t\(hornet_.*\);/\1/p' lib/libhornet.map); do \
+		ln -sf libhornet.3 $(DESTDIR)$(MANDIR)/man3/$$name.3 || exit; \
+	done
+	install -Dm 644 completion/hornet.bash $(DESTDIR)$(COMPLETIONDIR)/hornet
+	ln -sf hornet $(DESTDIR)$(COMPLETIONDIR)/hornetd
+	ln -sf hornet $(DESTDIR)$(COMPLETIONDIR)/hornet-dir
 
 install-lib: $(O)/$(SONAME)
 	install -Dm 644 -t $(DESTDIR)$(PREFIX)/include/linux $(TOP)/uapi/linux/*.h
@@ -61,4 +75,4 @@ cflags:
 clean:
 	rm -rf $(O)
 
-.PHONY: cflags all image-programs install install-lib clean
+.PHONY: cflags all image-programs install install-lib install-manual clean
