@@ -282,6 +282,7 @@ def test_bad_archives_change_nothing():
     path.write_bytes(pack(files))
     for words in ("address", "nowhere"), ("user", "a\nb"), ("address",), ("roles", "relay"):
         refused(new.cli("restore", path, "replace", *words, check=False), status=2)
+    refused(new.cli("restore", path, "replace", "user", "no:name", check=False), "cannot create the user")
     equal(disk(new), before)
     new.cli("restore", path, "replace")
 

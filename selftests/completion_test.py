@@ -61,6 +61,7 @@ def test_words_follow_the_synopsis(offers):
         "hornet clock step 5 ": "",
         "hornet device set hornet0 paths ": "single pool packet",
         "hornet init relay nickname a ipsec ": "yes no",
+        "hornet init relay bandwidth ": "",
         "hornet ota router access is": "issuer",
         "hornet service add web --port 80 --": "--port --to",
         "hornet ping a.anon pa": "pad path path-length paths",

@@ -83,7 +83,7 @@ _hornet() {
 	esac
 	# Not compgen -W, which would expand the words.
 	while read -r next; do
-		[[ -z $next || $next != "$cur"* || $next =~ ^[A-Z][A-Z_:@]*(\.anon)?$ ]] ||
+		[[ -z $next || $next != "$cur"* || $next =~ ^[[:upper:]] ]] ||
 			[[ $next == -* && $cur != -* ]] || COMPREPLY+=("$next")
 	done < <(sort -u <<<"$next")
 } && complete -F _hornet hornet hornetd hornet-dir

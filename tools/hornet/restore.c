@@ -42,8 +42,8 @@ static void exclude_daemons(void)
 
 	if (!nl_open(&cli.nl) && !nl_get_node(&cli.nl) &&
 	    nl_has(&cli.nl.reply, HORNET_A_NODE_RUNNING))
-		die("a node is running here; end it first, with \"hornet%s stop\"",
-		    cli.layout.option);
+		die("a node is running here; end it first, with \"hornet%s %s\"",
+		    cli.layout.option, cli.layout.systemd ? "down" : "stop");
 	ret = control_lock(&cli.layout, &cli.err);
 	if (ret == -EWOULDBLOCK)
 		die("hornetd is running; end it first");
@@ -107,24 +107,36 @@ static void set_aside(const struct folder *state, struct dirent **entries, int c
 		die("%s: %s", path, strerror(errno));
 }
 
+static bool is_authority(void)
+{
+	struct backup_file file;
+
+	return backup_find(&backup, PLACE_AUTHORITY, AUTHORITY_KEY_FILE, &file);
+}
+
 /* @aside gets a path if there was a node. */
 static void make_room(bool replace, struct folder *aside)
 {
 	struct dirent **entries;
 	struct folder state;
+	bool occupied;
 	int count;
 
 	make_folder(&state, cli.layout.state, NULL);
 	count = scandirat(state.fd, ".", &entries, is_of_node, NULL);
 	if (count < 0)
 		die("%s: %s", state.path, strerror(errno));
-	if (count || !access(cli.layout.config, F_OK) || has_files(cli.layout.daemon_state) ||
-	    has_files(cli.layout.authority)) {
-		if (!replace)
-			die("there is a node here already; add \"replace\" to set it aside in %s",
-			    state.path);
+	occupied = count || !access(cli.layout.config, F_OK) ||
+		   has_files(cli.layout.daemon_state) || has_files(cli.layout.authority);
+	if (occupied && !replace)
+		die("there is a node here already; add \"replace\" to set it aside in %s",
+		    state.path);
+	/* Making a user can fail too. */
+	find_user(config.user);
+	if (is_authority())
+		find_user(config.authority_user);
+	if (occupied)
 		set_aside(&state, entries, count, aside);
-	}
 	while (count)
 		free(entries[--count]);
 	free((void *)entries);
@@ -134,13 +146,6 @@ static void make_room(bool replace, struct folder *aside)
 static const char *descriptors_path(void)
 {
 	return *config.descriptors ? config.descriptors : cli.layout.descriptors;
-}
-
-static bool is_authority(void)
-{
-	struct backup_file file;
-
-	return backup_find(&backup, PLACE_AUTHORITY, AUTHORITY_KEY_FILE, &file);
 }
 
 /* Each file goes to its folder's owner, who is found by name on this machine. */
@@ -252,8 +257,8 @@ static void report(const struct relocation *move, const struct folder *aside)
 		     option);
 	note_seat();
 	out_end();
-	out_text("Stop the old node for good. Then run \"hornetd%s --daemon\".\n", option);
-	if (is_authority())
+	out_text("Stop the old node for good. Then run \"%s\".\n", cli.layout.start);
+	if (is_authority() && !cli.layout.systemd)
 		out_text("Then run \"hornet-dir%s --daemon\".\n", option);
 	if (config.roles && !network_joined(cli_network()))
 		out_text("Its onion keys are new, so give other nodes its new descriptor.\n");
