@@ -66,6 +66,7 @@ def test_words_follow_the_synopsis(offers):
         "hornet service add web --port 80 --": "--port --to",
         "hornet ping a.anon pa": "pad path path-length paths",
         "hornet restore a.file replace ad": "address",
+        "hornet doctor mtu re": "reload reachability",
         "hornet nonsense ": "",
         "hornet --n": "--netns",
         "hornetd --p": "--pid-file",

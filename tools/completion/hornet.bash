@@ -35,7 +35,7 @@ _hornet_fits() {
 	done
 	for word in "${candidates[@]}"; do
 		[[ "$typed$word@ $padding" =~ ^($pattern)#*$ ]] || continue
-		if [[ $word == OPTION ]]; then printf '%s\n' "$@"; else echo "$word"; fi
+		if [[ $word == OPTION || $word == CHECK ]]; then printf '%s\n' "$@"; else echo "$word"; fi
 	done
 }
 
