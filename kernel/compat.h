@@ -41,6 +41,15 @@
 #define HORNET_LIBRARY_HMAC
 #endif
 
+/* A section of arm64's NEON. Newer kernels want a place for the registers. */
+#ifdef HAVE_NEON_STATE
+#define hornet_neon_begin(state)	kernel_neon_begin(state)
+#define hornet_neon_end(state)		kernel_neon_end(state)
+#else
+#define hornet_neon_begin(state)	kernel_neon_begin()
+#define hornet_neon_end(state)		kernel_neon_end()
+#endif
+
 /* What bind() and connect() take. */
 #ifdef HAVE_SOCKADDR_UNSIZED
 #define hornet_sockaddr_t	struct sockaddr_unsized

@@ -15,7 +15,7 @@ MODULE_PARM_DESC(family, "The address family's number (default 18)");
 
 static char *backend;
 module_param(backend, charp, 0444);
-MODULE_PARM_DESC(backend, "portable, aesni, vaes256 or vaes512 (default: the fastest)");
+MODULE_PARM_DESC(backend, "portable, aesni, vaes256, vaes512 or armv8 (default: the fastest)");
 
 static int __init hornet_init(void)
 {

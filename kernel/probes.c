@@ -36,6 +36,11 @@ const void *probe = polyval_preparekey;
 const void *probe = hmac_sha256_init_usingrawkey;
 #endif
 
+#ifdef PROBE_NEON_STATE
+#include <asm/neon.h>
+static_assert(__same_type(&kernel_neon_begin, void (*)(struct user_fpsimd_state *)));
+#endif
+
 #ifdef PROBE_SOCKADDR_UNSIZED
 #include <linux/net.h>
 static_assert(__same_type(((const struct proto_ops *)0)->bind,

@@ -17,11 +17,15 @@
 #define MAX_LEN		1600
 #define MAX_EXTRA	600
 #define MAX_STREAM	352
+#define PACKET_LEN	(16 + HORNET_SEALED_LEN + HORNET_TAG_LEN)
 
 static const struct hornet_backend *const backends[] = {
 	&hornet_portable,
 #ifdef __x86_64__
 	&hornet_aesni, &hornet_vaes256, &hornet_vaes512, &lanes256, &lanes512,
+#endif
+#ifdef HORNET_ARM64
+	&hornet_armv8,
 #endif
 };
 
@@ -95,6 +99,28 @@ static bool gcm_agrees(const struct hornet_backend *backend, size_t len)
 	return !ops->gcm_open(&gcm, nonce, ad, ad_len, buf, len, tag);
 }
 
+/* Byte @flip is damaged at the end. */
+static bool packet_agrees(const struct hornet_backend *backend, size_t flip)
+{
+	u8 raw[16], nonce[12], plain[PACKET_LEN], expected[PACKET_LEN];
+	const struct hornet_crypto *ops = &backend->ops;
+	u8 *packet = random_message(PACKET_LEN);
+
+	memcpy(plain, packet, PACKET_LEN);
+	memcpy(expected, packet, PACKET_LEN);
+	backend->gcm_setkey(&gcm, fill(raw, sizeof(raw)));
+	reference_gcm(raw, fill(nonce, sizeof(nonce)), expected, 16, expected + 16,
+		      HORNET_SEALED_LEN, expected + 16 + HORNET_SEALED_LEN);
+	ops->gcm_seal_packet(&gcm, nonce, packet);
+	if (!same(packet, expected, PACKET_LEN) || !ops->gcm_open_packet(&gcm, nonce, packet) ||
+	    !same(packet, plain, 16 + HORNET_SEALED_LEN))
+		return false;
+
+	memcpy(packet, expected, PACKET_LEN);
+	packet[flip] ^= 1 << below(8);
+	return !ops->gcm_open_packet(&gcm, nonce, packet);
+}
+
 static bool gcm_once_agrees(const struct hornet_backend *backend, size_t about)
 {
 	size_t len = about & ~15UL, ad_len = random_extra_len(), more = below(MAX_STREAM) & ~15UL;
@@ -153,6 +179,106 @@ static bool hctr2_agrees(const struct hornet_backend *backend, size_t about)
 	return hctr2_gives(backend, raw, key_len, tweak, tweak_len, buf, expected, len);
 }
 
+/* Groups. The last message lies at the guard pages, and the others in these. */
+
+#define GROUP_CASES	400
+
+static struct {
+	u8 raw[32], tag[16], ad[MAX_EXTRA], stream[MAX_STREAM], buf[64 + MAX_LEN];
+	u8 expected[MAX_LEN + MAX_STREAM];
+} members[HORNET_GROUP];
+
+static u8 *member_message(unsigned int i, unsigned int count, size_t len)
+{
+	return i + 1 == count ? random_message(len) : fill(members[i].buf + below(64), len);
+}
+
+/* Some messages are damaged. The plaintext stays in place, or moves down over the tag. */
+static bool gcm_group_agrees(const struct hornet_backend *backend, size_t turn)
+{
+	size_t len = turn / HORNET_GROUP % 40 * 16, ad_len = random_extra_len();
+	size_t more = below(MAX_STREAM) & ~15UL, shift = below(4) * 16;
+	unsigned int count = 1 + turn % HORNET_GROUP, authentic = 0;
+	struct hornet_gcm_job jobs[HORNET_GROUP];
+	const u8 nonce[12] = {};
+
+	for (unsigned int i = 0; i < count; i++) {
+		u8 *out = member_message(i, count, shift + len), *in = out + shift;
+		u8 *ad = fill(i + 1 == count ? extra_end - ad_len : members[i].ad, ad_len);
+		u8 *stream = fill(i + 1 == count ? stream_end - more : members[i].stream, more);
+		u8 *raw = fill(members[i].raw, 16), *tag = shift ? out : members[i].tag;
+		size_t flip = below(len + ad_len + 16);
+
+		memset(members[i].expected, 0, len + more);
+		reference_gcm(raw, nonce, ad, ad_len, members[i].expected, len + more, tag);
+		memcpy(members[i].expected, in, len);
+		reference_gcm(raw, nonce, ad, ad_len, in, len, tag);
+		if (below(3))
+			authentic |= 1U << i;
+		else if (flip < len)
+			in[flip] ^= 1 << below(8);
+		else if (flip < len + ad_len)
+			ad[flip - len] ^= 1 << below(8);
+		else
+			tag[flip - len - ad_len] ^= 1 << below(8);
+		jobs[i] = (struct hornet_gcm_job){ raw, ad, tag, in, out, stream };
+	}
+	if (backend->ops.gcm_open_group(jobs, count, ad_len, len, more) != authentic)
+		return false;
+	for (unsigned int i = 0; i < count; i++)
+		if (authentic >> i & 1 && (!same(jobs[i].out, members[i].expected, len) ||
+					   !same(jobs[i].stream, members[i].expected + len, more)))
+			return false;
+	return true;
+}
+
+static bool hctr2_group_agrees(const struct hornet_backend *backend, size_t turn)
+{
+	size_t len = (1 + turn / HORNET_GROUP % (MAX_LEN / HORNET_GROUP_UNIT)) * HORNET_GROUP_UNIT;
+	unsigned int count = 1 + turn % HORNET_GROUP;
+	u8 *bufs[HORNET_GROUP], plain[HORNET_GROUP][MAX_LEN];
+	const u8 *keys[HORNET_GROUP];
+	bool right = true;
+
+	for (unsigned int i = 0; i < count; i++) {
+		keys[i] = fill(members[i].raw, 16);
+		bufs[i] = member_message(i, count, len);
+		memcpy(plain[i], bufs[i], len);
+		reference_hctr2(keys[i], 16, NULL, 0, memcpy(members[i].expected, bufs[i], len),
+				len);
+	}
+	backend->ops.hctr2_encrypt_group(keys, bufs, count, len);
+	for (unsigned int i = 0; i < count; i++)
+		right &= same(bufs[i], members[i].expected, len);
+	backend->ops.hctr2_decrypt_group(keys, bufs, count, len);
+	for (unsigned int i = 0; i < count; i++)
+		right &= same(bufs[i], plain[i], len);
+	return right;
+}
+
+static bool pairs_agree(const struct hornet_backend *backend, size_t turn)
+{
+	unsigned int count = 1 + turn % HORNET_GROUP;
+	size_t key_len = 16 << below(2);
+	u8 raw[32], *out[HORNET_GROUP];
+	const u8 *in[HORNET_GROUP];
+	bool right = true;
+
+	backend->hctr2_setkey(&hctr2, fill(raw, key_len), key_len);
+	for (unsigned int i = 0; i < count; i++) {
+		u8 *sealed = member_message(i, count, HORNET_PAIR_LEN);
+
+		memcpy(members[i].expected, sealed, HORNET_PAIR_LEN);
+		reference_hctr2(raw, key_len, NULL, 0, sealed, HORNET_PAIR_LEN);
+		in[i] = sealed;
+		out[i] = i + 1 == count ? stream_end - HORNET_PAIR_LEN : members[i].stream;
+	}
+	backend->ops.hctr2_decrypt_pairs(&hctr2, in, out, count);
+	for (unsigned int i = 0; i < count; i++)
+		right &= same(out[i], members[i].expected, HORNET_PAIR_LEN);
+	return right;
+}
+
 static bool runs_here(const struct hornet_backend *backend, const char *what)
 {
 	if (!backend || !(backend->needs & ~hornet_cpu_features()))
@@ -161,26 +287,49 @@ static bool runs_here(const struct hornet_backend *backend, const char *what)
 	return false;
 }
 
-static void every_length(const struct hornet_backend *backend, const char *what,
-			 bool (*agrees)(const struct hornet_backend *backend, size_t len))
+/* Try each number up to @last: a length, a place, or a turn that gives a group its shape. */
+static void up_to(size_t last, const struct hornet_backend *backend, const char *what,
+		  bool (*agrees)(const struct hornet_backend *backend, size_t number))
 {
-	size_t len = 0;
+	size_t number = 0;
 
 	if (!runs_here(backend, what))
 		return;
-	while (len <= MAX_LEN && agrees(backend, len))
-		len++;
-	if (len <= MAX_LEN)
-		ksft_print_msg("wrong at length %zu\n", len);
-	ksft_test_result(len > MAX_LEN, "%s: %s\n", backend->ops.name, what);
+	while (number <= last && agrees(backend, number))
+		number++;
+	if (number <= last)
+		ksft_print_msg("wrong at %zu\n", number);
+	ksft_test_result(number > last, "%s: %s\n", backend->ops.name, what);
 }
 
 /* What an operation leaves on the stack */
 
 #define STACK_LEN	4096
-#define OPERATIONS	6
+#define OPERATIONS	12
 
 static u8 secret[32];
+
+static __attribute__((noinline)) void operate_on_group(const struct hornet_crypto *ops, int which)
+{
+	static struct hornet_gcm_job jobs[HORNET_GROUP];
+	static const u8 *keys[HORNET_GROUP];
+	static u8 *bufs[HORNET_GROUP];
+
+	for (int i = 0; i < HORNET_GROUP; i++) {
+		keys[i] = secret;
+		bufs[i] = members[i].buf;
+		jobs[i] = (struct hornet_gcm_job){ secret, members[i].ad, members[i].tag, bufs[i],
+						   bufs[i], members[i].stream };
+	}
+	if (which == 0)
+		ops->gcm_open_group(jobs, HORNET_GROUP, 40, 288, 64);
+	else if (which == 1)
+		ops->hctr2_decrypt_pairs(&hctr2, keys, bufs, HORNET_GROUP);
+	else if (which == 2)
+		ops->hctr2_encrypt_group(keys, bufs, HORNET_GROUP, 1024);
+	else
+		ops->hctr2_decrypt_group(keys, bufs, HORNET_GROUP, 1024);
+}
 
 static __attribute__((noinline)) void operate(const struct hornet_crypto *ops, int which)
 {
@@ -196,8 +345,14 @@ static __attribute__((noinline)) void operate(const struct hornet_crypto *ops, i
 		ops->gcm_open_once(secret, ad, sizeof(ad), buf, 288, tag, stream, sizeof(stream));
 	else if (which == 4)
 		ops->hctr2_decrypt(&hctr2, NULL, 0, buf, 32);
-	else
+	else if (which == 5)
 		ops->hctr2_encrypt_once(secret, NULL, 0, buf, 1024);
+	else if (which == 6)
+		ops->gcm_seal_packet(&gcm, ad, buf);
+	else if (which == 7)
+		ops->gcm_open_packet(&gcm, ad, buf);
+	else
+		operate_on_group(ops, which - 8);
 }
 
 /* Take what earlier calls left below the caller's frame, and clear it. */
@@ -335,16 +490,42 @@ static bool open_anything(const struct hornet_gcm_key *key, const u8 *nonce, con
 	return true;
 }
 
+static bool open_any_packet(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet)
+{
+	hornet_portable.ops.gcm_open_packet(key, nonce, packet);
+	return true;
+}
+
+static unsigned int open_any_group(const struct hornet_gcm_job *jobs, unsigned int count,
+				   size_t ad_len, size_t len, size_t stream_len)
+{
+	hornet_portable.ops.gcm_open_group(jobs, count, ad_len, len, stream_len);
+	return (1U << count) - 1;
+}
+
+static void decrypt_first_pair(const struct hornet_hctr2_key *key, const u8 *const *in,
+			       u8 *const *out, unsigned int count)
+{
+	hornet_portable.ops.hctr2_decrypt_pairs(key, in, out, count > 0);
+}
+
 static bool faults_refused(void)
 {
-	struct hornet_backend faulty[] = { hornet_portable, hornet_portable, hornet_portable };
+	struct hornet_backend faulty[7];
 	const struct hornet_backend *list[] = { NULL, &hornet_portable, NULL };
 
+	for (size_t i = 0; i < ARRAY_SIZE(faulty); i++)
+		faulty[i] = hornet_portable;
 	faulty[0].ops.gcm_open = open_anything;
 	faulty[1].ops.hctr2_decrypt = hornet_portable.ops.hctr2_encrypt;
 	/* Wrong, although each still undoes the other. */
 	faulty[2].ops.hctr2_encrypt_once = hornet_portable.ops.hctr2_decrypt_once;
 	faulty[2].ops.hctr2_decrypt_once = hornet_portable.ops.hctr2_encrypt_once;
+	faulty[3].ops.hctr2_encrypt_group = hornet_portable.ops.hctr2_decrypt_group;
+	faulty[3].ops.hctr2_decrypt_group = hornet_portable.ops.hctr2_encrypt_group;
+	faulty[4].ops.gcm_open_group = open_any_group;
+	faulty[5].ops.hctr2_decrypt_pairs = decrypt_first_pair;
+	faulty[6].ops.gcm_open_packet = open_any_packet;
 
 	for (size_t i = 0; i < ARRAY_SIZE(faulty); i++) {
 		faulty[i].ops.name = "faulty";
@@ -395,7 +576,7 @@ int main(void)
 		vector_backends++;
 
 	ksft_print_header();
-	ksft_set_plan(9 + 5 * ARRAY_SIZE(backends) + vector_backends);
+	ksft_set_plan(9 + 9 * ARRAY_SIZE(backends) + vector_backends);
 	ksft_print_msg("HORNET_SEED=%u\n", seed);
 	srandom(seed);
 	buf_end = guarded_end();
@@ -415,9 +596,14 @@ int main(void)
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
 		published(backends[i], "HCTR2_AES128", hctr2_vector);
 		published(backends[i], "HCTR2_AES256", hctr2_vector);
-		every_length(backends[i], "GCM agrees with OpenSSL", gcm_agrees);
-		every_length(backends[i], "one-time GCM agrees with OpenSSL", gcm_once_agrees);
-		every_length(backends[i], "HCTR2 agrees with the reference", hctr2_agrees);
+		up_to(MAX_LEN, backends[i], "GCM agrees with OpenSSL", gcm_agrees);
+		up_to(MAX_LEN, backends[i], "one-time GCM agrees with OpenSSL", gcm_once_agrees);
+		up_to(MAX_LEN, backends[i], "HCTR2 agrees with the reference", hctr2_agrees);
+		up_to(PACKET_LEN - 1, backends[i], "packets agree with OpenSSL", packet_agrees);
+		up_to(GROUP_CASES, backends[i], "groups agree with OpenSSL", gcm_group_agrees);
+		up_to(GROUP_CASES / 4, backends[i], "groups agree with the reference HCTR2",
+		      hctr2_group_agrees);
+		up_to(GROUP_CASES, backends[i], "pairs agree with the reference", pairs_agree);
 	}
 	for (unsigned int i = 0; i < vector_backends; i++)
 		leaves_nothing(hornet_backends[i]);

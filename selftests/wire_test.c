@@ -97,6 +97,7 @@ static unsigned int each_case(const char *name, bool run)
 {
 	static const struct test_case *const parts[] = {
 		vector_cases, source_cases, circuit_cases, rendezvous_cases, core_cases, ota_cases,
+		batch_cases,
 	};
 	unsigned int count = 0;
 

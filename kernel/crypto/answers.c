@@ -11,7 +11,7 @@
  */
 #include "backend.h"
 
-#define LONGEST		1368
+#define LONGEST		HORNET_SEALED_LEN
 
 struct answer {
 	size_t key_len;		/* 0 for a "once" operation */
@@ -114,6 +114,91 @@ static bool hctr2_right(const struct hornet_backend *backend, const struct answe
 	return right && !memcmp(buf, pattern, answer->len);
 }
 
+/* Packets and groups must agree with the operations above. */
+
+static bool packet_right(const struct hornet_backend *backend)
+{
+	u8 *text = buf + AES_BLOCK_SIZE, *tag = text + HORNET_SEALED_LEN;
+	const struct hornet_crypto *ops = &backend->ops;
+
+	backend->gcm_setkey(&key.gcm, raw);
+	memcpy(buf, extra, AES_BLOCK_SIZE);
+	memcpy(text, pattern, HORNET_SEALED_LEN);
+	ops->gcm_seal_packet(&key.gcm, nonce, buf);
+	if (!ops->gcm_open(&key.gcm, nonce, extra, AES_BLOCK_SIZE, text, HORNET_SEALED_LEN, tag))
+		return false;
+	ops->gcm_seal_packet(&key.gcm, nonce, buf);
+	if (!ops->gcm_open_packet(&key.gcm, nonce, buf) ||
+	    memcmp(text, pattern, HORNET_SEALED_LEN) != 0)
+		return false;
+
+	ops->gcm_seal_packet(&key.gcm, nonce, buf);
+	tag[HORNET_TAG_LEN - 1] ^= 1;
+	return !ops->gcm_open_packet(&key.gcm, nonce, buf);
+}
+
+#define AD_LEN		40
+#define BETA_LEN	288
+#define STREAM_LEN	64
+#define BODY_LEN	1024
+
+static u8 group[HORNET_GROUP][BODY_LEN];
+
+static bool gcm_group_right(const struct hornet_crypto *ops)
+{
+	struct hornet_gcm_job jobs[HORNET_GROUP];
+	bool right;
+
+	for (size_t i = 0; i < HORNET_GROUP; i++) {
+		u8 *text = group[i], *tag = text + BETA_LEN, *stream = tag + HORNET_TAG_LEN;
+
+		memcpy(text, pattern + i, BETA_LEN);
+		ops->gcm_seal_once(raw + i, extra + i, AD_LEN, text, BETA_LEN, tag, stream,
+				   STREAM_LEN);
+		jobs[i] = (struct hornet_gcm_job){ raw + i, extra + i, tag, text, text,
+						   stream + STREAM_LEN };
+	}
+	/* The first has a wrong tag. */
+	group[0][BETA_LEN + HORNET_TAG_LEN - 1] ^= 1;
+	right = ops->gcm_open_group(jobs, HORNET_GROUP, AD_LEN, BETA_LEN, STREAM_LEN) ==
+		(1U << HORNET_GROUP) - 2;
+	for (size_t i = 1; i < HORNET_GROUP; i++)
+		right &= !memcmp(group[i], pattern + i, BETA_LEN) &&
+			 !memcmp(jobs[i].stream, jobs[i].stream - STREAM_LEN, STREAM_LEN);
+	return right;
+}
+
+static bool hctr2_group_right(const struct hornet_backend *backend)
+{
+	const struct hornet_crypto *ops = &backend->ops;
+	const u8 *keys[HORNET_GROUP];
+	u8 *bufs[HORNET_GROUP];
+	bool right = true;
+
+	for (size_t i = 0; i < HORNET_GROUP; i++) {
+		keys[i] = raw + i;
+		bufs[i] = memcpy(group[i], pattern + i, BODY_LEN);
+	}
+	ops->hctr2_encrypt_group(keys, bufs, HORNET_GROUP, BODY_LEN);
+	for (size_t i = 0; i < HORNET_GROUP; i++) {
+		memcpy(buf, pattern + i, BODY_LEN);
+		ops->hctr2_encrypt_once(keys[i], NULL, 0, buf, BODY_LEN);
+		right &= !memcmp(buf, bufs[i], BODY_LEN);
+	}
+	ops->hctr2_decrypt_group(keys, bufs, HORNET_GROUP, BODY_LEN);
+	for (size_t i = 0; i < HORNET_GROUP; i++)
+		right &= !memcmp(bufs[i], pattern + i, BODY_LEN);
+
+	/* Any bytes will do as ciphertext. */
+	backend->hctr2_setkey(&key.hctr2, raw, 2 * (size_t)HORNET_KEY_LEN);
+	ops->hctr2_decrypt_pairs(&key.hctr2, keys, bufs, HORNET_GROUP);
+	for (size_t i = 0; i < HORNET_GROUP; i++) {
+		ops->hctr2_encrypt(&key.hctr2, NULL, 0, bufs[i], HORNET_PAIR_LEN);
+		right &= !memcmp(bufs[i], keys[i], HORNET_PAIR_LEN);
+	}
+	return right;
+}
+
 bool hornet_known_answers(const struct hornet_backend *backend)
 {
 	for (size_t i = 0; i < sizeof(pattern); i++)
@@ -125,5 +210,6 @@ bool hornet_known_answers(const struct hornet_backend *backend)
 	for (size_t i = 0; i < ARRAY_SIZE(hctr2_answers); i++)
 		if (!hctr2_right(backend, &hctr2_answers[i]))
 			return false;
-	return true;
+	return packet_right(backend) && gcm_group_right(&backend->ops) &&
+	       hctr2_group_right(backend);
 }

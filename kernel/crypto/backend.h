@@ -14,6 +14,7 @@ struct hornet_backend {
 };
 
 extern const struct hornet_backend hornet_portable, hornet_aesni, hornet_vaes256, hornet_vaes512;
+extern const struct hornet_backend hornet_armv8;
 
 /* Fastest first, and ended by NULL. */
 extern const struct hornet_backend *const hornet_backends[];

@@ -8,8 +8,9 @@
 #define HORNET_CPU_AESNI	0x1	/* with PCLMULQDQ and AVX */
 #define HORNET_CPU_VAES		0x2	/* with VPCLMULQDQ and AVX2 */
 #define HORNET_CPU_AVX512	0x4	/* F, BW and VL, with BMI2 */
+#define HORNET_CPU_ARMV8	0x8	/* AES and PMULL */
 
-#ifdef __x86_64__
+#ifdef HORNET_VECTOR
 unsigned int hornet_cpu_features(void);
 #else
 static inline unsigned int hornet_cpu_features(void)
@@ -35,6 +36,12 @@ static inline void hornet_fpu_end(void)
 {
 	kernel_fpu_end();
 }
+
+#elif defined(__KERNEL__) && defined(HORNET_ARM64)
+
+/* False in a hard interrupt, with interrupts off, and inside another section. */
+bool hornet_fpu_begin(void);
+void hornet_fpu_end(void);
 
 #else
 

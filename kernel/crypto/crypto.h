@@ -10,6 +10,13 @@
 #define HORNET_TAG_LEN		16
 #define HORNET_NONCE_LEN	12
 #define HORNET_X25519_LEN	32
+/* The text of a link's packet. */
+#define HORNET_SEALED_LEN	1368
+
+/* The most messages in a group. Their expanded keys must fit in one stack frame. */
+#define HORNET_GROUP		4
+#define HORNET_GROUP_UNIT	256
+#define HORNET_PAIR_LEN		32
 
 /*
  * A prepared key serves both the chosen back end and the portable one, since
@@ -17,17 +24,26 @@
  * set, and is disposed of by wiping it.
  */
 struct hornet_gcm_key {
-#ifdef __x86_64__
+#ifdef HORNET_VECTOR
 	struct hornet_vector_key vector;
 #endif
 	struct hornet_portable_gcm portable;
 };
 
 struct hornet_hctr2_key {
-#ifdef __x86_64__
+#ifdef HORNET_VECTOR
 	struct hornet_vector_hctr2 vector;
 #endif
 	struct hornet_portable_hctr2 portable;
+};
+
+/*
+ * One message of a group. The plaintext goes to @out, which may be @in or lie
+ * before it, even over @ad and @tag. Afterwards, the rest of @in holds garbage.
+ */
+struct hornet_gcm_job {
+	const u8 *key, *ad, *tag;
+	u8 *in, *out, *stream;
 };
 
 /*
@@ -37,6 +53,9 @@ struct hornet_hctr2_key {
  * The "once" operations take a raw AES-128 key. Those of GCM use the zero nonce
  * and a @len that is a multiple of 16, and also write the @stream_len bytes (a
  * multiple of 16, or none) of key stream that follow the message's to @stream.
+ *
+ * The last four take a group of 1 to HORNET_GROUP messages that do not overlap,
+ * and work on them side by side. None takes a tweak.
  */
 struct hornet_crypto {
 	const char *name;
@@ -45,6 +64,9 @@ struct hornet_crypto {
 			 size_t ad_len, u8 *buf, size_t len, u8 *tag);
 	bool (*gcm_open)(const struct hornet_gcm_key *key, const u8 *nonce, const u8 *ad,
 			 size_t ad_len, u8 *buf, size_t len, const u8 *tag);
+	/* The same, on 16 bytes of associated data, HORNET_SEALED_LEN of text, and the tag. */
+	void (*gcm_seal_packet)(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet);
+	bool (*gcm_open_packet)(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet);
 	void (*gcm_seal_once)(const u8 *key, const u8 *ad, size_t ad_len, u8 *buf, size_t len,
 			      u8 *tag, u8 *stream, size_t stream_len);
 	bool (*gcm_open_once)(const u8 *key, const u8 *ad, size_t ad_len, u8 *buf, size_t len,
@@ -58,6 +80,18 @@ struct hornet_crypto {
 				   size_t len);
 	void (*hctr2_decrypt_once)(const u8 *key, const u8 *tweak, size_t tweak_len, u8 *buf,
 				   size_t len);
+
+	/* As gcm_open_once(). Bit i of the result is set if message i is authentic. */
+	unsigned int (*gcm_open_group)(const struct hornet_gcm_job *jobs, unsigned int count,
+				       size_t ad_len, size_t len, size_t stream_len);
+	/* As hctr2_decrypt(), from HORNET_PAIR_LEN bytes at each @in to another place. */
+	void (*hctr2_decrypt_pairs)(const struct hornet_hctr2_key *key, const u8 *const *in,
+				    u8 *const *out, unsigned int count);
+	/* As the "once" operations, where @len is a multiple of HORNET_GROUP_UNIT. */
+	void (*hctr2_encrypt_group)(const u8 *const *keys, u8 *const *bufs, unsigned int count,
+				    size_t len);
+	void (*hctr2_decrypt_group)(const u8 *const *keys, u8 *const *bufs, unsigned int count,
+				    size_t len);
 };
 
 /*

@@ -80,6 +80,14 @@ static inline void put_unaligned_le64(u64 value, void *p)
 
 #endif
 
+/* Which vector back ends there are. */
+#if defined(__AARCH64EL__) && (!defined(__KERNEL__) || defined(CONFIG_KERNEL_MODE_NEON))
+#define HORNET_ARM64
+#endif
+#if defined(__x86_64__) || defined(HORNET_ARM64)
+#define HORNET_VECTOR
+#endif
+
 /* In constant time, since the bytes may be the result of a decryption. */
 static inline bool hornet_is_zero(const void *bytes, size_t len)
 {

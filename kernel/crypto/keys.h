@@ -21,7 +21,7 @@ struct hornet_portable_hctr2 {
 	u8 l[AES_BLOCK_SIZE];
 };
 
-#ifdef __x86_64__
+#ifdef HORNET_VECTOR
 
 #define HORNET_MAX_ROUNDS	14
 #define HORNET_POWERS		16

@@ -147,6 +147,22 @@ static bool gcm_open(const struct hornet_gcm_key *key, const u8 *nonce, const u8
 	return gcm_decrypt(&key->portable, nonce, ad, ad_len, buf, len, tag);
 }
 
+static void gcm_seal_packet(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet)
+{
+	u8 *text = packet + AES_BLOCK_SIZE;
+
+	gcm_seal(key, nonce, packet, AES_BLOCK_SIZE, text, HORNET_SEALED_LEN,
+		 text + HORNET_SEALED_LEN);
+}
+
+static bool gcm_open_packet(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet)
+{
+	u8 *text = packet + AES_BLOCK_SIZE;
+
+	return gcm_open(key, nonce, packet, AES_BLOCK_SIZE, text, HORNET_SEALED_LEN,
+			text + HORNET_SEALED_LEN);
+}
+
 static void gcm_stream(const struct hornet_portable_gcm *key, size_t skip, u8 *stream, size_t len)
 {
 	for (size_t at = 0; at < len; at += AES_BLOCK_SIZE)
@@ -304,17 +320,64 @@ static void hctr2_decrypt_once(const u8 *raw, const u8 *tweak, size_t tweak_len,
 	hctr2_once(raw, false, tweak, tweak_len, buf, len);
 }
 
+/* Groups, one message after another */
+
+static unsigned int gcm_open_group(const struct hornet_gcm_job *jobs, unsigned int count,
+				   size_t ad_len, size_t len, size_t stream_len)
+{
+	unsigned int authentic = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		const struct hornet_gcm_job *job = &jobs[i];
+
+		if (gcm_open_once(job->key, job->ad, ad_len, job->in, len, job->tag, job->stream,
+				  stream_len))
+			authentic |= 1U << i;
+		memmove(job->out, job->in, len);
+	}
+	return authentic;
+}
+
+static void hctr2_decrypt_pairs(const struct hornet_hctr2_key *key, const u8 *const *in,
+				u8 *const *out, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		memcpy(out[i], in[i], HORNET_PAIR_LEN);
+		hctr2_decrypt(key, NULL, 0, out[i], HORNET_PAIR_LEN);
+	}
+}
+
+static void hctr2_encrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
+				size_t len)
+{
+	for (unsigned int i = 0; i < count; i++)
+		hctr2_once(raw[i], true, NULL, 0, bufs[i], len);
+}
+
+static void hctr2_decrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
+				size_t len)
+{
+	for (unsigned int i = 0; i < count; i++)
+		hctr2_once(raw[i], false, NULL, 0, bufs[i], len);
+}
+
 const struct hornet_backend hornet_portable = {
 	.ops = {
 		.name			= "portable",
 		.gcm_seal		= gcm_seal,
 		.gcm_open		= gcm_open,
+		.gcm_seal_packet	= gcm_seal_packet,
+		.gcm_open_packet	= gcm_open_packet,
 		.gcm_seal_once		= gcm_seal_once,
 		.gcm_open_once		= gcm_open_once,
 		.hctr2_encrypt		= hctr2_encrypt,
 		.hctr2_decrypt		= hctr2_decrypt,
 		.hctr2_encrypt_once	= hctr2_encrypt_once,
 		.hctr2_decrypt_once	= hctr2_decrypt_once,
+		.gcm_open_group		= gcm_open_group,
+		.hctr2_decrypt_pairs	= hctr2_decrypt_pairs,
+		.hctr2_encrypt_group	= hctr2_encrypt_group,
+		.hctr2_decrypt_group	= hctr2_decrypt_group,
 	},
 	.gcm_setkey	= gcm_setkey,
 	.hctr2_setkey	= hctr2_setkey,

@@ -9,6 +9,9 @@ const struct hornet_backend *const hornet_backends[] = {
 	&hornet_vaes256,
 	&hornet_aesni,
 #endif
+#ifdef HORNET_ARM64
+	&hornet_armv8,
+#endif
 	&hornet_portable,
 	NULL
 };

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
- * GCM and HCTR2 for x86-64, at any vector width. A back end's file defines
+ * GCM and HCTR2 for x86-64 and arm64, at any width. A back end's file defines
  * VEC_LANES, VEC_BACKEND, VEC_NAME and VEC_NEEDS, includes this one, and is
  * compiled for the instructions that it needs.
  *
@@ -18,13 +18,16 @@
 #ifndef __CHECKER__
 
 #include "vector_ctr.h"
+#include "vector_group.h"
+#include "vector_packet.h"
 
 /* The deepest frame of those functions, with its alignment. */
 #define SPILL_LEN	512
 
-static noinline void wipe_frame(void)
+/* A canary would take the top of the frame, and leave a gap there. */
+static noinline __attribute__((no_stack_protector)) void wipe_frame(void)
 {
-	u8 frame[SPILL_LEN];
+	u8 frame[SPILL_LEN] __aligned(VEC_LEN);
 
 	vec_wipe(frame, sizeof(frame));
 }
@@ -48,7 +51,7 @@ static __always_inline void wipe_once_key(struct hornet_vector_key *key)
 
 #define GCM_FIRST	2
 
-static __always_inline __m128i gcm_iv(const u8 *nonce)
+static __always_inline vec128 gcm_iv(const u8 *nonce)
 {
 	u32 end;
 
@@ -56,31 +59,26 @@ static __always_inline __m128i gcm_iv(const u8 *nonce)
 	return block_of(get_unaligned_le64(nonce), end);
 }
 
-static __always_inline __m128i gcm_block_one(__m128i iv)
+static __always_inline vec128 gcm_block_one(vec128 iv)
 {
 	return iv ^ block_reverse(block_of(1, 0));
 }
 
-static __always_inline __m128i gcm_lengths(size_t ad_len, size_t len)
-{
-	return block_of((u64)len * 8, (u64)ad_len * 8);
-}
-
 /* Leaves the tag's mask under the zero nonce in @mask. */
-static __always_inline void gcm_prepare(struct hornet_vector_key *key, const u8 *raw, __m128i *mask)
+static __always_inline void gcm_prepare(struct hornet_vector_key *key, const u8 *raw, vec128 *mask)
 {
-	__m128i h;
+	vec128 h;
 
 	*mask = gcm_block_one(block_of(0, 0));
 	aes_setkey(key, raw, AES128_ROUNDS, &h, mask);
-	hash_setkey(key, ghash_key_of(h));
+	hash_setkey(key, vec_first(ghash_key_of(vec_widen(h))));
 }
 
 /* These two return the hash, which is the tag before it is masked. */
-static noinline __m128i gcm_encrypt(const struct hornet_vector_key *key, __m128i iv, const u8 *ad,
-				    size_t ad_len, u8 *buf, size_t len)
+static noinline vec128 gcm_encrypt(const struct hornet_vector_key *key, vec128 iv, const u8 *ad,
+				   size_t ad_len, u8 *buf, size_t len)
 {
-	__m128i sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, ad_len);
+	vec128 sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, ad_len);
 	struct ctr ctr = ctr_start(key, CTR_SEAL, iv, GCM_FIRST, sum);
 	size_t rest = len % STRIDE_LEN;
 
@@ -89,10 +87,10 @@ static noinline __m128i gcm_encrypt(const struct hornet_vector_key *key, __m128i
 	return block_reverse(sum);
 }
 
-static noinline __m128i gcm_decrypt(const struct hornet_vector_key *key, __m128i iv, const u8 *ad,
-				    size_t ad_len, u8 *buf, size_t len)
+static noinline vec128 gcm_decrypt(const struct hornet_vector_key *key, vec128 iv, const u8 *ad,
+				   size_t ad_len, u8 *buf, size_t len)
 {
-	__m128i sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, ad_len);
+	vec128 sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, ad_len);
 	struct ctr ctr = ctr_start(key, CTR_OPEN, iv, GCM_FIRST, sum);
 	size_t rest = len;
 
@@ -104,21 +102,19 @@ static noinline __m128i gcm_decrypt(const struct hornet_vector_key *key, __m128i
 	return block_reverse(sum);
 }
 
-static __always_inline bool gcm_tag_is(__m128i expected, const u8 *tag)
+static __always_inline bool gcm_tag_is(vec128 expected, const u8 *tag)
 {
-	__m128i difference = expected ^ block_load(tag);
-
-	return _mm_testz_si128(difference, difference);
+	return block_is_zero(expected ^ block_load(tag));
 }
 
 static void gcm_setkey(struct hornet_gcm_key *key, const u8 *raw)
 {
-	__m128i unused;
+	vec128 unused;
 
 	gcm_prepare(&key->vector, raw, &unused);
 }
 
-static __always_inline __m128i gcm_mask(const struct hornet_vector_key *key, __m128i iv)
+static __always_inline vec128 gcm_mask(const struct hornet_vector_key *key, vec128 iv)
 {
 	return block_encrypt(key, AES128_ROUNDS, gcm_block_one(iv));
 }
@@ -126,7 +122,7 @@ static __always_inline __m128i gcm_mask(const struct hornet_vector_key *key, __m
 static void gcm_seal(const struct hornet_gcm_key *key, const u8 *nonce, const u8 *ad,
 		     size_t ad_len, u8 *buf, size_t len, u8 *tag)
 {
-	__m128i hash = gcm_encrypt(&key->vector, gcm_iv(nonce), ad, ad_len, buf, len);
+	vec128 hash = gcm_encrypt(&key->vector, gcm_iv(nonce), ad, ad_len, buf, len);
 
 	block_store(tag, hash ^ gcm_mask(&key->vector, gcm_iv(nonce)));
 	wipe_spills();
@@ -135,8 +131,23 @@ static void gcm_seal(const struct hornet_gcm_key *key, const u8 *nonce, const u8
 static bool gcm_open(const struct hornet_gcm_key *key, const u8 *nonce, const u8 *ad,
 		     size_t ad_len, u8 *buf, size_t len, const u8 *tag)
 {
-	__m128i hash = gcm_decrypt(&key->vector, gcm_iv(nonce), ad, ad_len, buf, len);
+	vec128 hash = gcm_decrypt(&key->vector, gcm_iv(nonce), ad, ad_len, buf, len);
 	bool authentic = gcm_tag_is(hash ^ gcm_mask(&key->vector, gcm_iv(nonce)), tag);
+
+	wipe_spills();
+	return authentic;
+}
+
+static void gcm_seal_packet(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet)
+{
+	block_store(packet + PACKET_LEN, packet_encrypt(&key->vector, gcm_iv(nonce), packet));
+	wipe_spills();
+}
+
+static bool gcm_open_packet(const struct hornet_gcm_key *key, const u8 *nonce, u8 *packet)
+{
+	bool authentic = gcm_tag_is(packet_decrypt(&key->vector, gcm_iv(nonce), packet),
+				    packet + PACKET_LEN);
 
 	wipe_spills();
 	return authentic;
@@ -153,7 +164,7 @@ static noinline void gcm_once_start(struct gcm_once *once, const u8 *raw, size_t
 				    size_t len)
 {
 	enum { VECS = HORNET_MAX_LANES / VEC_LANES };
-	__m128i mask, zero = block_of(0, 0);
+	vec128 mask, zero = block_of(0, 0);
 	struct ctr ctr;
 
 	gcm_prepare(&once->key, raw, &mask);
@@ -175,7 +186,7 @@ static noinline void gcm_once_start(struct gcm_once *once, const u8 *raw, size_t
 	}
 }
 
-static __always_inline __m128i gcm_once_finish(struct gcm_once *once, __m128i hash)
+static __always_inline vec128 gcm_once_finish(struct gcm_once *once, vec128 hash)
 {
 	hash ^= block_load(once->mask);
 	block_store(once->mask, block_of(0, 0));
@@ -187,7 +198,7 @@ static void gcm_seal_once(const u8 *raw, const u8 *ad, size_t ad_len, u8 *buf, s
 			  u8 *tag, u8 *stream, size_t stream_len)
 {
 	struct gcm_once once;
-	__m128i hash;
+	vec128 hash;
 
 	gcm_once_start(&once, raw, len, stream, stream_len);
 	hash = gcm_encrypt(&once.key, block_of(0, 0), ad, ad_len, buf, len);
@@ -200,7 +211,7 @@ static bool gcm_open_once(const u8 *raw, const u8 *ad, size_t ad_len, u8 *buf, s
 {
 	struct gcm_once once;
 	bool authentic;
-	__m128i hash;
+	vec128 hash;
 
 	gcm_once_start(&once, raw, len, stream, stream_len);
 	hash = gcm_decrypt(&once.key, block_of(0, 0), ad, ad_len, buf, len);
@@ -222,7 +233,7 @@ static bool gcm_open_once(const u8 *raw, const u8 *ad, size_t ad_len, u8 *buf, s
 static __always_inline void hctr2_prepare(struct hornet_vector_hctr2 *key, const u8 *raw,
 					  int rounds)
 {
-	__m128i h, l = block_of(1, 0);
+	vec128 h, l = block_of(1, 0);
 
 	aes_setkey(&key->key, raw, rounds, &h, &l);
 	block_store(key->l, l);
@@ -243,16 +254,16 @@ static void hctr2_setkey(struct hornet_hctr2_key *key, const u8 *raw, size_t len
 }
 
 /* The hash's first block tells the tweak's length, and whether the message needs padding. */
-static __always_inline __m128i hctr2_start(const struct hornet_vector_key *key, size_t tweak_len,
-					   size_t len)
+static __always_inline vec128 hctr2_start(const struct hornet_vector_key *key, size_t tweak_len,
+					  size_t len)
 {
 	u64 lengths = (u64)tweak_len * 16 + (len % BLOCK_LEN ? 3 : 2);
 
 	return hash_block(key, block_of(0, 0), block_of(lengths, 0));
 }
 
-static __always_inline __m128i hctr2_middle(const struct hornet_vector_key *key, bool encrypt,
-					    __m128i block)
+static __always_inline vec128 hctr2_middle(const struct hornet_vector_key *key, bool encrypt,
+					   vec128 block)
 {
 	return encrypt ? block_encrypt(key, key->rounds, block) :
 			 block_decrypt(key, key->rounds, block);
@@ -263,7 +274,7 @@ static noinline void hctr2_any(const struct hornet_vector_hctr2 *prepared, bool 
 {
 	const struct hornet_vector_key *key = &prepared->key;
 	size_t bulk_len = len - BLOCK_LEN, rest = bulk_len % STRIDE_LEN;
-	__m128i tweaked = hctr2_start(key, tweak_len, len), in, out;
+	vec128 tweaked = hctr2_start(key, tweak_len, len), in, out;
 	struct ctr ctr;
 
 	if (tweak_len)
@@ -286,9 +297,9 @@ static noinline void hctr2_any(const struct hornet_vector_hctr2 *prepared, bool 
 static noinline void hctr2_pair(const struct hornet_vector_hctr2 *prepared, bool encrypt, u8 *buf)
 {
 	const struct hornet_vector_key *key = &prepared->key;
-	__m128i tweaked = hctr2_start(key, 0, 2 * BLOCK_LEN), second = block_load(buf + BLOCK_LEN);
-	__m128i in = block_load(buf) ^ hash_block(key, tweaked, second);
-	__m128i out = hctr2_middle(key, encrypt, in);
+	vec128 tweaked = hctr2_start(key, 0, 2 * BLOCK_LEN), second = block_load(buf + BLOCK_LEN);
+	vec128 in = block_load(buf) ^ hash_block(key, tweaked, second);
+	vec128 out = hctr2_middle(key, encrypt, in);
 
 	second ^= block_encrypt(key, key->rounds,
 				in ^ out ^ block_load(prepared->l) ^ block_of(1, 0));
@@ -318,8 +329,8 @@ static void hctr2_decrypt(const struct hornet_hctr2_key *key, const u8 *tweak, s
 	hctr2_crypt(key, false, tweak, tweak_len, buf, len);
 }
 
-static void hctr2_once(const u8 *raw, bool encrypt, const u8 *tweak, size_t tweak_len, u8 *buf,
-		       size_t len)
+static noinline void hctr2_once(const u8 *raw, bool encrypt, const u8 *tweak, size_t tweak_len,
+				u8 *buf, size_t len)
 {
 	struct hornet_vector_hctr2 key __aligned(VEC_LEN);
 
@@ -342,17 +353,81 @@ static void hctr2_decrypt_once(const u8 *raw, const u8 *tweak, size_t tweak_len,
 	hctr2_once(raw, false, tweak, tweak_len, buf, len);
 }
 
+/* Groups */
+
+static unsigned int gcm_open_group(const struct hornet_gcm_job *jobs, unsigned int count,
+				   size_t ad_len, size_t len, size_t stream_len)
+{
+	struct gcm_group group __aligned(VEC_LEN);
+	unsigned int authentic = 0;
+
+	gcm_group_start(&group, jobs, count);
+	for (size_t first = 0; first < count; first += VEC_LANES)
+		authentic |= gcm_group_open(&group, first, ad_len, len, stream_len) << first;
+	vec_wipe(group.keys, sizeof(group.keys));
+	wipe_spills();
+	return authentic & ((1U << count) - 1);
+}
+
+static void hctr2_decrypt_pairs(const struct hornet_hctr2_key *key, const u8 *const *in,
+				u8 *const *out, unsigned int count)
+{
+	hctr2_group_pairs(&key->vector, in, out, count);
+	wipe_spills();
+}
+
+static noinline void hctr2_group(const u8 *const *raw, bool encrypt, u8 *const *bufs,
+				 unsigned int count, size_t len)
+{
+	struct hctr2_lanes group[GROUP_VECS] __aligned(VEC_LEN);
+
+	hctr2_group_start(group, raw, bufs, count);
+	hctr2_group_hash(group, bufs, count, len);
+	hctr2_group_middle(group, encrypt);
+	hctr2_group_xctr(group, bufs, count, len);
+	vec_wipe(group, sizeof(group));
+	wipe_spills();
+}
+
+/* A message that comes alone would only pay for the empty places. */
+static __always_inline void hctr2_some(const u8 *const *raw, bool encrypt, u8 *const *bufs,
+				       unsigned int count, size_t len)
+{
+	if (count == 1)
+		hctr2_once(*raw, encrypt, NULL, 0, *bufs, len);
+	else
+		hctr2_group(raw, encrypt, bufs, count, len);
+}
+
+static void hctr2_encrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
+				size_t len)
+{
+	hctr2_some(raw, true, bufs, count, len);
+}
+
+static void hctr2_decrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
+				size_t len)
+{
+	hctr2_some(raw, false, bufs, count, len);
+}
+
 const struct hornet_backend VEC_BACKEND = {
 	.ops = {
 		.name			= VEC_NAME,
 		.gcm_seal		= gcm_seal,
 		.gcm_open		= gcm_open,
+		.gcm_seal_packet	= gcm_seal_packet,
+		.gcm_open_packet	= gcm_open_packet,
 		.gcm_seal_once		= gcm_seal_once,
 		.gcm_open_once		= gcm_open_once,
 		.hctr2_encrypt		= hctr2_encrypt,
 		.hctr2_decrypt		= hctr2_decrypt,
 		.hctr2_encrypt_once	= hctr2_encrypt_once,
 		.hctr2_decrypt_once	= hctr2_decrypt_once,
+		.gcm_open_group		= gcm_open_group,
+		.hctr2_decrypt_pairs	= hctr2_decrypt_pairs,
+		.hctr2_encrypt_group	= hctr2_encrypt_group,
+		.hctr2_decrypt_group	= hctr2_decrypt_group,
 	},
 	.needs		= VEC_NEEDS,
 	.gcm_setkey	= gcm_setkey,

@@ -17,14 +17,14 @@
  * ShiftRows does nothing to four equal columns, so AESENCLAST on them is SubWord
  * plus the round constant, and several times faster than AESKEYGENASSIST.
  */
-static __always_inline __m128i next_round_key(__m128i older, __m128i previous, int word, int rcon)
+static __always_inline vec next_round_key(vec older, vec previous, u64 word, u64 rcon)
 {
-	__m128i mixed = _mm_aesenclast_si128(_mm_shuffle_epi8(previous, _mm_set1_epi32(word)),
-					     _mm_set1_epi32(rcon));
+	vec mixed = vec_aeslast(vec_shuffle(previous, vec_of(word << 32 | word, word << 32 | word)),
+				vec_of(rcon << 32 | rcon, rcon << 32 | rcon));
 
 	/* Each word is the sum of those up to it. */
-	older ^= _mm_slli_si128(older, 4);
-	older ^= _mm_slli_si128(older, 8);
+	older ^= vec_shift(older, 4);
+	older ^= vec_shift(older, 8);
 	vec_pin(older);
 	return older ^ mixed;
 }
@@ -40,43 +40,59 @@ static __always_inline int round_constant(int n)
  * into @zero, and one @other: those follow each round key as it appears.
  */
 static __always_inline void aes_setkey(struct hornet_vector_key *key, const u8 *raw, int rounds,
-				       __m128i *zero, __m128i *other)
+				       vec128 *zero, vec128 *other)
 {
-	__m128i older = block_load(raw), round_key = older;
+	vec older = vec_widen(block_load(raw)), round_key = older;
 
 	key->rounds = rounds;
-	block_store(key->round_keys[0], round_key);
-	*zero = round_key;
-	*other ^= round_key;
+	block_store(key->round_keys[0], vec_first(round_key));
+	*zero = vec_first(round_key);
+	*other ^= vec_first(round_key);
 
 #pragma GCC unroll 32
 	for (int i = 1; i <= rounds; i++) {
-		__m128i previous = round_key;
+		vec previous = round_key;
 
 		if (rounds == AES128_ROUNDS)
 			round_key = next_round_key(previous, previous, LAST_WORD_ROTATED,
 						   round_constant(i));
 		else if (i == 1)
-			round_key = block_load(raw + BLOCK_LEN);
+			round_key = vec_widen(block_load(raw + BLOCK_LEN));
 		else if (i % 2)
 			round_key = next_round_key(older, previous, LAST_WORD, 0);
 		else
 			round_key = next_round_key(older, previous, LAST_WORD_ROTATED,
 						   round_constant(i / 2));
 		older = previous;
-		block_store(key->round_keys[i], round_key);
+		block_store(key->round_keys[i], vec_first(round_key));
 
 		if (i < rounds) {
-			*zero = _mm_aesenc_si128(*zero, round_key);
-			*other = _mm_aesenc_si128(*other, round_key);
+			*zero = block_aesenc(*zero, vec_first(round_key));
+			*other = block_aesenc(*other, vec_first(round_key));
 		}
 	}
-	*zero = _mm_aesenclast_si128(*zero, round_key);
-	*other = _mm_aesenclast_si128(*other, round_key);
+	*zero = block_aeslast(*zero, vec_first(round_key));
+	*other = block_aeslast(*other, vec_first(round_key));
 }
 
-static __always_inline __m128i block_encrypt(const struct hornet_vector_key *key,
-					     unsigned int rounds, __m128i block)
+/* One round of a chain, on @count vectors. *@owed starts as zero, and is for this function only. */
+static __always_inline void aes_round(vec *blocks, size_t count, vec *owed, vec round_key,
+				      bool last)
+{
+#pragma GCC unroll 32
+	for (size_t i = 0; i < count; i++) {
+		if (last) {
+			blocks[i] = vec_chain_last(blocks[i], *owed, round_key);
+		} else {
+			blocks[i] = vec_chain_round(blocks[i], *owed, round_key);
+			vec_pin(blocks[i]);
+		}
+	}
+	*owed = round_key;
+}
+
+static __always_inline vec128 block_encrypt(const struct hornet_vector_key *key,
+					    unsigned int rounds, vec128 block)
 {
 	const u8 (*round_key)[BLOCK_LEN] = reloaded(key)->round_keys;
 
@@ -84,22 +100,22 @@ static __always_inline __m128i block_encrypt(const struct hornet_vector_key *key
 	if (rounds == AES256_ROUNDS) {
 #pragma GCC unroll 32
 		for (int i = AES128_ROUNDS; i < AES256_ROUNDS; i++)
-			block = _mm_aesenc_si128(block, block_load(*round_key++));
+			block = block_aesenc(block, block_load(*round_key++));
 	}
 #pragma GCC unroll 32
 	for (int i = 1; i < AES128_ROUNDS; i++)
-		block = _mm_aesenc_si128(block, block_load(*round_key++));
-	return _mm_aesenclast_si128(block, block_load(*round_key));
+		block = block_aesenc(block, block_load(*round_key++));
+	return block_aeslast(block, block_load(*round_key));
 }
 
 /* HCTR2 decrypts one block per message, so the inverse round keys are made as they are needed. */
-static __always_inline __m128i inverse_round(__m128i block, const u8 *round_key)
+static __always_inline vec128 inverse_round(vec128 block, const u8 *round_key)
 {
-	return _mm_aesdec_si128(block, _mm_aesimc_si128(block_load(round_key)));
+	return block_aesdec(block, block_aesimc(block_load(round_key)));
 }
 
-static __always_inline __m128i block_decrypt(const struct hornet_vector_key *key,
-					     unsigned int rounds, __m128i block)
+static __always_inline vec128 block_decrypt(const struct hornet_vector_key *key,
+					    unsigned int rounds, vec128 block)
 {
 	const u8 (*round_keys)[BLOCK_LEN] = reloaded(key)->round_keys;
 
@@ -112,7 +128,7 @@ static __always_inline __m128i block_decrypt(const struct hornet_vector_key *key
 #pragma GCC unroll 32
 	for (int i = AES128_ROUNDS - 1; i > 0; i--)
 		block = inverse_round(block, round_keys[i]);
-	return _mm_aesdeclast_si128(block, block_load(round_keys[0]));
+	return block_aesdeclast(block, block_load(round_keys[0]));
 }
 
 #endif

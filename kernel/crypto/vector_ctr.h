@@ -23,13 +23,13 @@ enum ctr_mode {
 struct ctr {
 	const struct hornet_vector_key *key;
 	enum ctr_mode mode;
-	__m128i whitened;	/* the IV plus the first round key */
+	vec128 whitened;	/* the IV plus the first round key */
 	vec numbers;		/* of the next blocks */
-	__m128i sum;		/* of the hash */
+	vec128 sum;		/* of the hash */
 };
 
 static __always_inline struct ctr ctr_start(const struct hornet_vector_key *key, enum ctr_mode mode,
-					    __m128i iv, u64 first, __m128i sum)
+					    vec128 iv, u64 first, vec128 sum)
 {
 	return (struct ctr) {
 		.key = key,
@@ -45,49 +45,43 @@ static __always_inline enum hash_kind ctr_hash_kind(const struct ctr *ctr)
 	return ctr->mode == CTR_XCTR ? HASH_MESSAGE : HASH_GCM;
 }
 
-static __always_inline void ctr_round(vec *stream, size_t vecs, const u8 *round_key)
-{
-	vec splat = vec_splat(block_load(round_key));
-
-#pragma GCC unroll 32
-	for (size_t i = 0; i < vecs; i++) {
-		stream[i] = vec_aesenc(stream[i], splat);
-		vec_pin(stream[i]);
-	}
-}
-
-/* Make @vecs vectors of key stream and, if @hash, meanwhile absorb the stride at @data. */
-static __always_inline void ctr_stream(struct ctr *ctr, vec *stream, size_t vecs, bool hash,
+/* Turn whitened counters into key stream and, if @hash, meanwhile absorb the stride at @data. */
+static __always_inline void ctr_rounds(struct ctr *ctr, vec *stream, size_t vecs, bool hash,
 				       const u8 *data)
 {
 	const struct hornet_vector_key *key = reloaded(ctr->key);
 	const u8 (*round_key)[BLOCK_LEN] = key->round_keys + 1;
-	vec splat = vec_splat(ctr->whitened);
 	struct products products = {};
+	vec owed = vec_zero();
 
-#pragma GCC unroll 32
-	for (size_t i = 0; i < vecs; i++) {
-		stream[i] = hash_order(ctr_hash_kind(ctr), ctr->numbers) ^ splat;
-		ctr->numbers = vec_add(ctr->numbers, vec_splat(block_of(VEC_LANES, 0)));
-		vec_pin(ctr->numbers);
-	}
 	if (ctr->mode == CTR_XCTR)
 		for (unsigned int i = AES128_ROUNDS; i < key->rounds; i++)
-			ctr_round(stream, vecs, *round_key++);
+			aes_round(stream, vecs, &owed, vec_splat(block_load(*round_key++)), false);
 
 #pragma GCC unroll 32
 	for (size_t step = 0; step < AES128_ROUNDS - 1; step++) {
-		ctr_round(stream, vecs, *round_key++);
+		aes_round(stream, vecs, &owed, vec_splat(block_load(*round_key++)), false);
 		if (hash && step < STRIDE_VECS)
 			hash_step(key, ctr_hash_kind(ctr), &products, ctr->sum, data, step);
 		if (hash && step == STRIDE_VECS)
 			ctr->sum = vec_fold(reduce(&products));
 	}
+	aes_round(stream, vecs, &owed, vec_splat(block_load(*round_key)), true);
+}
 
-	splat = vec_splat(block_load(*round_key));
+/* The same, for the next @vecs vectors of counters. */
+static __always_inline void ctr_stream(struct ctr *ctr, vec *stream, size_t vecs, bool hash,
+				       const u8 *data)
+{
+	vec splat = vec_splat(ctr->whitened);
+
 #pragma GCC unroll 32
-	for (size_t i = 0; i < vecs; i++)
-		stream[i] = vec_aeslast(stream[i], splat);
+	for (size_t i = 0; i < vecs; i++) {
+		stream[i] = hash_order(ctr_hash_kind(ctr), ctr->numbers) ^ splat;
+		ctr->numbers = vec_add(ctr->numbers, vec_of(VEC_LANES, 0));
+		vec_pin(ctr->numbers);
+	}
+	ctr_rounds(ctr, stream, vecs, hash, data);
 }
 
 static __always_inline void ctr_stride(struct ctr *ctr, u8 *buf, bool hash, const u8 *data)

@@ -65,7 +65,7 @@ static __always_inline void multiply_add(struct products *sum, vec a, vec b, vec
  */
 static __always_inline vec reduce(const struct products *sum)
 {
-	vec poly = vec_splat(block_of(POLY_MIDDLE, POLY_MIDDLE));
+	vec poly = vec_of(POLY_MIDDLE, POLY_MIDDLE);
 	vec mid = sum->mid ^ sum->lo ^ sum->hi ^ vec_swap(sum->lo) ^ vec_clmul(sum->lo, poly, 0x00);
 
 	return sum->hi ^ vec_swap(mid) ^ vec_clmul(mid, poly, 0x00);
@@ -88,14 +88,15 @@ static __always_inline vec square(vec a)
 }
 
 /* GHASH is POLYVAL on reversed blocks, with the key times x (RFC 8452, appendix A). */
-static __always_inline __m128i ghash_key_of(__m128i h)
+static __always_inline vec ghash_key_of(vec h)
 {
-	__m128i carries;
+	vec carries;
 
-	h = block_reverse(h);
+	h = vec_reverse(h);
 	/* Bit 127 wraps around as P's lower terms, and bit 63 moves to the upper word. */
-	carries = _mm_srai_epi32(_mm_shuffle_epi32(h, 0xd3), 31);
-	return _mm_add_epi64(h, h) ^ (carries & block_of(1, POLY_MIDDLE | 1));
+	carries = h >> 63;
+	return vec_add(h, h) ^ (vec_swap(carries) & vec_of(1, 1)) ^
+	       (carries & vec_of(0, POLY_MIDDLE));
 }
 
 static __always_inline void store_powers(struct hornet_vector_key *key, size_t at, vec powers)
@@ -105,7 +106,7 @@ static __always_inline void store_powers(struct hornet_vector_key *key, size_t a
 }
 
 /* Each step doubles the number of known powers, by multiplying them all by the highest. */
-static __always_inline void hash_setkey(struct hornet_vector_key *key, __m128i h)
+static __always_inline void hash_setkey(struct hornet_vector_key *key, vec128 h)
 {
 	vec powers[STRIDE_VECS], highest = vec_splat(h);
 
@@ -146,8 +147,8 @@ static __always_inline void absorb(const struct hornet_vector_key *key, struct p
 }
 
 /* Absorb one block that is already in POLYVAL's byte order. */
-static __always_inline __m128i hash_block(const struct hornet_vector_key *key, __m128i sum,
-					  __m128i block)
+static __always_inline vec128 hash_block(const struct hornet_vector_key *key, vec128 sum,
+					 vec128 block)
 {
 	struct products product = {};
 
@@ -166,7 +167,7 @@ static __always_inline vec hash_order(enum hash_kind kind, vec blocks)
  * waits for @sum, which the previous stride may still be reducing.
  */
 static __always_inline void hash_step(const struct hornet_vector_key *key, enum hash_kind kind,
-				      struct products *products, __m128i sum, const u8 *data,
+				      struct products *products, vec128 sum, const u8 *data,
 				      size_t step)
 {
 	size_t i = STRIDE_VECS - 1 - step;
@@ -177,8 +178,8 @@ static __always_inline void hash_step(const struct hornet_vector_key *key, enum 
 	absorb(key, products, blocks, POWER(STRIDE_BLOCKS) + i * VEC_LANES);
 }
 
-static __always_inline __m128i hash_stride(const struct hornet_vector_key *key, enum hash_kind kind,
-					   __m128i sum, const u8 *data)
+static __always_inline vec128 hash_stride(const struct hornet_vector_key *key, enum hash_kind kind,
+					  vec128 sum, const u8 *data)
 {
 	struct products products = {};
 
@@ -195,7 +196,7 @@ static __always_inline __m128i hash_stride(const struct hornet_vector_key *key, 
  * matter what they are multiplied by.
  */
 static __always_inline struct products tail_products(const struct hornet_vector_key *key,
-						     enum hash_kind kind, __m128i sum,
+						     enum hash_kind kind, vec128 sum,
 						     const u8 *data, size_t len, size_t later)
 {
 	static const u8 one[2 * VEC_LEN] = { [VEC_LEN] = 1 };
@@ -218,8 +219,8 @@ static __always_inline struct products tail_products(const struct hornet_vector_
 }
 
 /* Absorb less than a stride. */
-static __always_inline __m128i hash_tail(const struct hornet_vector_key *key, enum hash_kind kind,
-					 __m128i sum, const u8 *data, size_t len)
+static __always_inline vec128 hash_tail(const struct hornet_vector_key *key, enum hash_kind kind,
+					vec128 sum, const u8 *data, size_t len)
 {
 	struct products products;
 
@@ -229,17 +230,22 @@ static __always_inline __m128i hash_tail(const struct hornet_vector_key *key, en
 	return vec_fold(reduce(&products));
 }
 
-static __always_inline __m128i hash_bytes(const struct hornet_vector_key *key, enum hash_kind kind,
-					  __m128i sum, const u8 *data, size_t len)
+static __always_inline vec128 hash_bytes(const struct hornet_vector_key *key, enum hash_kind kind,
+					 vec128 sum, const u8 *data, size_t len)
 {
 	for (; len >= STRIDE_LEN; len -= STRIDE_LEN, data += STRIDE_LEN)
 		sum = hash_stride(key, kind, sum, data);
 	return hash_tail(key, kind, sum, data, len);
 }
 
+static __always_inline vec128 gcm_lengths(size_t ad_len, size_t len)
+{
+	return block_of((u64)len * 8, (u64)ad_len * 8);
+}
+
 /* Absorb less than a stride and then the block of @lengths, in one reduction if they fit. */
-static __always_inline __m128i ghash_finish(const struct hornet_vector_key *key, __m128i sum,
-					    const u8 *data, size_t len, __m128i lengths)
+static __always_inline vec128 ghash_finish(const struct hornet_vector_key *key, vec128 sum,
+					   const u8 *data, size_t len, vec128 lengths)
 {
 	struct products products;
 

@@ -11,12 +11,25 @@
 
 #include "keys.h"
 
-#ifdef __KERNEL__
-/* Keep the intrinsics from including the C library, for an allocator that nothing here uses. */
-#define _MM_MALLOC_H_INCLUDED
-#define __MM_MALLOC_H
+/*
+ * An architecture gives the operations on a vec128, which is one block as two
+ * signed 64-bit words. "add" adds words, "swap" exchanges them, "shift" moves
+ * bytes up, and "shuffle" picks bytes by index. "clmul" multiplies the low words
+ * (0x00) or the high ones (0x11). The rounds of AES are those of x86.
+ *
+ * Those of arm64 add their key first, not last. So for a chain of rounds there are
+ * vec_chain_round() and vec_chain_last(), which may leave a round's @key for the
+ * next to add: that gets it as @owed, which is zero in the first.
+ *
+ * vec_pin() has its operand computed there. Otherwise the compiler gathers the
+ * terms of a long sum at its end, and spills them, secret as they are, to the
+ * stack on the way.
+ */
+#ifdef __x86_64__
+#include "vector_x86.h"
+#else
+#include "vector_arm64.h"
 #endif
-#include <immintrin.h>
 
 #ifndef __KERNEL__
 #define noinline	__attribute__((__noinline__))
@@ -25,38 +38,16 @@
 #define BLOCK_LEN	((size_t)AES_BLOCK_SIZE)
 #define VEC_LEN		(VEC_LANES * BLOCK_LEN)
 
-/*
- * Have @v computed here. Otherwise the compiler gathers the terms of a long sum
- * at its end, and spills them, secret as they are, to the stack on the way.
- */
-#ifndef vec_pin
-#define vec_pin(v)	({ asm volatile("" : "+v"(v)); })
-#endif
-
-/* The same key, but the compiler cannot tell, so it loads again what it would keep and spill. */
-static __always_inline const struct hornet_vector_key *reloaded(const struct hornet_vector_key *key)
-{
-	asm volatile("" : "+r"(key));
-	return key;
-}
-
-static __always_inline __m128i block_load(const u8 *p)
-{
-	return _mm_loadu_si128((const void *)p);
-}
-
-static __always_inline void block_store(u8 *p, __m128i block)
-{
-	_mm_storeu_si128((void *)p, block);
-}
-
-static __always_inline __m128i block_of(u64 lo, u64 hi)
-{
-	return _mm_set_epi64x((s64)hi, (s64)lo);
-}
+/* The same pointer, but the compiler cannot tell, so it loads again what it would spill. */
+#define reloaded(pointer) ({			\
+	typeof(&*(pointer)) same_ = (pointer);	\
+						\
+	asm volatile("" : "+r"(same_));		\
+	same_;					\
+})
 
 /* Up to 15 bytes, and zeros above them. Nothing beyond @len is touched. */
-static __always_inline __m128i block_load_part(const u8 *p, size_t len)
+static __always_inline vec128 block_load_part(const u8 *p, size_t len)
 {
 	size_t whole = len & 8;
 	u64 rest = 0;
@@ -66,14 +57,14 @@ static __always_inline __m128i block_load_part(const u8 *p, size_t len)
 	return whole ? block_of(get_unaligned_le64(p), rest) : block_of(rest, 0);
 }
 
-static __always_inline void block_store_part(u8 *p, __m128i block, size_t len)
+static __always_inline void block_store_part(u8 *p, vec128 block, size_t len)
 {
 	size_t at = len & 8;
-	u64 word = _mm_cvtsi128_si64(block);
+	u64 word = block[0];
 
 	if (at) {
 		put_unaligned_le64(word, p);
-		word = _mm_extract_epi64(block, 1);
+		word = block[1];
 	}
 	for (; at < len; at++, word >>= 8)
 		p[at] = word;
@@ -84,11 +75,14 @@ static __always_inline void block_store_part(u8 *p, __m128i block, size_t len)
  * with zeros in the rest, vec_first() is that lane, and vec_fold() is the XOR of
  * all. vec_lane_numbers() counts from 0. The "part" operations take fewer than
  * VEC_LEN bytes. vec_merge() takes runs of @lanes lanes in turn from @b and @a.
+ * vec_gather() loads lane i from @p[i] + @at, and vec_scatter() stores it there.
  */
 #if VEC_LANES == 1
 
-#define vec			__m128i
-#define VEC(op)			_mm_##op
+#define vec			vec128
+#define vec_add(a, b)		block_add(a, b)
+#define vec_swap(v)		block_swap(v)
+#define vec_shuffle(v, order)	block_shuffle(v, order)
 #define vec_load(p)		block_load(p)
 #define vec_store(p, v)		block_store(p, v)
 #define vec_load_part(p, len)	block_load_part(p, len)
@@ -99,14 +93,21 @@ static __always_inline void block_store_part(u8 *p, __m128i block, size_t len)
 #define vec_fold(v)		(v)
 #define vec_lane_numbers()	block_of(0, 0)
 #define vec_merge(a, b, lanes)	(a)
-#define vec_clmul(a, b, which)	_mm_clmulepi64_si128(a, b, which)
-#define vec_aesenc(v, key)	_mm_aesenc_si128(v, key)
-#define vec_aeslast(v, key)	_mm_aesenclast_si128(v, key)
+#define vec_clmul(a, b, which)	block_clmul(a, b, which)
+#define vec_aesenc(v, key)	block_aesenc(v, key)
+#define vec_aeslast(v, key)	block_aeslast(v, key)
+#define vec_aesdec(v, key)	block_aesdec(v, key)
+#define vec_aesdeclast(v, key)	block_aesdeclast(v, key)
+#define vec_shift(v, bytes)	block_shift(v, bytes)
+#define vec_gather(p, at)	block_load(*(p) + (at))
+#define vec_scatter(p, at, v)	block_store(*(p) + (at), v)
 
 #elif VEC_LANES == 2
 
 #define vec			__m256i
-#define VEC(op)			_mm256_##op
+#define vec_add(a, b)		_mm256_add_epi64(a, b)
+#define vec_swap(v)		_mm256_shuffle_epi32(v, 0x4e)
+#define vec_shuffle(v, order)	_mm256_shuffle_epi8(v, order)
 #define vec_load(p)		_mm256_loadu_si256((const void *)(p))
 #define vec_store(p, v)		_mm256_storeu_si256((void *)(p), v)
 #define vec_splat(block)	_mm256_broadcastsi128_si256(block)
@@ -117,10 +118,24 @@ static __always_inline void block_store_part(u8 *p, __m128i block, size_t len)
 #define vec_clmul(a, b, which)	_mm256_clmulepi64_epi128(a, b, which)
 #define vec_aesenc(v, key)	_mm256_aesenc_epi128(v, key)
 #define vec_aeslast(v, key)	_mm256_aesenclast_epi128(v, key)
+#define vec_aesdec(v, key)	_mm256_aesdec_epi128(v, key)
+#define vec_aesdeclast(v, key)	_mm256_aesdeclast_epi128(v, key)
+#define vec_shift(v, bytes)	_mm256_bslli_epi128(v, bytes)
 
-static __always_inline __m128i vec_fold(vec v)
+static __always_inline vec128 vec_fold(vec v)
 {
 	return vec_first(v) ^ _mm256_extracti128_si256(v, 1);
+}
+
+static __always_inline vec vec_gather(const u8 *const *p, size_t at)
+{
+	return _mm256_set_m128i(block_load(p[1] + at), block_load(p[0] + at));
+}
+
+static __always_inline void vec_scatter(u8 *const *p, size_t at, vec v)
+{
+	block_store(p[0] + at, vec_first(v));
+	block_store(p[1] + at, _mm256_extracti128_si256(v, 1));
 }
 
 static __always_inline vec vec_load_part(const u8 *p, size_t len)
@@ -132,7 +147,7 @@ static __always_inline vec vec_load_part(const u8 *p, size_t len)
 
 static __always_inline void vec_store_part(u8 *p, vec v, size_t len)
 {
-	__m128i block = vec_first(v);
+	vec128 block = vec_first(v);
 
 	if (len >= BLOCK_LEN) {
 		block_store(p, block);
@@ -144,7 +159,9 @@ static __always_inline void vec_store_part(u8 *p, vec v, size_t len)
 #elif VEC_LANES == 4
 
 #define vec			__m512i
-#define VEC(op)			_mm512_##op
+#define vec_add(a, b)		_mm512_add_epi64(a, b)
+#define vec_swap(v)		_mm512_shuffle_epi32(v, 0x4e)
+#define vec_shuffle(v, order)	_mm512_shuffle_epi8(v, order)
 #define vec_load(p)		_mm512_loadu_si512(p)
 #define vec_store(p, v)		_mm512_storeu_si512(p, v)
 #define vec_load_part(p, len)	_mm512_maskz_loadu_epi8((1ULL << (len)) - 1, p)
@@ -157,11 +174,31 @@ static __always_inline void vec_store_part(u8 *p, vec v, size_t len)
 #define vec_clmul(a, b, which)	_mm512_clmulepi64_epi128(a, b, which)
 #define vec_aesenc(v, key)	_mm512_aesenc_epi128(v, key)
 #define vec_aeslast(v, key)	_mm512_aesenclast_epi128(v, key)
+#define vec_aesdec(v, key)	_mm512_aesdec_epi128(v, key)
+#define vec_aesdeclast(v, key)	_mm512_aesdeclast_epi128(v, key)
+#define vec_shift(v, bytes)	_mm512_bslli_epi128(v, bytes)
 
-static __always_inline __m128i vec_fold(vec v)
+static __always_inline vec128 vec_fold(vec v)
 {
 	return vec_first(v) ^ _mm512_extracti32x4_epi32(v, 1) ^ _mm512_extracti32x4_epi32(v, 2) ^
 	       _mm512_extracti32x4_epi32(v, 3);
+}
+
+static __always_inline vec vec_gather(const u8 *const *p, size_t at)
+{
+	vec v = vec_widen(block_load(p[0] + at));
+
+	v = _mm512_inserti32x4(v, block_load(p[1] + at), 1);
+	v = _mm512_inserti32x4(v, block_load(p[2] + at), 2);
+	return _mm512_inserti32x4(v, block_load(p[3] + at), 3);
+}
+
+static __always_inline void vec_scatter(u8 *const *p, size_t at, vec v)
+{
+	block_store(p[0] + at, vec_first(v));
+	block_store(p[1] + at, _mm512_extracti32x4_epi32(v, 1));
+	block_store(p[2] + at, _mm512_extracti32x4_epi32(v, 2));
+	block_store(p[3] + at, _mm512_extracti32x4_epi32(v, 3));
 }
 
 #endif
@@ -171,30 +208,32 @@ static __always_inline vec vec_zero(void)
 	return (vec){};
 }
 
-static __always_inline vec vec_add(vec a, vec b)
+static __always_inline vec vec_of(u64 lo, u64 hi)
 {
-	return VEC(add_epi64)(a, b);
+	vec v = {};
+
+	/* Word by word, so that the compiler sees a constant. */
+#pragma GCC unroll 32
+	for (size_t i = 0; i < VEC_LANES; i++) {
+		v[2 * i] = (s64)lo;
+		v[2 * i + 1] = (s64)hi;
+	}
+	return v;
 }
 
-/* Exchange the two 64-bit halves. */
-static __always_inline vec vec_swap(vec v)
-{
-	return VEC(shuffle_epi32)(v, 0x4e);
-}
-
-static __always_inline __m128i reversal(void)
+static __always_inline vec128 reversal(void)
 {
 	return block_of(0x08090a0b0c0d0e0f, 0x0001020304050607);
 }
 
-static __always_inline __m128i block_reverse(__m128i block)
+static __always_inline vec128 block_reverse(vec128 block)
 {
-	return _mm_shuffle_epi8(block, reversal());
+	return block_shuffle(block, reversal());
 }
 
 static __always_inline vec vec_reverse(vec v)
 {
-	return VEC(shuffle_epi8)(v, vec_splat(reversal()));
+	return vec_shuffle(v, vec_splat(reversal()));
 }
 
 /* memzero_explicit() is a string instruction on many kernels, and slow to start. */

@@ -2,19 +2,24 @@
 /* The link layer's sealing. */
 #include "circuit.h"
 
+/* lane 1 | zero 3 | counter 8 */
 struct packet_nonce {
-	u8 lane;
-	u8 zero[3];
-	__be64 counter;
+	__be64 start;
+	__be32 end;
 } __packed;
 
 static_assert(sizeof(struct packet_nonce) == HORNET_NONCE_LEN);
+static_assert(offsetof(struct hornet_packet, cell) == AES_BLOCK_SIZE &&
+	      offsetof(struct hornet_packet, tag) == AES_BLOCK_SIZE + HORNET_SEALED_LEN);
 
+/* In the words that a back end loads: a load that spans several stores would stall it. */
 static struct packet_nonce packet_nonce(const struct hornet_packet_header *header)
 {
+	u64 counter = be64_to_cpu(header->counter);
+
 	return (struct packet_nonce) {
-		.lane = header->lane,
-		.counter = header->counter,
+		.start = cpu_to_be64((u64)header->lane << 56 | counter >> 32),
+		.end = cpu_to_be32((u32)counter),
 	};
 }
 
@@ -25,9 +30,7 @@ void hornet_packets_seal(const struct hornet_crypto *crypto, const struct hornet
 		struct hornet_packet *packet = jobs[i].packet;
 		struct packet_nonce nonce = packet_nonce(&packet->header);
 
-		crypto->gcm_seal(jobs[i].key, (u8 *)&nonce, (u8 *)&packet->header,
-				 sizeof(packet->header), (u8 *)&packet->cell, sizeof(packet->cell),
-				 packet->tag);
+		crypto->gcm_seal_packet(jobs[i].key, (u8 *)&nonce, (u8 *)packet);
 	}
 }
 
@@ -38,9 +41,7 @@ void hornet_packets_open(const struct hornet_crypto *crypto, struct hornet_packe
 		struct hornet_packet *packet = jobs[i].packet;
 		struct packet_nonce nonce = packet_nonce(&packet->header);
 
-		jobs[i].ok = crypto->gcm_open(jobs[i].key, (u8 *)&nonce, (u8 *)&packet->header,
-					      sizeof(packet->header), (u8 *)&packet->cell,
-					      sizeof(packet->cell), packet->tag);
+		jobs[i].ok = crypto->gcm_open_packet(jobs[i].key, (u8 *)&nonce, (u8 *)packet);
 	}
 }
 

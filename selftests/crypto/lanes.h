@@ -39,19 +39,25 @@ union lanes {
 
 /* Without optimisation, the compiler's own are macros. */
 #undef _mm256_blend_epi32
+#undef _mm256_bslli_epi128
 #undef _mm256_clmulepi64_epi128
 #undef _mm256_extracti128_si256
 #undef _mm256_shuffle_epi32
+#undef _mm512_bslli_epi128
 #undef _mm512_clmulepi64_epi128
 #undef _mm512_extracti32x4_epi32
+#undef _mm512_inserti32x4
 #undef _mm512_mask_blend_epi64
 #undef _mm512_shuffle_epi32
 
 #define _mm256_add_epi64(a, b)			LANEWISE(a, b, _mm_add_epi64(x, y))
+#define _mm256_aesdec_epi128(a, b)		LANEWISE(a, b, _mm_aesdec_si128(x, y))
+#define _mm256_aesdeclast_epi128(a, b)		LANEWISE(a, b, _mm_aesdeclast_si128(x, y))
 #define _mm256_aesenc_epi128(a, b)		LANEWISE(a, b, _mm_aesenc_si128(x, y))
 #define _mm256_aesenclast_epi128(a, b)		LANEWISE(a, b, _mm_aesenclast_si128(x, y))
 #define _mm256_blend_epi32(a, b, mask)		LANEWISE(a, b, (mask) >> 4 * i & 1 ? y : x)
 #define _mm256_broadcastsi128_si256(block)	SPLAT(block)
+#define _mm256_bslli_epi128(v, bytes)		LANEWISE(v, NOTHING, _mm_slli_si128(x, bytes))
 #define _mm256_castsi256_si128(v)		LANE(v, 0)
 #define _mm256_clmulepi64_epi128(a, b, which)	LANEWISE(a, b, _mm_clmulepi64_si128(x, y, which))
 #define _mm256_extracti128_si256(v, i)		LANE(v, i)
@@ -64,12 +70,16 @@ union lanes {
 #define _mm256_zextsi128_si256(block)		JOIN(block, _mm_setzero_si128())
 
 #define _mm512_add_epi64			_mm256_add_epi64
+#define _mm512_aesdec_epi128			_mm256_aesdec_epi128
+#define _mm512_aesdeclast_epi128		_mm256_aesdeclast_epi128
 #define _mm512_aesenc_epi128			_mm256_aesenc_epi128
 #define _mm512_aesenclast_epi128		_mm256_aesenclast_epi128
 #define _mm512_broadcast_i32x4			SPLAT
+#define _mm512_bslli_epi128			_mm256_bslli_epi128
 #define _mm512_castsi512_si128			_mm256_castsi256_si128
 #define _mm512_clmulepi64_epi128		_mm256_clmulepi64_epi128
 #define _mm512_extracti32x4_epi32		LANE
+#define _mm512_inserti32x4(v, block, at)	LANEWISE(v, SPLAT(block), i == (at) ? y : x)
 #define _mm512_loadu_si512			_mm256_loadu_si256
 #define _mm512_mask_blend_epi64(mask, a, b)	LANEWISE(a, b, (mask) >> 2 * i & 1 ? y : x)
 #define _mm512_mask_storeu_epi8(p, mask, v)	STORE(p, v, __builtin_ctzll(~(mask)))

@@ -167,10 +167,10 @@ static void interrupt(struct irq_work *work)
 	smp_store_release(&trial->used, crypto->name);
 }
 
-/* An interrupt inside a section must get the portable back end, and the same result. */
+/* Inside a section, another or an interrupt must get the portable back end, with equal results. */
 int test_fpu_fallback(void)
 {
-	const struct hornet_crypto *crypto;
+	const struct hornet_crypto *crypto, *nested;
 	struct trial *t;
 	bool right;
 
@@ -186,6 +186,8 @@ int test_fpu_fallback(void)
 	t->interrupt = IRQ_WORK_INIT_HARD(interrupt);
 
 	crypto = hornet_crypto_begin();
+	nested = hornet_crypto_begin();
+	hornet_crypto_end(nested);
 	irq_work_queue(&t->interrupt);
 	encrypt_with_prepared_keys(crypto, t, t->ours);
 	/* Pairs with the release in interrupt(). */
@@ -195,6 +197,7 @@ int test_fpu_fallback(void)
 	irq_work_sync(&t->interrupt);
 
 	right = !strcmp(t->used, "portable") && !strcmp(crypto->name, hornet_crypto_name()) &&
+		!strcmp(nested->name, "portable") &&
 		!memcmp(t->ours, t->theirs, MAX_LEN + HORNET_TAG_LEN);
 	kfree(t);
 	return right ? 0 : -EBADMSG;

@@ -12,7 +12,7 @@
 
 static char *backend;
 module_param(backend, charp, 0444);
-MODULE_PARM_DESC(backend, "portable, aesni, vaes256 or vaes512 (default: the fastest)");
+MODULE_PARM_DESC(backend, "portable, aesni, vaes256, vaes512 or armv8 (default: the fastest)");
 
 static char *run;
 module_param(run, charp, 0444);

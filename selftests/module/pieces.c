@@ -13,8 +13,8 @@
 #include "crypto/vector_ctr.h"
 
 /* Each returns the hash so far. Every piece but the last is whole blocks. */
-static noinline __m128i seal_piece(const struct hornet_vector_key *key, __m128i iv, u64 block,
-				   __m128i sum, u8 *buf, size_t len)
+static noinline vec128 seal_piece(const struct hornet_vector_key *key, vec128 iv, u64 block,
+				  vec128 sum, u8 *buf, size_t len)
 {
 	struct ctr ctr = ctr_start(key, CTR_SEAL, iv, block, sum);
 	size_t rest = len % STRIDE_LEN;
@@ -23,8 +23,8 @@ static noinline __m128i seal_piece(const struct hornet_vector_key *key, __m128i 
 	return hash_tail(key, HASH_GCM, ctr.sum, buf + len - rest, rest);
 }
 
-static noinline __m128i open_piece(const struct hornet_vector_key *key, __m128i iv, u64 block,
-				   __m128i sum, u8 *buf, size_t len)
+static noinline vec128 open_piece(const struct hornet_vector_key *key, vec128 iv, u64 block,
+				  vec128 sum, u8 *buf, size_t len)
 {
 	struct ctr ctr = ctr_start(key, CTR_OPEN, iv, block, sum);
 
@@ -40,8 +40,8 @@ int PIECES(const struct hornet_gcm_key *prepared, struct aead_request *req, bool
 	   u8 *tag)
 {
 	const struct hornet_vector_key *key = &prepared->vector;
-	__m128i sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, req->assoclen);
-	__m128i iv = block_of(get_unaligned_le64(req->iv), get_unaligned_le32(req->iv + 8));
+	vec128 sum = hash_bytes(key, HASH_GCM, block_of(0, 0), ad, req->assoclen);
+	vec128 iv = block_of(get_unaligned_le64(req->iv), get_unaligned_le32(req->iv + 8));
 	u32 flags = req->base.flags;
 	struct skcipher_walk walk;
 	u64 done = 0;

@@ -23,7 +23,7 @@ struct test_case {
 
 /* Each ends with an empty case. */
 extern const struct test_case vector_cases[], source_cases[], circuit_cases[], rendezvous_cases[];
-extern const struct test_case core_cases[], ota_cases[];
+extern const struct test_case core_cases[], ota_cases[], batch_cases[];
 
 /* wire_test.c */
 
