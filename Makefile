@@ -8,6 +8,7 @@
 #   make test		the tests, on Linux 6.1 and on Debian's newest kernel
 #   make test-debug	the tests, under KASAN, UBSAN, lockdep and kmemleak
 #   make test-long	the slow proofs
+#   make test-cross	the crypto on arm64 and on a big-endian CPU, in QEMU
 #   make soak [MINUTES=30] [SEED=N] [KERNEL=native-debug]
 #			mixed traffic on a debug kernel, while the network is upset
 #   make lint, make fuzz [SECONDS=N] [ONLY=TARGETS], make bench [ONLY=KEY]
@@ -71,12 +72,16 @@ test-long:
 	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto ota_flow
 	$(VM)/test native-debug service closed_network programs ota ota_apps
 	$(VM)/test --long native
+	selftests/cross/run
 	selftests/image/run
 	selftests/package/previous
 	$(MAKE) deb DEBIAN=12 && selftests/package/run 12 build/deb/12
 	$(MAKE) deb DEBIAN=13 && selftests/package/run 13 build/deb/13
 	selftests/rules/run
 	selftests/fuzz/run 20
+
+test-cross:
+	@selftests/cross/run
 
 soak:
 	@selftests/soak/run '$(MINUTES)' '$(SEED)' '$(KERNEL)'
@@ -91,4 +96,4 @@ bench:
 	@selftests/bench/run $(ONLY)
 
 .PHONY: all module tools install modules_install tools_install clean image deb demo test test-debug \
-	test-long soak fuzz lint bench
+	test-long test-cross soak fuzz lint bench
