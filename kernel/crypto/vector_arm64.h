@@ -6,10 +6,13 @@
 #include "env.h"
 
 #ifdef __KERNEL__
-#include <asm/neon-intrinsics.h>
-#else
-#include <arm_neon.h>
+/* The intrinsics bring <stdint.h>, which must agree with the kernel on these two types. */
+#undef __INT64_TYPE__
+#undef __UINT64_TYPE__
+#define __INT64_TYPE__	long long
+#define __UINT64_TYPE__	unsigned long long
 #endif
+#include <arm_neon.h>
 
 #define vec128				int64x2_t
 #define as_bytes(block)			vreinterpretq_u8_s64(block)
