@@ -20,7 +20,7 @@ static void need_systemd(void)
 		die("systemd does not run here; use \"modprobe hornet\" and \"hornetd --daemon\"");
 }
 
-static bool systemctl(const char *verb, const char *unit)
+static bool ask_systemd(const char *verb, const char *unit)
 {
 	const char *const argv[] = { "systemctl", "--quiet", verb, unit, NULL };
 	int status, ret;
@@ -35,8 +35,16 @@ static bool systemctl(const char *verb, const char *unit)
 
 static void order(const char *verb, const char *unit)
 {
-	if (!systemctl(verb, unit))
+	if (!ask_systemd(verb, unit))
 		die("cannot %s %s; see \"journalctl -e -u %s\"", verb, unit, unit);
+}
+
+static _Noreturn void die_unstarted(void)
+{
+	if (ask_systemd("is-failed", NODE_UNIT))
+		die("the module does not load; see \"journalctl -e -u %s\". %s", NODE_UNIT,
+		    "It needs this kernel's headers, and with Secure Boot an enrolled key");
+	die("hornetd does not start; see \"journalctl -e -u %s\"", DAEMON_UNIT);
 }
 
 static bool node_has(int type)
@@ -50,13 +58,13 @@ static void refuse_stray_daemon(void)
 	json_t *status;
 
 	if (!control_call(&cli.layout, "status", &status, &cli.err) &&
-	    !systemctl("is-active", DAEMON_UNIT))
+	    !ask_systemd("is-active", DAEMON_UNIT))
 		die("a hornetd runs that systemd did not start; end process %lld, and try again",
 		    (long long)json_integer_value(json_object_get(status, "pid")));
 	json_decref(status);
 }
 
-static void up(char **args)
+static void bring_up(char **args)
 {
 	bool joins = *args || access(cli.layout.config, F_OK);
 
@@ -71,11 +79,8 @@ static void up(char **args)
 		network_enter(args);
 
 	/* hornetd learns of its network only as it starts. */
-	if (!systemctl(joins ? "restart" : "start", DAEMON_UNIT))
-		die("%s", systemctl("is-failed", NODE_UNIT) ?
-		    "the module does not load; see \"journalctl -e -u " NODE_UNIT "\". "
-		    "It needs this kernel's headers, and with Secure Boot an enrolled key" :
-		    "hornetd does not start; see \"journalctl -e -u " DAEMON_UNIT "\"");
+	if (!ask_systemd(joins ? "restart" : "start", DAEMON_UNIT))
+		die_unstarted();
 	if (!access(cli.layout.authority, F_OK))
 		order("start", AUTHORITY_UNIT);
 	order("enable", DAEMON_UNIT);
@@ -84,7 +89,7 @@ static void up(char **args)
 	status_object.commands[0].run((char *[]) { NULL });
 }
 
-static void down(char **args)
+static void take_down(char **args)
 {
 	no_more(args);
 	need_systemd();
@@ -105,7 +110,7 @@ const struct object up_object = {
 		 "On a new node, or with any argument, it first does \"hornet network join\".\n"
 		 "Then it has systemd load the module and start hornetd, and on an authority\n"
 		 "hornet-dir.\n",
-	.commands = { { NULL, up } },
+	.commands = { { NULL, bring_up } },
 };
 
 const struct object down_object = {
@@ -114,5 +119,5 @@ const struct object down_object = {
 	.usage = "Usage: hornet down\n"
 		 "\n"
 		 "It undoes \"hornet up\", but keeps the keys, the settings and the network.\n",
-	.commands = { { NULL, down } },
+	.commands = { { NULL, take_down } },
 };
