@@ -65,12 +65,14 @@ class Container:
         with self.node.enter():
             keeper = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         self._keeper = keeper
-        self._first = ktap.wait_for(lambda: run("pgrep", "-P", keeper.pid, check=False).stdout.strip(), "a fork")
+        # By name, since the keeper has other children first.
+        find = ("pgrep", "--exact", "--parent", keeper.pid, PROGRAM.name)
+        self._first = ktap.wait_for(lambda: run(*find, check=False).stdout.strip(), "systemd's process")
         ktap.wait_for(lambda: self.state("multi-user.target") == "active", "systemd", pause=0.25)
 
     def cut_power(self) -> None:
         if self._keeper:
-            run("kill", "-KILL", self._first, check=False)
+            run("pkill", "-KILL", "--parent", self._keeper.pid, check=False)
             self._keeper.wait()
         self._keeper = None
         self.node.cli("stop", check=False)
