@@ -9,8 +9,8 @@ hornet-y := $(addprefix kernel/, \
 		upkeep.o) \
 	$(addprefix relay/, core.o data.o filter.o relay.o seen.o setup.o sphinx.o) \
 	$(addprefix socket/, census.o core.o core_destination.o core_source.o datagram.o family.o \
-		flow.o order.o port.o reassembly.o receive.o reply.o service.o session.o sockopt.o \
-		spray.o stock.o transmit.o tunnel.o upkeep.o user.o) \
+		flow.o layers.o order.o port.o reassembly.o receive.o reply.o service.o session.o \
+		sockopt.o spray.o stock.o transmit.o tunnel.o upkeep.o user.o) \
 	$(addprefix circuit/, accept.o bodies.o channel.o connect.o dedicated.o engine.o fifo.o \
 		guard.o io.o joint.o lane.o listener.o memory.o neighbour.o open.o pace.o peer.o \
 		shared.o sock.o stream.o table.o tcp.o ticket.o) \

@@ -329,6 +329,13 @@ def test_least_recently_used_flow_goes():
     equal(events(client, timeout=0), 0)
 
 
+def test_more_sessions_than_keep_prepared_keys():
+    network = small()
+    server = serving(network["server"])
+    for number in range(260):
+        exchange(connected(network["client"], server.getsockname()), server, number.to_bytes(2) * 1000)
+
+
 def test_flows_of_one_user():
     node = lone("client")
     servers = [serving(node).getsockname() for _ in range(32)]

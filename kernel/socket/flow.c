@@ -555,9 +555,9 @@ void hornet_flows_destroy(struct hornet_node *node)
 {
 	struct hornet_flows *flows = node->flows;
 
-	WARN_ON(flows->count || flows->session_count || atomic_read(&flows->loose_bytes) ||
-		atomic_read(&flows->partial_bytes) || atomic_read(&flows->order_bytes) ||
-		atomic_read(&flows->pooled));
+	WARN_ON(flows->count || flows->session_count || flows->prepared_count ||
+		atomic_read(&flows->loose_bytes) || atomic_read(&flows->partial_bytes) ||
+		atomic_read(&flows->order_bytes) || atomic_read(&flows->pooled));
 	hornet_core_destroy(flows);
 	hornet_tunnels_destroy(&flows->tunnels);
 	hornet_replies_destroy(&flows->replies);

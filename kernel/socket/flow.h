@@ -90,6 +90,8 @@ struct hornet_session {
 	struct list_head list;	/* as the flow's sessions */
 	u8 tx_key[HORNET_KEY_LEN], rx_key[HORNET_KEY_LEN];
 	struct hornet_ahdr ahdr;	/* a destination's is set when it is confirmed */
+	/* A source's layers, if it has them prepared. */
+	struct hornet_hctr2_key *forward_keys, *backward_keys;
 
 	/* It passes through a rendezvous point, and receives through a tunnel. */
 	bool hidden;
@@ -268,6 +270,7 @@ struct hornet_flows {
 	struct xarray per_user;	/* outgoing flows, by uid */
 	struct list_head widows;	/* local flows whose source has ended, oldest first */
 	unsigned int count, incoming_count, widow_count, session_count;
+	unsigned int prepared_count;	/* sessions with forward_keys */
 	u32 next_id;
 	struct hornet_sink echo;
 
@@ -362,6 +365,13 @@ u32 hornet_session_id(struct hornet_node *node);
 int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 		       const u8 *first_hop, bool known);
 void hornet_session_remove(struct hornet_session *session);
+
+/* layers.c */
+/* With hornet_flows.lock held, before a cell can find @session. It works without, too. */
+void hornet_layers_prepare(struct hornet_session *session);
+/* As hornet_body_unlayer(), and faster if @prepared is not NULL. */
+void hornet_layers_undo(const struct hornet_crypto *crypto, const struct hornet_layers *layers,
+			const struct hornet_hctr2_key *prepared, struct hornet_body *body);
 
 /* upkeep.c */
 void hornet_flows_tick(struct hornet_node *node);

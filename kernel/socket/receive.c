@@ -161,7 +161,8 @@ static bool open_body(const struct hornet_session *session, struct hornet_body *
 		return false;
 	crypto = hornet_crypto_begin();
 	if (session->flow->source && !session->hidden)
-		hornet_body_unlayer(crypto, &session->source->backward, body);
+		hornet_layers_undo(crypto, &session->source->backward, session->backward_keys,
+				   body);
 	intact = session->hidden ? hornet_inner_open(crypto, session->rx_key, body) :
 				   hornet_body_open(crypto, session->rx_key, body);
 	hornet_crypto_end(crypto);

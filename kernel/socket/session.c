@@ -23,7 +23,11 @@ u32 hornet_session_id(struct hornet_node *node)
 
 static void session_free_rcu(struct rcu_head *head)
 {
-	kfree_sensitive(container_of(head, struct hornet_session, rcu));
+	struct hornet_session *session = container_of(head, struct hornet_session, rcu);
+
+	kfree_sensitive(session->forward_keys);
+	kfree_sensitive(session->backward_keys);
+	kfree_sensitive(session);
 }
 
 void hornet_session_remove(struct hornet_session *session)
@@ -38,6 +42,8 @@ void hornet_session_remove(struct hornet_session *session)
 		hornet_handle_remove(flow->flows, session);
 	flow->session_count--;
 	flow->flows->session_count--;
+	if (session->forward_keys)
+		flow->flows->prepared_count--;
 
 	spin_lock_bh(&flow->lock);
 	list_del(&session->list);
@@ -120,6 +126,7 @@ int hornet_session_add(struct hornet_flow *flow, struct hornet_session *session,
 		remove_oldest(flow);
 	flow->session_count++;
 	flows->session_count++;
+	hornet_layers_prepare(session);
 	xa_store(&flows->sessions, session->id, session, GFP_KERNEL);
 	spin_lock_bh(&flow->lock);
 	list_add_tail(&session->list, &flow->sessions);

@@ -32,7 +32,8 @@ static void wrap_cell(const struct hornet_crypto *crypto, const struct hornet_se
 		hornet_body_seal(crypto, session->tx_key, head, &cell->body);
 	}
 	if (session->flow->source || session->hidden)
-		hornet_body_unlayer(crypto, &session->source->forward, &cell->body);
+		hornet_layers_undo(crypto, &session->source->forward, session->forward_keys,
+				   &cell->body);
 }
 
 void hornet_session_send(struct hornet_session *session, enum hornet_body_type type,
