@@ -23,6 +23,8 @@ class Kind(enum.IntEnum):
     OTA_ISSUE = 9
     OTA_OPEN = 10
     SESSIONS = 11
+    MESSAGES = 12
+    LANES = 13
 
 
 class Hop(ctypes.Structure):
@@ -58,6 +60,11 @@ class Round(ctypes.Structure):
         ("locator", c_uint8 * 4),
         ("leaves_in_esp", c_uint32),
         ("as_key", c_uint8 * 32),
+        ("socket", ctypes.c_int),
+        ("message_cells", c_uint32),
+        ("body_key", c_uint8 * 16),
+        ("last_lane", c_uint32),
+        ("by_cpu", c_uint32 * 2),
     )
 
 

@@ -36,7 +36,8 @@ SLACK_MAX = 0.05
 # The labs whose times are real ones, and which gains.LIMITS therefore applies to.
 TIMED_LABS = ("pctcp", "spray", "pattern")
 # Past these, other work on the host has spoilt a figure.
-NOISE_MAX = {"netdev_spread": 0.2, "core_spread": 0.1, "core_range": 0.5, "ota_spread": 0.25}
+NOISE_MAX = {"netdev_spread": 0.2, "core_spread": 0.1, "core_range": 0.5, "ota_spread": 0.25,
+             "flood_shortfall": 0.02, "flood_quiet_shortfall": 0.02}
 
 
 class Ratio(NamedTuple):
@@ -70,6 +71,13 @@ RATIOS = {
                            lambda f: f["relay_ns"] / f["relay_lone_ns"]),
     "chain_vs_relay": Ratio("cost of each of three relays, over one alone", ("chain", "relay_1"),
                             lambda f: f["chain_ns"] / (3 * f["relay_1_ns"])),
+    "endpoint_vs_relay": Ratio("a source's cost for a message of one cell, over a relay's for a cell", (),
+                               lambda f: f["endpoint_vs_relay"], at_most=2.5),
+    "endpoint_large_vs_relay": Ratio("the same for each cell of a large message", (),
+                                     lambda f: f["endpoint_large_vs_relay"], at_most=2.5),
+    "relay_2cpu_vs_1": Ratio("one link's rate on two CPUs, over one, in QEMU", (), lambda f: f["relay_2cpu_vs_1"]),
+    "flood_goodput": Ratio("share of its goodput that a flow keeps while its relay is flooded", (),
+                           lambda f: f["flood_mbit"] / f["flood_quiet_mbit"], at_least=0.8),
     "locked_vs_plain": Ratio("a locked relay's rate, over an unlocked one's", (), lambda f: f["locked_vs_plain"],
                              at_least=0.97),
     "stream_vs_tor": Ratio("stream payload per CPU-second with ESP, over Tor", (), versus_tor("stream_dedicated_ns"),
@@ -124,6 +132,23 @@ MEANINGS = {
     "x25519_ns": "one X25519 in the same kernel",
     "direct_ns": "generator and sink alone, already subtracted",
     "direct_lone_ns": "the same, one cell to a poll",
+    "endpoint_ns": "a source's message of one cell, for three relays",
+    "endpoint_large_ns": "each cell of a large message",
+    "endpoint_relay_ns": "a relay's cell in the same rounds",
+    "relay_2cpu_vs_1_low": "the rounds' quartiles, from",
+    "relay_2cpu_vs_1_high": "to",
+    "relay_cpu0_share": "of the cells in two lanes, those that the generator's CPU relayed",
+    "relay_cpu1_share": "those that the other relayed",
+    "relay_1cpu_cells_per_second": "in one lane",
+    "relay_2cpu_cells_per_second": "in two",
+    "flood_quiet_mbit": "a flow's goodput",
+    "flood_mbit": "the same in a flood",
+    "flood_worst_mbit": "the worst of those rounds",
+    "flood_quiet_cpu": "share of the time that the guest ran, with the flow alone",
+    "flood_cpu": "the same with the flood and its sender",
+    **{f"flood_{kind}_per_second": "as the relay counted" for kind in ("junk", "handshakes", "setups")},
+    "flood_shortfall": f"the most that a kind fell short of its rate; at most {NOISE_MAX['flood_shortfall']}",
+    "flood_quiet_shortfall": f"the same for the flow alone; at most {NOISE_MAX['flood_quiet_shortfall']}",
     "locked_vs_plain_low": "its 95% interval, from",
     "locked_vs_plain_high": "to",
     "locked_ns": "a cell through a locked relay",
@@ -246,6 +271,21 @@ def measure_kernel(cases: list[str], *options: str) -> Figures:
             return {**costs, "cell_rate": cell_rate}
 
 
+def measure_source() -> Figures:
+    """Beside a relay whose filters are sized as for its own figures."""
+    rate = fastest(boot(["relay_1"], TRIAL_ROUNDS, TRIAL_RATE))
+    cell_rate = min(math.ceil(1.1 * rate / RATE_STEP) * RATE_STEP, MAX_RATE)
+    say(f"{ROUNDS} rounds of a source and a relay")
+    return in_guest(BASE_MEMORY + math.ceil(FILTER_MEMORY * cell_rate), "source", "--rounds", ROUNDS,
+                    "--cell-rate", cell_rate)
+
+
+def measure_lanes() -> Figures:
+    say("timing one link on one CPU and on two, in QEMU")
+    return figures_from("env", "HORNET_BENCH_MODULE=y", TOP / "selftests/vm/run", "--kernel", "newest", "--",
+                        "env", "PYTHONPATH=selftests", "python3", "-m", "bench.lanes")
+
+
 def tor_rates(what: str) -> Figures:
     say(f"measuring Tor's {what}")
     try:
@@ -327,6 +367,14 @@ def measure(keys: list[str]) -> Figures:
         costs = boot(["core", "x25519"], ROUNDS, RATE_STEP)
         figures |= {"core_ns": costs["core_ns"], "core_x25519_ns": costs["x25519_ns"],
                     "core_spread": costs["core_spread"]}
+    if any(key.startswith("endpoint_") for key in keys):
+        figures |= measure_source()
+        ratios |= {key: ratio for key, ratio in RATIOS.items() if key.startswith("endpoint_")}
+    if "relay_2cpu_vs_1" in keys:
+        figures |= measure_lanes()
+    if "flood_goodput" in keys:
+        say("flooding a flow's relay; this takes about 2 minutes")
+        figures |= in_guest(LAB_MEMORY, "flood")
     if "locked_vs_plain" in keys:
         say("timing locked and unlocked relays")
         figures |= in_guest(LAB_MEMORY, "locked")

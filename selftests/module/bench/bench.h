@@ -14,6 +14,7 @@
 #define BENCH_MAX_CELLS		32768
 #define BENCH_MAX_SETUPS	256
 #define BENCH_MAX_SESSIONS	131072
+#define BENCH_CPUS		2
 
 enum bench_kind {
 	BENCH_DATA,
@@ -28,6 +29,8 @@ enum bench_kind {
 	BENCH_OTA_ISSUE,
 	BENCH_OTA_OPEN,
 	BENCH_SESSIONS,			/* setups, whose sessions later data cells can take */
+	BENCH_MESSAGES,			/* what a socket sends */
+	BENCH_LANES,			/* data cells for several CPUs: cpu_ns is wall time */
 };
 
 /* The argument of the ioctl. selftests/bench/generator.py has the same layout. */
@@ -65,7 +68,17 @@ struct bench_round {
 	__be32 locator;			/* of the destination addresses */
 	u32 leaves_in_esp;
 	u8 as_key[HORNET_OTA_KEY_LEN];
+
+	/* Messages leave a connected socket, whose session passes the relays. */
+	int socket;
+	u32 message_cells;
+	u8 body_key[HORNET_KEY_LEN];
+
+	u32 last_lane;			/* bursts take the lanes up to this in turn */
+	u32 by_cpu[BENCH_CPUS];		/* result: the packets that each passed to the sink */
 };
+
+struct bench_frame;
 
 /* The SVs of a round's relays, and then the sink's. */
 struct bench_svs {
@@ -74,14 +87,19 @@ struct bench_svs {
 
 /* One kind of cell. The sink is the last hop of each. */
 struct bench_cells {
+	/* Absent if hornet.ko makes them. */
 	int (*make)(const struct bench_round *round, const struct bench_svs *svs, u32 number,
 		    union hornet_cell *cell);
 	/* The number that make() gave this cell, or a negative one if anything is wrong with it. */
 	int (*check)(const struct bench_round *round, const struct bench_svs *svs,
 		     union hornet_cell *cell);
+	/* Optional, in place of bench_exchange(). */
+	int (*exchange)(struct bench_round *round, const struct bench_frame *frames,
+			struct bench_frame *arrived, u32 room);
 };
 
 extern const struct bench_cells bench_data, bench_setups, bench_sessions, bench_core;
+extern const struct bench_cells bench_messages, bench_lanes;
 
 /* setup.c: the path through the round's relay to the sink, whose key is new for cell 0. */
 extern struct hornet_onion_key bench_sink_key;
@@ -104,7 +122,8 @@ struct bench_frame {
 } __packed __aligned(2);
 
 /* traffic.c */
-u64 bench_cpu_ns(void);
+/* Not inlined, so that objtool can be told of it. */
+noinline u64 bench_cpu_ns(void);
 /* Put the headers on a packet that is already sealed. */
 void bench_frame_address(const struct bench_round *round, struct bench_frame *frame);
 /* Send the round's frames and time that. Returns how many the sink put in @arrived. */
@@ -122,5 +141,26 @@ struct bench_traffic {
 
 /* As bench_exchange(), with the devices of a round with one-time addresses. */
 int bench_time_traffic(struct bench_round *round, const struct bench_traffic *traffic);
+
+/* lanes.c */
+int bench_lanes_exchange(struct bench_round *round, const struct bench_frame *frames,
+			 struct bench_frame *arrived, u32 room);
+
+/* keeper.c: a sink on the round's device, for any number of CPUs. */
+struct bench_keeper {
+	struct net_device *dev;
+	struct sk_buff_head skbs;	/* its lock protects the counts too */
+	u32 count, by_cpu[BENCH_CPUS];
+	u32 awaited;
+	wait_queue_head_t wait;
+};
+
+int bench_keeper_start(struct bench_keeper *keeper, const struct bench_round *round);
+/* False if fewer than @count packets have come since the start, and no more seem to follow. */
+bool bench_keeper_await(struct bench_keeper *keeper, u32 count);
+/* Move what has come to @copied. Returns how many packets it put in @arrived. */
+u32 bench_keeper_copy(struct bench_keeper *keeper, struct bench_frame *arrived, u32 room,
+		      struct sk_buff_head *copied);
+void bench_keeper_stop(struct bench_keeper *keeper);
 
 #endif

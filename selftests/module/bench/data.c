@@ -109,6 +109,7 @@ static int check(const struct bench_round *round, const struct bench_svs *svs,
 }
 
 const struct bench_cells bench_data = { make, check };
+const struct bench_cells bench_lanes = { make, check, bench_lanes_exchange };
 
 int bench_data_init(void)
 {

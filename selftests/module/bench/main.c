@@ -37,19 +37,21 @@ static void set_keys(const struct bench_round *round)
 
 static int make_frames(const struct bench_round *round, const struct bench_cells *cells)
 {
-	static u64 counter;
+	static u64 counters[BENCH_CPUS];
 
-	for (u32 i = 0; i < round->count; i++) {
+	for (u32 i = 0; cells->make && i < round->count; i++) {
 		struct hornet_packet_job job = { .packet = &frames[i].packet, .key = &feed_key };
 		int err = cells->make(round, &svs, i, &job.packet->cell);
+		u8 lane = i / round->burst % (round->last_lane + 1);
 		const struct hornet_crypto *crypto;
 
 		if (err)
 			return err;
 		job.packet->header = (struct hornet_packet_header) {
 			.type = HORNET_PACKET_SEALED,
+			.lane = lane,
 			.receiver = cpu_to_be32(round->receiver),
-			.counter = cpu_to_be64(counter++),
+			.counter = cpu_to_be64(counters[lane]++),
 		};
 		crypto = hornet_crypto_begin();
 		hornet_packets_seal(crypto, &job, 1);
@@ -85,7 +87,8 @@ static int time_cells(struct bench_round *round, const struct bench_cells *cells
 	int result;
 
 	set_keys(round);
-	result = make_frames(round, cells) ?: bench_exchange(round, frames, arrived, ROOM);
+	result = make_frames(round, cells) ?:
+		 (cells->exchange ?: bench_exchange)(round, frames, arrived, ROOM);
 	if (result < 0)
 		return result;
 	round->valid = count_valid(round, cells, result);
@@ -127,15 +130,23 @@ static void time_layers(struct bench_round *round)
 
 static int run(struct bench_round *round)
 {
-	if (round->count > BENCH_MAX_CELLS || !round->burst)
+	if (round->count > BENCH_MAX_CELLS || !round->burst || round->last_lane >= BENCH_CPUS)
 		return -EINVAL;
+	/* The rest read the host's clock. */
+	if (!IS_ENABLED(CONFIG_UML) && round->kind != BENCH_LANES)
+		return -EOPNOTSUPP;
 
 	switch (round->kind) {
 	case BENCH_DATA:
+	case BENCH_LANES:
 		if (round->relay_count > BENCH_MAX_RELAYS || !round->sessions ||
 		    (u64)round->first_session + round->sessions > BENCH_MAX_SESSIONS)
 			return -EINVAL;
-		return time_cells(round, &bench_data);
+		return time_cells(round, round->kind == BENCH_LANES ? &bench_lanes : &bench_data);
+	case BENCH_MESSAGES:
+		if (round->relay_count > BENCH_MAX_RELAYS)
+			return -EINVAL;
+		return time_cells(round, &bench_messages);
 	case BENCH_SETUP:
 	case BENCH_CORE:
 		if (round->relay_count != 1 || round->count > BENCH_MAX_SETUPS)
