@@ -8,9 +8,9 @@
 #include "trace.h"
 
 #define COUNTER_NAME(name)	#name,
-#define COUNTER_FITS(name)	static_assert(sizeof(#name) <= HORNET_COUNTER_NAME_SIZE);
+#define COUNTER_FITS(name)	sizeof(#name) <= HORNET_COUNTER_NAME_SIZE &&
 
-HORNET_COUNTERS(COUNTER_FITS)
+static_assert(HORNET_COUNTERS(COUNTER_FITS) true, "a counter's name is too long");
 
 const char *const hornet_counter_names[HORNET_STAT_COUNT] = { HORNET_COUNTERS(COUNTER_NAME) };
 

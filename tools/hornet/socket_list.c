@@ -92,12 +92,14 @@ static json_t *find_holders(void)
 	if (!proc)
 		die("cannot read /proc: %s", strerror(errno));
 	while ((entry = readdir(proc))) {
+		struct text path;
 		int process;
 		s64 pid;
 
 		if (!parse_number(entry->d_name, 1, INT_MAX, &pid))
 			continue;
-		process = openat(dirfd(proc), entry->d_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		snprintf(path.s, sizeof(path.s), "/proc/%lld", (long long)pid);
+		process = open(path.s, O_PATH | O_DIRECTORY | O_CLOEXEC);
 		if (process < 0)
 			continue;
 		scan_process(holders, process, pid);
@@ -171,7 +173,7 @@ static void list(char **args)
 	out_array(NULL);
 	ret = nl_dump(&cli.nl, HORNET_CMD_SOCKET_GET, print_socket, holders);
 	if (ret == -EOPNOTSUPP)
-		die("the module that is loaded is too old to list its sockets; load a newer one");
+		die("the module that is loaded is too old to show its sockets; load a newer one");
 	check_netlink(ret);
 	out_end();
 	json_decref(holders);
