@@ -19,6 +19,8 @@ from lib.networks import refused
 from lib.nodes import logs, warnings
 from lib.traffic import ask, count
 from model.circuit import BACKWARD, FORWARD
+from model.layers import Kind
+from model.shared import WINDOW
 
 CELL, BODY = 1400, 1024
 
@@ -194,6 +196,36 @@ def test_a_quiet_circuit_passes_a_busy_one(net):
     # What waited comes whole, and its close after it.
     node.nl.do("node-set", bandwidth=0)
     equal((busy.previous.rest(), busy.previous.aborted), (expected, False))
+
+
+def test_a_window_that_has_grown_shrinks_behind_the_limit(net):
+    """Or a few slowed circuits would fill their neighbour's share of memory, and be evicted."""
+    node, _ = start(net, 0)
+    a, b = Side(node), Side(node)
+    circuit, marker = through(a, b), through(a, b)
+    circuit.carries(WINDOW)
+    for _ in range(30):
+        # The way on has no credit until a whole window waits, which then goes at once.
+        marker.carries()
+        expected = circuit.send(FORWARD, circuit.previous.channel.credit)
+        marker.carries()
+        circuit.next.channel.grant(len(expected))
+        equal([circuit.next.receive() for _ in expected], expected)
+        marker.carries()
+        if (grown := circuit.previous.channel.credit) >= 3 * WINDOW // 2:
+            break
+    else:
+        ktap.skip("this machine is too slow for a window to grow")
+
+    node.nl.do("node-set", bandwidth=100)
+    a.wire.frames.clear()
+    circuit.next.channel.grant(grown + WINDOW)
+    expected = circuit.send(FORWARD, grown + WINDOW)
+    equal([circuit.next.receive() for _ in expected], expected)
+    # Credit comes for a quarter of the window at a time, and for less only when that shrinks.
+    grants = [frame.value for frame in a.wire.frames
+              if (frame.kind, frame.circuit) == (Kind.CREDIT, circuit.previous.number)]
+    assert min(grants) < grown // 4, (grown, grants)
 
 
 def test_a_waiting_circuit_can_be_ended(net):

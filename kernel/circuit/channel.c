@@ -150,6 +150,15 @@ static int channel_check(struct hornet_leg *leg)
 	return aborted ? -ECONNRESET : 0;
 }
 
+/* Behind a limit on bandwidth, a window that has grown would only hold memory. */
+static bool is_held_back(const struct channel *channel)
+{
+	const struct hornet_circuit *circuit = channel->leg.circuit;
+
+	return hornet_bandwidth_limited(&circuit->circuits->node->relay->bandwidth) &&
+	       !circuit->ending && bodies_in(&channel->rx) > channel->window / 2;
+}
+
 /*
  * Make up for what was consumed. As in TCP's slow start, the window doubles in a
  * round trip while it is what holds the channel back.
@@ -160,7 +169,7 @@ static void grant_credit(struct channel *channel)
 	unsigned int grant = channel->consumed, window = channel->window;
 	ktime_t now = ktime_get();
 
-	if (hornet_memory_tight(shared->circuits))
+	if (hornet_memory_tight(shared->circuits) || is_held_back(channel))
 		grant -= min(grant / 2, window - HORNET_FIRST_WINDOW);
 	else if (bodies_in(&channel->rx) < window / 4 &&
 		 ktime_us_delta(now, channel->granted_at) <
