@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What a boot leaves in a TPM's SHA-256 registers. docs/attestation.md says why these count. */
+/* What a boot leaves in a TPM's SHA-256 registers. docs/attestation-protocol.md lists them. */
 #ifndef HORNET_ATTEST_MEASUREMENT_H
 #define HORNET_ATTEST_MEASUREMENT_H
 
