@@ -10,6 +10,7 @@
 #define LAYOUT_CONFIG_ROOT	"/etc/hornet"
 #define LAYOUT_CONFIG_NAME	"hornet.conf"
 #define LAYOUT_SOCKET_NAME	"control"
+#define LAYOUT_HTTP_NAME	"http"
 #define LAYOUT_LOCK_NAME	"lock"
 
 #define LAYOUT_PATH_MAX		(NAME_MAX + 64)

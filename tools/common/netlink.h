@@ -60,6 +60,12 @@ u64 nl_number(const struct nl_message *message, int type);
 /* Gives "" in place of NULL. */
 const char *nl_string(const struct nl_message *message, int type);
 
+/* What follows "drop_" in a counter's name, or NULL if it counts no drops. */
+static inline const char *drop_reason(const char *counter)
+{
+	return strncmp(counter, "drop_", strlen("drop_")) ? NULL : counter + strlen("drop_");
+}
+
 /* The identities of relays, in the order travelled. */
 struct relay_list {
 	unsigned int count;

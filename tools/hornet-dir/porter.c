@@ -298,8 +298,8 @@ int porter_open(struct dir *dir, struct error *err)
 		return ret;
 
 	porter->server.sun_family = AF_UNIX;
-	if (snprintf(path, sizeof(porter->server.sun_path), "%s/http", dir->layout.run) >=
-	    (int)sizeof(porter->server.sun_path))
+	if (snprintf(path, sizeof(porter->server.sun_path), "%s/" LAYOUT_HTTP_NAME,
+		     dir->layout.run) >= (int)sizeof(porter->server.sun_path))
 		return error_set(err, -ENAMETOOLONG, "the namespace's name is too long");
 	unlink(path);
 	fd = listen_on(&porter->server, sizeof(porter->server), path, err);

@@ -78,6 +78,13 @@ struct error advise(const char *before, const char *words, const char *after)
 	return advice;
 }
 
+void add_name(struct error *list, const char *name)
+{
+	struct error before = *list;
+
+	error_format(list, "%s%s%s", before.text, *before.text ? ", " : "", name);
+}
+
 const char *doctor_warning(const struct doctor *doctor, const char *code)
 {
 	json_t *warning;

@@ -27,6 +27,8 @@ __printf(4, 5) void report(struct doctor *doctor, enum finding finding, const ch
 			   const char *format, ...);
 /* "hornet WORDS", in quotes and for this namespace, after @before and before @after. */
 struct error advise(const char *before, const char *words, const char *after);
+/* To a list with commas. */
+void add_name(struct error *list, const char *name);
 /* The text of a warning of "hornet status", or NULL. */
 const char *doctor_warning(const struct doctor *doctor, const char *code);
 /* False, and the check is reported as skipped, unless hornetd can be examined. */

@@ -42,15 +42,15 @@ struct text interface_with(const union endpoint *address)
 /* 0 unless this node has a seat. */
 static u16 authority_port(const struct config *config)
 {
-	const struct charter *charter = &cli_network()->charter;
+	const struct seat *seat;
 	u8 identity[IDENTITY_LEN];
 
 	if (identity_load(&cli.layout, identity, &cli.err))
 		return 0;
-	for (unsigned int i = 0; i < charter->seat_count; i++)
-		if (!memcmp(charter->seats[i].identity, identity, IDENTITY_LEN))
-			return config->authority_port ?: be16toh(charter->seats[i].port);
-	return 0;
+	seat = charter_seat(&cli_network()->charter, identity);
+	if (!seat)
+		return 0;
+	return config->authority_port ?: be16toh(seat->port);
 }
 
 static size_t list_needs(const struct config *config, struct need needs[NEEDS_MAX])
@@ -152,8 +152,8 @@ static bool has_legacy_tables(const char *path)
 
 void doctor_firewall(struct doctor *doctor)
 {
-	struct error open = {}, before;
 	struct need needs[NEEDS_MAX];
+	struct error open = {};
 	json_t *root;
 
 	if (!doctor->configured) {
@@ -169,12 +169,9 @@ void doctor_firewall(struct doctor *doctor)
 		report(doctor, FINDING_SKIPPED, NULL, "nftables cannot be read: %s", cli.err.text);
 		return;
 	}
-	for (size_t i = 0, count = list_needs(&doctor->config, needs); i < count; i++) {
-		before = open;
+	for (size_t i = 0, count = list_needs(&doctor->config, needs); i < count; i++)
 		if (check_need(doctor, json_object_get(root, "nftables"), &needs[i]))
-			error_format(&open, "%s%s%s", before.text, *before.text ? ", " : "",
-				     need_text(&needs[i]).s);
-	}
+			add_name(&open, need_text(&needs[i]).s);
 	json_decref(root);
 	if (*open.text)
 		report(doctor, FINDING_OK, NULL, "nftables lets in %s", open.text);

@@ -174,7 +174,8 @@ static pid_t authority_pid(void)
 
 	if (fd < 0)
 		return 0;
-	snprintf(address.sun_path, sizeof(address.sun_path), "%.100s/http", cli.layout.run);
+	snprintf(address.sun_path, sizeof(address.sun_path), "%.100s/" LAYOUT_HTTP_NAME,
+		 cli.layout.run);
 	if (!connect(fd, (struct sockaddr *)&address, sizeof(address)))
 		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	close(fd);

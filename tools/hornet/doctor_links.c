@@ -33,13 +33,6 @@ static size_t count_in(const json_t *relays, const char *state)
 	return count;
 }
 
-static void add_name(struct error *list, const char *name)
-{
-	struct error before = *list;
-
-	error_format(list, "%s%s%s", before.text, *before.text ? ", " : "", name);
-}
-
 /* False if the check must be skipped. The survey is made once, for all checks. */
 static bool survey(struct doctor *doctor)
 {

@@ -135,6 +135,8 @@ static void run(char **args)
 		test.time_ms = DEFAULT_TIME_MS;
 	test.port = port_arg(words[1] ?: split_port(words[0]));
 	test.name = words[0];
+	need_node();
+	test.address = socket_address(test.name, test.port);
 	if (test.options.ota)
 		perf_ota_client(&test);
 	else

@@ -82,6 +82,7 @@ void perf_grow_buffers(int fd);
 struct perf_test {
 	const char *name;
 	u16 port;
+	struct sockaddr_hornet address;	/* what those two mean */
 	struct socket_options options;
 	bool reverse;
 	s64 time_ms, bytes;	/* one of them is 0 */
@@ -91,6 +92,7 @@ struct perf_test {
 
 /* The first leaves an object open. */
 void perf_print_start(const struct perf_test *test, s64 connect_us);
+void perf_print_result(s64 end_us, s64 bytes, bool interrupted);
 void perf_print_ready(u16 port);
 
 void perf_client(const struct perf_test *test);

@@ -207,20 +207,16 @@ static void on_connected(int fd, short what __always_unused, void *data)
 static s64 connect_all(void)
 {
 	const struct perf_test *test = client.test;
-	struct sockaddr_hornet address;
-	s64 started_us;
+	s64 started_us = monotonic_us();
 
-	need_node();
-	address = socket_address(test->name, test->port);
-	started_us = monotonic_us();
 	for_each_run(run) {
-		int fd = socket_try_open(&test->options, address.shn_family, SOCK_NONBLOCK);
+		int fd = socket_try_open(&test->options, test->address.shn_family, SOCK_NONBLOCK);
 
 		if (fd < 0)
 			die("%s", cli.err.text);
 		run->stream.fd = fd;
 		stream_reset_on_close(fd, true);
-		if (connect(fd, (struct sockaddr *)&address, sizeof(address)) &&
+		if (connect(fd, (const struct sockaddr *)&test->address, sizeof(test->address)) &&
 		    errno != EINPROGRESS)
 			socket_die(fd);
 		if (event_base_once(client.base, fd, EV_WRITE, on_connected, run, NULL))
@@ -273,11 +269,7 @@ static void print_results(s64 end_us)
 		out_end();
 	}
 	out_end();
-	out_object("received");
-	perf_print(0, end_us, total_arrived(), client.interrupted ? "received, until interrupted" :
-								    "received");
-	out_end();
-	out_flag("interrupted", NULL, client.interrupted);
+	perf_print_result(end_us, total_arrived(), client.interrupted);
 }
 
 void perf_client(const struct perf_test *test)

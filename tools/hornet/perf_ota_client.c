@@ -163,17 +163,13 @@ static void check_silence(void)
 static s64 connect_all(void)
 {
 	const struct perf_test *test = client.test;
-	struct sockaddr_hornet address;
-	s64 started_us;
+	s64 started_us = monotonic_us();
 
-	need_node();
-	address = socket_address(test->name, test->port);
-	started_us = monotonic_us();
 	client.active_us = started_us;
 	for_each_flow(flow) {
 		flow->fd = socket_open(&test->options);
 		perf_grow_buffers(flow->fd);
-		if (connect(flow->fd, (struct sockaddr *)&address, sizeof(address)))
+		if (connect(flow->fd, (const struct sockaddr *)&test->address, sizeof(test->address)))
 			socket_die(flow->fd);
 		probe(flow);
 	}
@@ -261,11 +257,7 @@ static void print_results(s64 end_us)
 	out_end();
 	out_number("datagrams", "%s datagrams arrived", arrived);
 	out_number("lost", ", and %s were lost\n", lost);
-	out_object("received");
-	perf_print(0, end_us, arrived * client.test->size,
-		   interrupted ? "received, until interrupted" : "received");
-	out_end();
-	out_flag("interrupted", NULL, interrupted);
+	perf_print_result(end_us, arrived * client.test->size, interrupted);
 }
 
 /* So that the server prints its line. It may have to wait for an address, like any other. */

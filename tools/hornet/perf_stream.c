@@ -100,6 +100,14 @@ void perf_print_start(const struct perf_test *test, s64 connect_us)
 	fflush(stdout);
 }
 
+void perf_print_result(s64 end_us, s64 bytes, bool interrupted)
+{
+	out_object("received");
+	perf_print(0, end_us, bytes, interrupted ? "received, until interrupted" : "received");
+	out_end();
+	out_flag("interrupted", NULL, interrupted);
+}
+
 void perf_print_ready(u16 port)
 {
 	out_object(NULL);

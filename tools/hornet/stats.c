@@ -7,7 +7,7 @@ static void print_counter(const struct nl_message *counter, void *data __always_
 	s64 value = (s64)nl_number(counter, HORNET_A_COUNTER_VALUE);
 
 	out_number(name, NULL, value);
-	if (value || cli.stats || strncmp(name, "drop_", strlen("drop_")) != 0)
+	if (value || cli.stats || !drop_reason(name))
 		out_text("%-24s%lld\n", name, (long long)value);
 }
 

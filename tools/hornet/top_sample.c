@@ -4,17 +4,15 @@
 
 #include "top.h"
 
-#define DROP_PREFIX	"drop_"
-
 static void add_counter(const struct nl_message *message, void *data)
 {
 	const char *name = nl_string(message, HORNET_A_COUNTER_NAME);
 	struct top_counter counter = { .count = nl_number(message, HORNET_A_COUNTER_VALUE) };
-	bool drop = !strncmp(name, DROP_PREFIX, strlen(DROP_PREFIX));
+	const char *reason = drop_reason(name);
 	struct top_sample *sample = data;
 
-	snprintf(counter.name, sizeof(counter.name), "%s", name + (drop ? strlen(DROP_PREFIX) : 0));
-	bytes_add(drop ? &sample->drops : &sample->traffic, &counter, sizeof(counter));
+	snprintf(counter.name, sizeof(counter.name), "%s", reason ?: name);
+	bytes_add(reason ? &sample->drops : &sample->traffic, &counter, sizeof(counter));
 }
 
 static void add_link(const struct nl_message *message, void *list)

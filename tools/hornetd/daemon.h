@@ -322,6 +322,8 @@ void key_log_add(struct daemon *daemon, __be32 receiver, const u8 key[HORNET_KEY
 int guard_load(struct daemon *daemon, struct error *err);
 /* Bring the set up to date and store it. */
 void guard_update(struct daemon *daemon);
+/* NULL if there is none. Looking draws no guards: a node has none until it first needs one. */
+const struct descriptor *guard_in_use(struct daemon *daemon, s64 now);
 void guard_update_seconds(struct daemon *daemon);
 /* Try again the failed guards that come before the one in use. */
 void guard_probe(struct daemon *daemon);

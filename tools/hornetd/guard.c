@@ -48,6 +48,13 @@ void guard_update(struct daemon *daemon)
 		daemon->guards_dirty = false;
 }
 
+const struct descriptor *guard_in_use(struct daemon *daemon, s64 now)
+{
+	if (daemon->guards.count || daemon->config.guard_count)
+		guard_update(daemon);
+	return guards_choose(&daemon->guards, &daemon->directory, now, 0);
+}
+
 void guard_update_seconds(struct daemon *daemon)
 {
 	struct guards *seconds = &daemon->seconds;

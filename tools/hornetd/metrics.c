@@ -13,7 +13,6 @@
 #define COUNTER_STEP		1024
 #define GAUGE_STEP		16
 #define MIB			(1 << 20)
-#define DROP_PREFIX		"drop_"
 
 struct node_figure {
 	const char *name, *help;
@@ -97,9 +96,9 @@ static void print_counter(const struct nl_message *message, void *data)
 	shown = blurred(snapshot->daemon, &metrics->counters[i].blur,
 			value - metrics->counters[i].start, COUNTER_STEP);
 
-	if (!strncmp(name, DROP_PREFIX, strlen(DROP_PREFIX))) {
+	if (drop_reason(name)) {
 		print(&snapshot->drops, "hornet_drops_total{reason=\"%s\"} %llu\n",
-		      name + strlen(DROP_PREFIX), shown);
+		      drop_reason(name), shown);
 		return;
 	}
 	snprintf(total.s, sizeof(total.s), "%s_total", name);

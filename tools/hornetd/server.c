@@ -45,11 +45,8 @@ static json_t *run_guards(struct daemon *daemon, json_t *argument __always_unuse
 		return NULL;
 	}
 	list = json_array();
-	/* Looking draws no guards: a node has none until it first needs one. */
 	node_rescan(daemon);
-	if (daemon->guards.count || daemon->config.guard_count)
-		guard_update(daemon);
-	in_use = guards_choose(&daemon->guards, &daemon->directory, now, 0);
+	in_use = guard_in_use(daemon, now);
 	for (unsigned int i = 0; i < daemon->guards.count; i++) {
 		const struct guard *guard = &daemon->guards.list[i];
 		const struct descriptor *node = directory_find(&daemon->directory, guard->identity);

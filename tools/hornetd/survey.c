@@ -11,11 +11,8 @@ static void add(struct survey *survey, unsigned int place, const u8 *identity)
 /* A client shows its address only to the guard that it uses, and to those that it tried before. */
 static void choose_guards(struct daemon *daemon, s64 now)
 {
-	const struct descriptor *in_use;
+	const struct descriptor *in_use = guard_in_use(daemon, now);
 
-	if (daemon->guards.count || daemon->config.guard_count)
-		guard_update(daemon);
-	in_use = guards_choose(&daemon->guards, &daemon->directory, now, 0);
 	for (unsigned int i = 0; i < daemon->guards.count; i++) {
 		const struct guard *guard = &daemon->guards.list[i];
 		const struct descriptor *node = directory_find(&daemon->directory, guard->identity);
