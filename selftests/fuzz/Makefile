@@ -13,9 +13,10 @@ TARGETS := $(addprefix $(O)/bin/,$(basename $(wildcard *.c)))
 
 all: $(TARGETS)
 
-# These two need parts of programs that have no archive.
+# These need parts of programs that have no archive.
 $(O)/bin/request: $(call objects,$(filter-out %/main.c,$(wildcard $(TOP)/tools/hornet-dir/*.c)))
 $(O)/bin/perf: $(call objects,$(addprefix $(TOP)/tools/hornet/,perf_datagram.c perf_stream.c output.c cli.c))
+$(O)/bin/ruleset: $(call objects,$(TOP)/tools/hornet/ruleset.c)
 
 $(TARGETS): $(O)/bin/%: $(O)/obj/selftests/fuzz/%.o $(DAEMON) $(ARCHIVE)
 	@mkdir -p $(@D)

@@ -56,6 +56,23 @@ static struct error chain_key(const json_t *in_table, const char *name)
 	return key;
 }
 
+/* Not for the elements of a set, where "@" can start the name of an interface. */
+static const json_t *expand(const struct walk *walk, const json_t *value)
+{
+	const char *text = json_string_value(value);
+
+	if (!text || *text != '@')
+		return value;
+	return json_object_get(walk->sets, chain_key(walk->base, text + 1).text);
+}
+
+static struct field protocol_field(const struct stranger *packet)
+{
+	return (struct field) {
+		.name = packet->protocol, .number = packet->protocol_number, .port = !packet->port,
+	};
+}
+
 static struct field payload_field(const struct stranger *packet, const json_t *payload)
 {
 	const char *network = packet->family == AF_INET ? "ip" : "ip6";
@@ -69,8 +86,7 @@ static struct field payload_field(const struct stranger *packet, const json_t *p
 	if (has(payload, "field", "dport"))
 		return (struct field) { .number = packet->port, .port = true };
 	if (has(payload, "field", "protocol") || has(payload, "field", "nexthdr"))
-		return (struct field) { .name = packet->protocol, .number = packet->protocol_number,
-					.port = !packet->port };
+		return protocol_field(packet);
 	return (struct field) {
 		.other = has(payload, "field", "saddr") || has(payload, "field", "sport"),
 	};
@@ -85,8 +101,7 @@ static struct field field_of(const struct stranger *packet, const json_t *left)
 	if (has(json_object_get(left, "ct"), "key", "state"))
 		return (struct field) { .name = "new" };
 	if (has(meta, "key", "l4proto"))
-		return (struct field) { .name = packet->protocol, .number = packet->protocol_number,
-					.port = !packet->port };
+		return protocol_field(packet);
 	if (has(meta, "key", "nfproto"))
 		return (struct field) { .name = packet->family == AF_INET ? "ipv4" : "ipv6" };
 	if (has(meta, "key", "iif") || has(meta, "key", "iifname"))
@@ -104,7 +119,7 @@ static enum truth name_is(const char *name, const char *pattern)
 	return !strncmp(name, pattern, len) && (pattern[len] || !name[len]) ? YES : NO;
 }
 
-static enum truth is_in(const struct walk *walk, const struct field *field, const json_t *value)
+static enum truth is_in(const struct field *field, const json_t *value)
 {
 	const char *text = json_string_value(value);
 	const json_t *range = json_object_get(value, "range"), *element;
@@ -115,10 +130,6 @@ static enum truth is_in(const struct walk *walk, const struct field *field, cons
 		return NO;
 	if (!field->name && !field->number)
 		return MAYBE;
-	if (text && *text == '@') {
-		value = json_object_get(walk->sets, chain_key(walk->base, text + 1).text);
-		return value ? is_in(walk, field, value) : NO;
-	}
 	if (text)
 		return field->name ? name_is(field->name, text) : MAYBE;
 	if (json_is_integer(value) && field->number)
@@ -127,10 +138,10 @@ static enum truth is_in(const struct walk *walk, const struct field *field, cons
 		return json_integer_value(json_array_get(range, 0)) <= field->number &&
 		       field->number <= json_integer_value(json_array_get(range, 1)) ? YES : NO;
 	if (json_is_object(value))
-		return is_in(walk, field, json_object_get(value, "set") ?:
+		return is_in(field, json_object_get(value, "set") ?:
 			     json_object_get(json_object_get(value, "elem"), "val"));
 	json_array_foreach(value, i, element) {
-		enum truth truth = is_in(walk, field, element);
+		enum truth truth = is_in(field, element);
 
 		found = MAX(found, truth);
 	}
@@ -140,7 +151,9 @@ static enum truth is_in(const struct walk *walk, const struct field *field, cons
 static enum truth judge_match(const struct walk *walk, const json_t *match, bool *named)
 {
 	struct field field = field_of(walk->packet, json_object_get(match, "left"));
-	enum truth truth = is_in(walk, &field, json_object_get(match, "right"));
+	const json_t *right = expand(walk, json_object_get(match, "right"));
+	/* An empty set has no list of elements. */
+	enum truth truth = right ? is_in(&field, right) : NO;
 
 	if (field.absent)
 		return NO;
@@ -153,30 +166,8 @@ static enum truth judge_match(const struct walk *walk, const json_t *match, bool
 }
 
 static unsigned int follow_chain(struct walk *walk, const char *name, int depth);
-static unsigned int follow_statement(struct walk *walk, const json_t *statement, int depth);
 
-static unsigned int follow_map(struct walk *walk, const json_t *map, int depth)
-{
-	struct field field = field_of(walk->packet, json_object_get(map, "key"));
-	const json_t *data = json_object_get(map, "data"), *pairs, *pair;
-	const char *name = json_string_value(data);
-	unsigned int outcomes = GOES_ON;
-	size_t i;
-
-	pairs = name ? json_object_get(walk->sets, chain_key(walk->base, name + 1).text) :
-		       json_object_get(data, "set");
-	json_array_foreach(field.absent ? NULL : pairs, i, pair) {
-		enum truth truth = is_in(walk, &field, json_array_get(pair, 0));
-		unsigned int verdict = truth ? follow_statement(walk, json_array_get(pair, 1), depth) : 0;
-
-		if (truth == YES)
-			return verdict | (field.port && verdict & PASSES ? NAMED : 0);
-		outcomes |= verdict;
-	}
-	return outcomes;
-}
-
-static unsigned int follow_statement(struct walk *walk, const json_t *statement, int depth)
+static unsigned int follow_verdict(struct walk *walk, const json_t *statement, int depth)
 {
 	const json_t *xt = json_object_get(statement, "xt");
 	const json_t *jump = json_object_get(statement, "jump");
@@ -192,12 +183,29 @@ static unsigned int follow_statement(struct walk *walk, const json_t *statement,
 		return RETURNS;
 	if (json_object_get(statement, "queue"))
 		return PASSES | DROPPED;
-	if (json_object_get(statement, "vmap"))
-		return follow_map(walk, json_object_get(statement, "vmap"), depth);
 	if (!jump && !go)
 		return GOES_ON;
 	outcomes = follow_chain(walk, text_at(jump ?: go, "target"), depth + 1);
 	return go && outcomes & GOES_ON ? (outcomes & ~GOES_ON) | RETURNS : outcomes;
+}
+
+static unsigned int follow_map(struct walk *walk, const json_t *map, int depth)
+{
+	struct field field = field_of(walk->packet, json_object_get(map, "key"));
+	const json_t *data = expand(walk, json_object_get(map, "data"));
+	const json_t *pairs = json_object_get(data, "set") ?: data, *pair;
+	unsigned int outcomes = GOES_ON;
+	size_t i;
+
+	json_array_foreach(field.absent ? NULL : pairs, i, pair) {
+		enum truth truth = is_in(&field, json_array_get(pair, 0));
+		unsigned int verdict = truth ? follow_verdict(walk, json_array_get(pair, 1), depth) : 0;
+
+		if (truth == YES)
+			return verdict | (field.port && verdict & PASSES ? NAMED : 0);
+		outcomes |= verdict;
+	}
+	return outcomes;
 }
 
 /* YES for a statement that is no condition. */
@@ -226,11 +234,12 @@ static unsigned int follow_rule(struct walk *walk, const json_t *rule, int depth
 
 	json_array_foreach(json_object_get(rule, "expr"), i, statement) {
 		enum truth truth = judge_condition(walk, statement, &named);
+		const json_t *map = json_object_get(statement, "vmap");
 		unsigned int verdict;
 
 		if (truth == NO)
 			break;
-		verdict = follow_statement(walk, statement, depth);
+		verdict = map ? follow_map(walk, map, depth) : follow_verdict(walk, statement, depth);
 		outcomes |= truth == MAYBE ? GOES_ON : 0;
 		if (verdict != GOES_ON)
 			return outcomes | verdict | (named && verdict & PASSES ? NAMED : 0);
@@ -272,7 +281,7 @@ static void index_item(struct walk *walk, json_t *dormant, const json_t *item)
 	if (rule)
 		json_array_append(json_object_get(walk->chains,
 						  chain_key(rule, text_at(rule, "chain")).text), rule);
-	if (table && is_in(walk, &asleep, json_object_get(table, "flags")) == YES) {
+	if (table && is_in(&asleep, json_object_get(table, "flags")) == YES) {
 		error_format(&key, "%s %s ", text_at(table, "family"), text_at(table, "name"));
 		json_object_set_new(dormant, key.text, json_true());
 	}
