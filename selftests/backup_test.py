@@ -301,4 +301,15 @@ def test_an_archive_chooses_no_path():
           f"[ Node ]\nroles = client\n#  DESCRIPTORS : {target}\n#tpm = device:{target}/tpm\n# kept\n")
 
 
+def test_an_archive_runs_no_daemon_as_root():
+    old, new = two_hosts()
+    path = saved(old)
+    files = unpack(path.read_bytes())
+    files[CONFIG, "hornet.conf"] = b'[node]\nroles = client\nUser = "root"\n[authority]\nuser = root\n'
+    path.write_bytes(pack(files))
+    equal(notes(new.json("restore", path)), ["setting"])
+    equal(Path(new.config_file).read_text(), '[node]\nroles = client\n#User = "root"\n[authority]\n#user = root\n')
+    equal(Path(new.state_folder, "daemon").owner(), "hornet")
+
+
 ktap.main()

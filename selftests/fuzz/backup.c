@@ -18,6 +18,7 @@ static void try_config(const u8 *data, size_t size)
 		abort();
 	if (!relocation_apply(&move, "f", (const char *)data, size, &config, &text, &err) &&
 	    (*config.descriptors || *config.charon_socket || *config.link_keys ||
+	     !strcmp(config.user, "root") || !strcmp(config.authority_user, "root") ||
 	     config.address_count != 1 || (*config.tpm && strcmp(config.tpm, TPM_DEFAULT) != 0)))
 		abort();
 	free(text);

@@ -19,8 +19,8 @@ static const struct local {
 	{ "log", "link-keys", NULL },
 };
 
-/* "listen" can be left behind too. */
-static_assert(ARRAY_SIZE(locals) < RELOCATION_LEFT_MAX);
+/* "listen" and "user" can be left behind too. */
+static_assert(ARRAY_SIZE(locals) + 2 <= RELOCATION_LEFT_MAX);
 
 struct editor {
 	struct relocation *move;
@@ -77,6 +77,9 @@ static bool must_go(struct relocation *move, const struct ini_line *line)
 		return true;
 	if (of_node && !strcasecmp(line->key, "listen") && is_given(move, "address"))
 		return leave(move, "listen");
+	/* Even without capabilities, such a daemon could write to all that root owns. */
+	if (!strcasecmp(line->key, "user") && !strcmp(line->value, "root"))
+		return leave(move, "user");
 	for (const struct local *local = locals; local < locals + ARRAY_SIZE(locals); local++)
 		if (!strcasecmp(line->section, local->section) && !strcasecmp(line->key, local->key) &&
 		    (!local->harmless || strcmp(line->value, local->harmless) != 0))
