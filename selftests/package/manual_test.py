@@ -100,6 +100,12 @@ def test_look_after_it(vm):
     say(vm, "restarted")
 
 
+def test_doctor_and_metrics(vm):
+    ktap.note(vm.run("hornet doctor module reload firewall"))
+    page = vm.run(r"exec 3<>/dev/tcp/127.0.0.1/4683; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3")
+    assert 'roles="relay"' in page, page
+
+
 def test_upgrade_under_traffic(vm):
     old, keys = daemon(vm), vm.run(KEYS)
     follow(vm, "Upgrade", folder="/root/new")
