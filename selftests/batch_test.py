@@ -3,7 +3,9 @@
 """Trains of packets, as UDP GRO and GSO make them, and lanes on other CPUs."""
 
 import itertools
+import mmap
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,7 +18,7 @@ from lib.ktap import equal, wait_for
 from lib.traffic import MAX, exchange, pair
 from model.layers import PADDING_CELL
 
-PACKET, LANE_RUN, MAX_STEERED = 1400, 64, 1024
+PACKET, LANES, LANE_RUN, MAX_STEERED = 1400, 8, 64, 1024
 
 ktap.fixture(bare.net)
 
@@ -114,6 +116,35 @@ def test_a_senders_file_is_not_written_to(net):
     equal(os.sendfile(a.sock.fileno(), file.fileno(), 0, len(data)), len(data))
     equal([b.receive() for _ in cells], list(map(node.step, cells)))
     equal(os.pread(file.fileno(), len(data), 0), data)
+
+
+def test_a_header_cannot_change_once_it_is_checked(net):
+    """The packet is authentic only with a lane that is out of range, and its sender keeps rewriting that byte."""
+    if os.cpu_count() < 2:
+        ktap.skip("it needs a guest with two CPUs")
+    node, a, _ = start(net)
+    [here], count = os.sched_getaffinity(0), 5000
+    file = ktap.use(open(os.memfd_create("packet"), "w+b", buffering=0))  # noqa: SIM115
+    file.write(a.keys.seal(PADDING_CELL, LANES, 0))
+    page = ktap.use(mmap.mmap(file.fileno(), PACKET))
+    if not (writer := os.fork()):
+        try:
+            os.sched_setaffinity(0, [not here])
+            for page[1] in itertools.cycle((0, LANES)):
+                pass
+        finally:
+            os._exit(1)
+    ktap.defer(os.waitpid, writer, 0)
+    ktap.defer(os.kill, writer, signal.SIGKILL)
+
+    a.sock.connect(node.endpoint)
+    before = node.nl.counters()
+    wait_for(lambda: not page[1], "the writer")
+    for _ in range(count):
+        os.sendfile(a.sock.fileno(), file.fileno(), 0, PACKET)
+    a.sync()
+    drops = node.drops(before)
+    equal((drops.keys(), sum(drops.values())), ({"packet_header", "link_auth"}, count))
 
 
 def test_sockets_send_trains_and_get_their_buffers_back():

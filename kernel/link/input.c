@@ -86,6 +86,7 @@ handshake_input(struct hornet_links *links, const struct sk_buff *skb, unsigned 
 		return HORNET_STAT_drop_handshake_rate;
 	if (skb_copy_bits(skb, offset, handshake, sizeof(handshake)))
 		return HORNET_STAT_drop_length;
+	memcpy(handshake, header, sizeof(*header));
 	hornet_origin_endpoint(origin, &endpoint);
 	if (!links->ops->handshake(links->node, &endpoint, handshake))
 		return HORNET_STAT_drop_no_daemon;
@@ -133,7 +134,10 @@ static bool is_sealed(const struct hornet_packet_header *header)
 	       be64_to_cpu(header->counter) < HORNET_LANE_PACKETS;
 }
 
-/* Deal with the packet at @offset. Returns whether that took the skb. */
+/*
+ * Deal with the packet at @offset. Returns whether that took the skb. A sender on this
+ * host can still write to its pages, so a copy gets the header that was checked.
+ */
 static bool packet_input(struct hornet_links *links, struct sk_buff *skb, unsigned int offset,
 			 const struct hornet_origin *origin)
 {
@@ -158,6 +162,8 @@ static bool packet_input(struct hornet_links *links, struct sk_buff *skb, unsign
 		return false;
 	}
 	taken = cell == skb;
+	if (!taken)
+		hornet_packet(cell)->header = *header;
 	*hornet_origin(cell) = *origin;
 	hornet_inbox_add(links, cell);
 	return taken;
