@@ -179,6 +179,37 @@ def test_ended_streams_count_toward_the_limit(net):
     fetch(BOB)
 
 
+def test_ended_streams_in_a_backlog_count_toward_the_limit(net):
+    """They have neither a circuit nor a file, and a listener holds thousands."""
+    node = start(net)
+    listener = serving(node, BOB, socket.SOCK_STREAM)
+    listener.listen(4096)
+
+    def fill():
+        """Leave streams there until one is refused, or they hold a third more than the allowance."""
+        for count in range(ALLOWANCE * 4 // 3 // len(BIG)):
+            with opened(node, 0, socket.SOCK_STREAM) as sock:
+                try:
+                    sock.connect(listener.getsockname())
+                except ConnectionRefusedError as error:
+                    equal(hornet.reason_of(error), hornet.Reason.BUSY)
+                    return count
+                sock.sendall(BIG)
+            wait_for(lambda: not node.nl.do("node-get")["circuits"], "the circuit to go", pause=0.001)
+        raise AssertionError("no stream was refused")
+
+    assert fill() * len(BIG) > ALLOWANCE // 2
+    equal([gets_a_message(node, uid) for uid in (BOB, ALICE)], [False, True])
+    # The charge goes with a stream to whoever accepts it, and ends with the listener.
+    with user(node.host, ALICE):
+        taken = [ktap.use(listener.accept()[0]) for _ in range(10)]
+    assert 5 < fill() < 15
+    listener.shutdown(socket.SHUT_RDWR)
+    listener.listen(4096)
+    assert fill() * len(BIG) > ALLOWANCE // 2
+    equal(taken[0].recv(len(BIG), socket.MSG_WAITALL), BIG)
+
+
 @contextmanager
 def cgroup():
     """The block runs in a new memory cgroup. Yields a function that gives the kernel memory charged to that."""

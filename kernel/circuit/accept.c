@@ -109,6 +109,7 @@ int hornet_stream_arrive(struct hornet_circuit *circuit, enum hornet_direction d
 	stream->options = listener->stream->options;
 	mutex_unlock(&listener->stream->lock);
 	stream->state = HORNET_STREAM_WAITING;
+	hornet_stream_set_payer(stream, &listener->hsk);
 	hornet_stream_attach(stream, circuit, direction, keys);
 
 	list_add_tail(&stream->queued, &listener->waiting);
@@ -185,7 +186,7 @@ static void take_stream(struct sock *listener, struct socket *new)
 	ssk->stream = stream;
 	mutex_lock(&stream->lock);
 	WRITE_ONCE(stream->sk, new->sk);
-	hornet_stream_count_unread(stream);
+	hornet_stream_set_payer(stream, hsk);
 	sock_valbool_flag(new->sk, SOCK_KEEPOPEN, stream->options.keepalive);
 	if (stream->broken)
 		new->sk->sk_err = stream->end_received ? EPIPE :

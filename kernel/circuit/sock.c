@@ -15,6 +15,7 @@ static int stream_sock_init(struct sock *sk)
 	if (!ssk->stream)
 		return -ENOMEM;
 	ssk->stream->sk = sk;
+	hornet_stream_set_payer(ssk->stream, &ssk->hsk);
 	return 0;
 }
 

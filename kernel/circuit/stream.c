@@ -49,6 +49,24 @@ void hornet_stream_break(struct hornet_stream *stream, int err, enum hornet_stre
 		sk_error_report(stream->sk);
 }
 
+/*
+ * While it has a circuit, the limit on those bounds what it holds. In a backlog it
+ * takes up no file, so even an empty one counts.
+ */
+void hornet_stream_count_unread(struct hornet_stream *stream)
+{
+	if (!stream->leg.circuit)
+		hornet_unread_set(&stream->unread,
+				  stream->rx.truesize + (stream->sk ? 0 : sizeof(*stream)));
+}
+
+void hornet_stream_set_payer(struct hornet_stream *stream, const struct hornet_sock *hsk)
+{
+	hornet_unread_set(&stream->unread, 0);
+	stream->unread.user = hsk ? hsk->unread.user : NULL;
+	hornet_stream_count_unread(stream);
+}
+
 static void stream_timer(struct work_struct *work)
 {
 	struct hornet_stream *stream = container_of(work, struct hornet_stream, timer.work);
@@ -226,6 +244,7 @@ void hornet_stream_abandon(struct hornet_stream *stream, bool reset)
 	if (!stream->resetting)
 		stream->tx_shut = true;
 	hornet_fifo_purge(&stream->rx);
+	hornet_stream_set_payer(stream, NULL);
 	WRITE_ONCE(stream->sk, NULL);
 	WRITE_ONCE(stream->orphan, true);
 	stream->deaf = true;

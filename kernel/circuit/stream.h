@@ -71,6 +71,7 @@ struct hornet_stream {
 
 	/* Receiving. Only the socket takes from rx, so it may copy without the lock. */
 	struct hornet_fifo rx;
+	struct hornet_unread unread;	/* of the user who has its socket or listener */
 	u64 rx_seq;
 	bool rx_shut, end_received;
 	bool full, said_busy, far_busy;
@@ -120,13 +121,6 @@ static inline unsigned int hornet_stream_lowat(const struct sock *sk)
 	return min_t(unsigned int, READ_ONCE(sk->sk_rcvlowat), hornet_stream_rx_limit(sk));
 }
 
-/* With its lock held. While it has a circuit, the limit on those bounds what it holds. */
-static inline void hornet_stream_count_unread(const struct hornet_stream *stream)
-{
-	if (stream->sk && !stream->leg.circuit)
-		hornet_user_hold(hornet_sk(stream->sk), hornet_fifo_truesize(&stream->rx));
-}
-
 static inline bool hornet_stream_writable(const struct hornet_stream *stream, const struct sock *sk)
 {
 	return hornet_fifo_len(&stream->tx) <= hornet_stream_tx_limit(sk) / 2;
@@ -164,6 +158,9 @@ void hornet_stream_attach(struct hornet_stream *stream, struct hornet_circuit *c
 void hornet_stream_set_state(struct hornet_stream *stream, enum hornet_stream_state state);
 /* Enter @state, and make writes fail from now on. Only the first @err is reported. */
 void hornet_stream_break(struct hornet_stream *stream, int err, enum hornet_stream_state state);
+void hornet_stream_count_unread(struct hornet_stream *stream);
+/* Charge the user of @hsk from now on, or with NULL nobody. */
+void hornet_stream_set_payer(struct hornet_stream *stream, const struct hornet_sock *hsk);
 /* Have the circuit run at @when, or sooner. */
 void hornet_stream_arm(struct hornet_stream *stream, unsigned long when);
 /* Nobody will use it again. After a @reset, only what need not wait is still sent. */

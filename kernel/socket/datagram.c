@@ -12,9 +12,15 @@ static struct sockaddr_hornet *sender_of(struct sk_buff *skb)
 	return (struct sockaddr_hornet *)skb->cb;
 }
 
+/* Readers and deliveries race, so whoever has set a figure that is out of date sets it again. */
 static void count_unread(struct sock *sk)
 {
-	hornet_user_hold(hornet_sk(sk), sk_rmem_alloc_get(sk));
+	int bytes;
+
+	do {
+		bytes = sk_rmem_alloc_get(sk);
+		hornet_unread_set(&hornet_sk(sk)->unread, bytes);
+	} while (bytes != sk_rmem_alloc_get(sk));
 }
 
 static void datagram_deliver(struct hornet_sink *sink, struct hornet_flow *flow,

@@ -7,6 +7,12 @@
 
 #include "flow.h"
 
+/* The memory that a user is charged for one socket or stream. */
+struct hornet_unread {
+	struct hornet_user *user;	/* NULL for root */
+	atomic_t bytes;
+};
+
 /*
  * Inside the module an address's family is zero, so that addresses compare as
  * memory whichever number the family has. What follows sink is protected by
@@ -19,8 +25,7 @@ struct hornet_sock {
 	u32 number;		/* in hornet_net.sockets */
 	int reason;		/* no lock */
 	bool ping, errors;	/* no lock */
-	struct hornet_user *user;	/* constant; NULL for root */
-	atomic_t unread;	/* what that is charged for this socket */
+	struct hornet_unread unread;	/* its user is constant */
 	struct hornet_sink sink;
 
 	struct list_head of_node;
@@ -119,8 +124,7 @@ void hornet_datagram_detach(struct hornet_sock *hsk, struct hornet_flow *keep);
 int hornet_user_join(struct hornet_sock *hsk);
 /* These in any context but a hard interrupt. The first once nothing delivers to @hsk. */
 void hornet_user_leave(struct hornet_sock *hsk);
-/* Say how much memory @hsk now holds unread. */
-void hornet_user_hold(struct hornet_sock *hsk, unsigned int bytes);
+void hornet_unread_set(struct hornet_unread *unread, unsigned int bytes);
 bool hornet_user_is_full(const struct hornet_sock *hsk);
 
 /* sockopt.c */

@@ -31,7 +31,7 @@ static struct hornet_user *user_of(kuid_t uid)
 
 int hornet_user_join(struct hornet_sock *hsk)
 {
-	struct hornet_user *new;
+	struct hornet_user *user, *new;
 
 	if (uid_eq(hsk->sink.payer, GLOBAL_ROOT_UID))
 		return 0;
@@ -41,24 +41,25 @@ int hornet_user_join(struct hornet_sock *hsk)
 	new->uid = hsk->sink.payer;
 
 	spin_lock_bh(&users_lock);
-	hsk->user = user_of(new->uid);
-	if (!hsk->user) {
+	user = user_of(new->uid);
+	if (!user) {
 		hash_add(users, &new->of_host, __kuid_val(new->uid));
-		swap(hsk->user, new);
+		swap(user, new);
 	}
-	hsk->user->sockets++;
+	user->sockets++;
 	spin_unlock_bh(&users_lock);
+	hsk->unread.user = user;
 	kfree(new);
 	return 0;
 }
 
 void hornet_user_leave(struct hornet_sock *hsk)
 {
-	struct hornet_user *user = hsk->user;
+	struct hornet_user *user = hsk->unread.user;
 
 	if (!user)
 		return;
-	hornet_user_hold(hsk, 0);
+	hornet_unread_set(&hsk->unread, 0);
 	spin_lock_bh(&users_lock);
 	if (!--user->sockets) {
 		hash_del(&user->of_host);
@@ -67,15 +68,18 @@ void hornet_user_leave(struct hornet_sock *hsk)
 	spin_unlock_bh(&users_lock);
 }
 
-void hornet_user_hold(struct hornet_sock *hsk, unsigned int bytes)
+void hornet_unread_set(struct hornet_unread *unread, unsigned int bytes)
 {
-	if (hsk->user)
-		atomic_long_add((long)bytes - atomic_xchg(&hsk->unread, bytes), &hsk->user->unread);
+	struct hornet_user *user = unread->user;
+
+	if (user)
+		atomic_long_add((long)bytes - atomic_xchg(&unread->bytes, bytes), &user->unread);
 }
 
 bool hornet_user_is_full(const struct hornet_sock *hsk)
 {
 	long limit = max_t(long, (totalram_pages() / 32) << PAGE_SHIFT, SZ_32M);
+	const struct hornet_user *user = hsk->unread.user;
 
-	return hsk->user && atomic_long_read(&hsk->user->unread) >= limit;
+	return user && atomic_long_read(&user->unread) >= limit;
 }
