@@ -9,9 +9,10 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import lab
-from lab import bare
+from lab import bare, ends
 from lab.bare import UDP_SEGMENT, flip, start
 from lib import ktap
 from lib.ktap import equal, wait_for
@@ -145,6 +146,47 @@ def test_a_header_cannot_change_once_it_is_checked(net):
     a.sync()
     drops = node.drops(before)
     equal((drops.keys(), sum(drops.values())), ({"packet_header", "link_auth"}, count))
+
+
+def pages_in_use():
+    """In bytes. Free pages that a CPU keeps at hand do not count."""
+    words = Path("/proc/zoneinfo").read_text().split()
+    free = sum(int(value) for name, value in itertools.pairwise(words) if name in ("free", "count:"))
+    return (os.sysconf("SC_PHYS_PAGES") - free) * mmap.PAGESIZE
+
+
+def check_kept(node, sender, cells):
+    """Each cell must wait in the node, and comes among enough junk to fill the rest of a page of fragments."""
+    packets = [sender.keys.seal(cell) for cell in cells]
+    junk, counters, before = [flip(packets[0], 4)] * 15, node.nl.counters(), pages_in_use()
+    for packet in packets:
+        sender.send_burst([packet, *junk])
+    sender.sync()
+    each = (pages_in_use() - before) // len(packets)
+    ktap.note(f"{each} bytes for each cell")
+    equal(node.drops(counters), {"link_key": len(junk) * len(packets)})
+    assert each < 16_000
+
+
+def test_cells_that_wait_for_a_link_keep_only_their_own_memory(net):
+    node, a, _ = with_trains(net, cell_rate=10_000)
+    far = [node.neighbour() for _ in range(12)]
+    cells = [route.cell() for route in map(node.route, far) for _ in range(128)]
+    for neighbour in far:
+        a.passes(neighbour, node.setup(neighbour.node_id))
+        node.nl.do("link-del", node_id=neighbour.node_id)
+    check_kept(node, a, cells)
+
+
+def test_parts_of_messages_keep_only_their_own_memory(net):
+    node, a, _ = with_trains(net, cell_rate=10_000)
+    ktap.use(ends.serve(node))
+    sources = [ends.ModelSource(node, a) for _ in range(3)]
+    for source in sources:
+        source.add_session()
+        source.confirm()
+    check_kept(node, a, a.meanwhile(source.flow.session.cell(body) for source in sources for _ in range(8)
+                                    for body in source.flow.cut(bytes(MAX))[1:]))
 
 
 def test_sockets_send_trains_and_get_their_buffers_back():

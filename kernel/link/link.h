@@ -317,6 +317,8 @@ void hornet_link_release_held(struct hornet_links *links, struct hornet_link *li
 struct sk_buff *hornet_cell_alloc(gfp_t gfp);
 /* A cell with the packet at @offset in @skb. With softirqs off. */
 struct sk_buff *hornet_cell_copy(const struct sk_buff *skb, unsigned int offset);
+/* For a cell that is to wait. Its data may move. */
+void hornet_cell_unpin(struct sk_buff *skb);
 /* Make the first of @skbs a train of as many as will join it, and return that number. */
 unsigned int hornet_train_join(struct sk_buff **skbs, unsigned int count);
 

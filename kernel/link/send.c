@@ -60,6 +60,7 @@ static struct hornet_link_key *hold(struct hornet_links *links, struct hornet_li
 		atomic_inc(&links->held);
 		if (first)
 			WRITE_ONCE(link->held_since, jiffies);
+		hornet_cell_unpin(skb);
 		__skb_queue_tail(&link->held, skb);
 	}
 	spin_unlock(&link->lock);

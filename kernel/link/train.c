@@ -47,6 +47,16 @@ struct sk_buff *hornet_cell_copy(const struct sk_buff *skb, unsigned int offset)
 	return NULL;
 }
 
+/*
+ * A fragment keeps its whole page, of up to 32 KiB. A sender that puts junk between
+ * its cells would make a queue hold 16 times the memory that it counts.
+ */
+void hornet_cell_unpin(struct sk_buff *skb)
+{
+	if (skb->head_frag)
+		pskb_expand_head(skb, 0, 0, GFP_ATOMIC | __GFP_NOWARN);
+}
+
 unsigned int hornet_train_join(struct sk_buff **skbs, unsigned int count)
 {
 	struct sk_buff *train = skbs[0];

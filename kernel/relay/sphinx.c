@@ -36,6 +36,7 @@ void hornet_sphinx_enqueue(struct hornet_sphinx_queue *queue, struct hornet_link
 		hornet_drop(queue->relay->node, skb, kinds[queue->kind].over_rate);
 		return;
 	}
+	hornet_cell_unpin(skb);
 	*origin(skb) = link->id;
 	skb_queue_tail(&queue->cells, skb);
 	queue_work(hornet_wq, &queue->work);

@@ -331,6 +331,13 @@ static inline bool hornet_charge(atomic_t *bytes, const struct sk_buff *skb, int
 	return false;
 }
 
+/* Before a cell joins a count of bytes. Only while that is small may it be spared the copy. */
+static inline void hornet_cell_keep(const atomic_t *bytes, struct sk_buff *skb)
+{
+	if (unlikely(atomic_read(bytes) > SZ_512K))
+		hornet_cell_unpin(skb);
+}
+
 /* flow.c */
 int hornet_flows_create(struct hornet_node *node, const struct hornet_flow_ops *ops);
 void hornet_flows_stop(struct hornet_node *node);

@@ -95,6 +95,7 @@ void hornet_order_hold(struct hornet_flow *flow, struct sk_buff *skb, unsigned i
 		hornet_drop(flow->flows->node, skb, HORNET_STAT_drop_socket);
 		return;
 	}
+	hornet_cell_keep(&flow->flows->order_bytes, skb);
 	*held_of(skb) = (struct held) {
 		.seq = be64_to_cpu(hornet_cell(skb)->data.body.head.seq),
 		.arrived = jiffies,

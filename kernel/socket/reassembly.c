@@ -122,6 +122,7 @@ void hornet_reassemble(struct hornet_flow *flow, struct sk_buff *skb, struct sk_
 
 	if (squeezed(flows))
 		queue_delayed_work(hornet_wq, &flows->squeeze, SQUEEZE_PAUSE);
+	hornet_cell_keep(&flows->partial_bytes, skb);
 	/* Port 0 echoes only what fits in one cell. */
 	partial = flow->port ? partial_get(flow, first_seq, count) : NULL;
 	if (!partial || !hornet_charge(&flows->partial_bytes, skb, MAX_BYTES)) {
