@@ -151,17 +151,16 @@ static int stream_setsockopt(struct socket *sock, int level, int name, sockptr_t
 			     unsigned int len)
 {
 	struct hornet_stream *stream = hornet_stream_of(sock);
-	int *option, number, max;
+	int *option, number, max, err;
 
 	if (level != SOL_TCP)
 		return hornet_setsockopt(sock, level, name, value, len);
 	option = tcp_option(&stream->options, name, &max);
 	if (!option)
 		return -ENOPROTOOPT;
-	if (len < sizeof(number))
-		return -EINVAL;
-	if (copy_from_sockptr(&number, value, sizeof(number)))
-		return -EFAULT;
+	err = hornet_option_int(&number, value, len);
+	if (err)
+		return err;
 	if (max && (number < 1 || number > max))
 		return -EINVAL;
 	set_option(stream, option, max ? number : !!number);

@@ -51,11 +51,9 @@ typedef int64_t s64;
 #define cpu_to_be16		htobe16
 #define cpu_to_be32		htobe32
 #define cpu_to_be64		htobe64
-#define cpu_to_le64		htole64
 #define be16_to_cpu		be16toh
 #define be32_to_cpu		be32toh
 #define be64_to_cpu		be64toh
-#define le64_to_cpu		le64toh
 
 #define crypto_memneq		sodium_memcmp
 #define get_random_bytes	randombytes_buf

@@ -61,7 +61,7 @@ void hornet_sock_fail(struct hornet_sock *hsk, enum hornet_reason reason)
 	sk_error_report(&hsk->inet.sk);
 }
 
-int hornet_addr_import(const void *addr, int len, struct sockaddr_hornet *result)
+static int addr_import(const void *addr, int len, struct sockaddr_hornet *result)
 {
 	if (len < (int)sizeof(*result))
 		return -EINVAL;
@@ -96,7 +96,7 @@ int hornet_addr_export(const struct sockaddr_hornet *addr, void *result)
 int hornet_peer_import(struct hornet_sock *hsk, const void *addr, int len,
 		       struct sockaddr_hornet *peer)
 {
-	int err = hornet_addr_import(addr, len, peer);
+	int err = addr_import(addr, len, peer);
 
 	if (err || peer->shn_kind == HORNET_ADDR_PEER)
 		return err;
@@ -135,7 +135,7 @@ int hornet_bind(struct socket *sock, hornet_sockaddr_t *addr, int len)
 	struct sockaddr_hornet name;
 	int err;
 
-	err = hornet_addr_import(addr, len, &name);
+	err = addr_import(addr, len, &name);
 	if (err)
 		return err;
 

@@ -64,10 +64,8 @@ static inline struct hornet_sock *hornet_sk(const struct sock *sk)
 int hornet_family_register(int number, const struct hornet_socket_type *stream_type);
 void hornet_family_unregister(void);
 int hornet_family(void);
-/* Check an address from user space, and make its inside form. */
-int hornet_addr_import(const void *addr, int len, struct sockaddr_hornet *result);
 int hornet_addr_export(const struct sockaddr_hornet *addr, void *result);
-/* Likewise, for an address to send or connect to. */
+/* Check an address to send or connect to, and make its inside form. */
 int hornet_peer_import(struct hornet_sock *hsk, const void *addr, int len,
 		       struct sockaddr_hornet *peer);
 int hornet_check_control(struct msghdr *msg);
@@ -128,6 +126,7 @@ void hornet_unread_set(struct hornet_unread *unread, unsigned int bytes);
 bool hornet_user_is_full(const struct hornet_sock *hsk);
 
 /* sockopt.c */
+int hornet_option_int(int *number, sockptr_t value, unsigned int len);
 int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int hornet_getsockopt(struct socket *sock, int level, int name, char __user *value,
 		      int __user *len);

@@ -2,6 +2,13 @@
 /* Socket options. */
 #include "socket.h"
 
+int hornet_option_int(int *number, sockptr_t value, unsigned int len)
+{
+	if (len < sizeof(*number))
+		return -EINVAL;
+	return copy_from_sockptr(number, value, sizeof(*number)) ? -EFAULT : 0;
+}
+
 static int copy_path(struct hornet_relays *path, sockptr_t value, unsigned int len)
 {
 	if (len % HORNET_ADDR_LEN || len > sizeof(path->identities))
@@ -63,7 +70,7 @@ int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 {
 	struct hornet_sock *hsk = hornet_sk(sock->sk);
 	struct hornet_relays path = {};
-	int number;
+	int number, err;
 
 	/* The core keeps SO_REUSEPORT for IP sockets. */
 	if (level == SOL_SOCKET && name == SO_REUSEPORT)
@@ -77,10 +84,9 @@ int hornet_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 		return copy_path(&path, value, len) ?: wish(hsk, name, 0, &path);
 	if ((name == HORNET_PING || name == HORNET_PATHS) && sock->type != SOCK_DGRAM)
 		return -ENOPROTOOPT;
-	if (len < sizeof(number))
-		return -EINVAL;
-	if (copy_from_sockptr(&number, value, sizeof(number)))
-		return -EFAULT;
+	err = hornet_option_int(&number, value, len);
+	if (err)
+		return err;
 
 	if (name == HORNET_PATH_LENGTH || name == HORNET_PATHS) {
 		int most = name == HORNET_PATHS ? HORNET_PATHS_PACKET : HORNET_MAX_RELAYS;

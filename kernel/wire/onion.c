@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 #include "onion.h"
 
-void hornet_onion_stream(const struct hornet_crypto *crypto, const u8 *key, u8 *stream, size_t len)
+/* The first @len bytes of Stream(@key). */
+static void key_stream(const struct hornet_crypto *crypto, const u8 *key, u8 *stream, size_t len)
 {
 	u8 tag[HORNET_TAG_LEN];
 
@@ -26,7 +27,7 @@ void hornet_onion_innermost(const struct hornet_crypto *crypto, const u8 *keys, 
 		size_t start = len - hop * HORNET_BLOCK_LEN;
 		size_t span = hop + 1 < count ? (hop + 1) * HORNET_BLOCK_LEN : filler_len;
 
-		hornet_onion_stream(crypto, keys + hop * stride, stream, len + HORNET_BLOCK_LEN);
+		key_stream(crypto, keys + hop * stride, stream, len + HORNET_BLOCK_LEN);
 		for (size_t i = 0; i < span; i++)
 			filler[i] ^= stream[start + i];
 	}

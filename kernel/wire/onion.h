@@ -16,7 +16,4 @@
 void hornet_onion_innermost(const struct hornet_crypto *crypto, const u8 *keys, size_t stride,
 			    unsigned int count, u8 *plain, size_t len);
 
-/* The first @len bytes of Stream(@key). */
-void hornet_onion_stream(const struct hornet_crypto *crypto, const u8 *key, u8 *stream, size_t len);
-
 #endif
