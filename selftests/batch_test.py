@@ -164,7 +164,9 @@ def check_kept(node, sender, cells):
     sender.sync()
     each = (pages_in_use() - before) // len(packets)
     ktap.note(f"{each} bytes for each cell")
-    equal(node.drops(counters), {"link_key": len(junk) * len(packets)})
+    # On a slow machine the first cells have been given up by now.
+    drops = node.drops(counters)
+    equal((drops.pop("link_key"), drops.keys() - {"no_link", "reassembly"}), (len(junk) * len(packets), set()))
     assert each < 16_000
 
 

@@ -184,10 +184,14 @@ def test_ended_streams_in_a_backlog_count_toward_the_limit(net):
     node = start(net)
     listener = serving(node, BOB, socket.SOCK_STREAM)
     listener.listen(4096)
+    # Messages take up the allowance, but for the room of this many.
+    room, messages = 30, stuff(node, BOB)[0]
+    for _ in range(room):
+        messages.recv(1)
 
     def fill():
-        """Leave streams there until one is refused, or they hold a third more than the allowance."""
-        for count in range(ALLOWANCE * 4 // 3 // len(BIG)):
+        """Leave streams there until one is refused."""
+        for count in range(2 * room):
             with opened(node, 0, socket.SOCK_STREAM) as sock:
                 try:
                     sock.connect(listener.getsockname())
@@ -198,7 +202,7 @@ def test_ended_streams_in_a_backlog_count_toward_the_limit(net):
             wait_for(lambda: not node.nl.do("node-get")["circuits"], "the circuit to go", pause=0.001)
         raise AssertionError("no stream was refused")
 
-    assert fill() * len(BIG) > ALLOWANCE // 2
+    assert fill() > room // 2
     equal([gets_a_message(node, uid) for uid in (BOB, ALICE)], [False, True])
     # The charge goes with a stream to whoever accepts it, and ends with the listener.
     with user(node.host, ALICE):
@@ -206,7 +210,7 @@ def test_ended_streams_in_a_backlog_count_toward_the_limit(net):
     assert 5 < fill() < 15
     listener.shutdown(socket.SHUT_RDWR)
     listener.listen(4096)
-    assert fill() * len(BIG) > ALLOWANCE // 2
+    assert fill() > room // 2
     equal(taken[0].recv(len(BIG), socket.MSG_WAITALL), BIG)
 
 
