@@ -8,16 +8,20 @@ Each case has an oracle. The debug kernel adds its own.
 import copy
 import ctypes
 import errno
+import fcntl
 import os
 import random
+import select
 import socket
 import struct
+import termios
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import hornet
 from hornet._native import libc
-from lab import bare, ends, far_end, sides
+from lab import bare, bare_ota, ends, far_end, sides
 from lab.bare import Bare
 from lab.dedicated import CIRCUIT_PORT
 from lab.ends import ModelSource, unread
@@ -29,9 +33,10 @@ from lib.netlink import NetlinkError, pack_attribute, pack_endpoint
 from model.body import Reassembly, content, make_body, open_body
 from model.circuit import FORWARD, Layer
 from model.frame import Content, Writer
-from model.layers import CELL_SIZE, DATA_CHDR, DATA_SIZE, FRAME_SIZE, BodyType, CellType, Kind, chdr
+from model.layers import CELL_SIZE, DATA_CHDR, DATA_SIZE, FRAME_SIZE, BodyType, CellType, Kind, Role, chdr
 from model.link import LinkKeys
 from model.names import identity_text
+from model.ota import OTA_PORT
 from model.primitives import Refused, encipher, expiry_at, require
 from model.shared import Connection
 
@@ -129,6 +134,100 @@ def test_trains(net):
     equal(got.total(), expected.total())
     for name in "length", "link_auth", "padding":
         equal((name, got[name]), (name, expected[name] or "some"))
+
+
+def ip_packets(rng, ends, protocol, data, number):
+    """What carries a datagram or segment: with options or extension headers, in fragments, or with damage."""
+    data += rng.choice((b"",) * 9 + (b"\0\0",))
+    cut = rng.randrange(8, len(data), 8) if rng.random() < 0.15 else 0
+    pieces = [(0, 1, data[:cut]), (cut, 0, data[cut:])] if cut else [(0, 0, data)]
+    extras, result = rng.choice((0, 0, 0, 1, 2)), []
+    for offset, more, piece in pieces:
+        if ":" not in ends[0]:
+            packet = bare_ota.ip(*ends, protocol, piece, number=number, flags=more << 13 | offset // 8,
+                                 options=b"\1" * 4 * extras)
+            span, size = 10, 20 + 4 * extras
+        else:
+            kind = protocol
+            if cut:
+                kind, piece = socket.IPPROTO_FRAGMENT, struct.pack("!BxHI", kind, offset | more, number) + piece
+            for _ in range(extras):
+                kind, piece = socket.IPPROTO_DSTOPTS, bytes([kind, 0, 1, 4, 0, 0, 0, 0]) + piece
+            packet = struct.pack("!IHBB", 6 << 28, len(piece), kind, 64) + b"".join(map(address_bytes, ends)) + piece
+            span, size = 8, 0
+        if rng.random() < 0.2:
+            packet = mutated(rng, packet, span)
+            if size:
+                packet = bare_ota.checksummed(packet[:10] + bytes(2) + packet[12:size], 10) + packet[size:]
+        result.append(packet[: rng.randrange(1, len(packet))] if rng.random() < 0.05 else packet)
+    return result
+
+
+def address_bytes(address):
+    return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+
+
+def transport(rng, ends, protocol, port):
+    """A datagram of about a packet's size, or a SYN. Its header may be damaged, but for the ports."""
+    if protocol == socket.IPPROTO_TCP:
+        data, at = struct.pack("!2H2I2B3H", rng.randrange(1024, 65536), port, 1, 0, 0x50, 2, 1000, 0, 0), 16
+    else:
+        data, at = bare_ota.udp(port, rng.randbytes(rng.choice((1400,) * 5 + (8, 116, 1399, 1401))), 9), 6
+    pseudo = b"".join(map(address_bytes, ends)) + struct.pack("!2H", protocol, len(data))
+    if rng.random() < 0.8:
+        data = bare_ota.checksummed(pseudo + data, len(pseudo) + at)[len(pseudo) :]
+    return data[:4] + mutated(rng, data[4:], at - 2) if rng.random() < 0.2 else data
+
+
+def test_headers_at_the_hooks():
+    """The node's port takes just what a UDP socket would, and no clear segment gets past the guard to TCP."""
+    rng, wires = random.Random(SEED), ktap.use(bare_ota.wired())
+    node, wire = ktap.use(bare_ota.BareOta(wires, streams=1, circuit_port=CIRCUIT_PORT)), wires.outside
+    node.set_ota("access", "core", "border", locator=bare_ota.number_of(wire.near),
+                 hosts=bare_ota.prefix(bare_ota.HOSTS), outside=wire.name.encode().ljust(16, b"\0"))
+    node.host.ip(f"address add fd99::1/64 dev {wire.name} nodad")
+    with node.host.enter():
+        twin = ktap.use(socket.socket(socket.AF_INET6, socket.SOCK_DGRAM))
+    twin.setsockopt(socket.SOL_SOCKET, bare.SO_RCVBUFFORCE, 64 << 20)
+    twin.bind(("::", twin_port := node.endpoint[1] + 100))
+    numbers, before, taken = iter(range(0, 1 << 30, 4)), node.nl.counters(), 0
+
+    def send(seed, ends, protocol, port):
+        dice = random.Random(seed)
+        if protocol == socket.IPPROTO_ICMP:
+            quoted = bare_ota.outer(*reversed(ends), dice.randbytes(dice.randrange(120)))
+            data = bare_ota.icmp(*ends, dice.choice((3, 11)), dice.randrange(5), mutated(dice, quoted, 28))[20:]
+        else:
+            data = transport(dice, ends, protocol, port)
+        for packet in ip_packets(dice, ends, protocol, data, next(numbers) % 65536):
+            wire.sock.sendto(packet, (wire.name, 0x86DD if ":" in ends[0] else 0x800, 0, 0,
+                                      bytes.fromhex(bare_ota.MAC.replace(":", ""))))
+
+    def tcp_answers():
+        node.sync()
+        with node.host.enter():
+            names, values = (line.split() for line in Path("/proc/thread-self/net/snmp").read_text().splitlines()
+                             if line.startswith("Tcp:"))
+        return int(values[names.index("OutSegs")])
+
+    four, six = (wire.far, wire.near), ("fd99::2", "fd99::1")
+    for _ in range(ROUNDS):
+        seed, ends = rng.random(), rng.choice((four, six))
+        for port in node.endpoint[1], twin_port:
+            send(seed, ends, socket.IPPROTO_UDP, port)
+        send(seed, ends, socket.IPPROTO_TCP, CIRCUIT_PORT)
+        send(seed, four, rng.choice((socket.IPPROTO_UDP, socket.IPPROTO_ICMP)), OTA_PORT)
+        node.sync()
+        taken += len(unread(twin))
+        now = node.nl.counters()
+        equal(sum(now[name] - before[name] for name in ("rx_hook", "rx_socket")), taken)
+    assert ROUNDS // 4 < taken < ROUNDS * 3 // 4 and now["rx_hook"] and now["rx_socket"], (taken, now)
+    assert {"checksum", "clear", "ota_malformed"} <= node.drops(before).keys()
+    equal(tcp_answers(), 0)
+    # The control: another port answers.
+    for seed in range(20):
+        send(seed, four, socket.IPPROTO_TCP, twin_port)
+    assert tcp_answers()
 
 
 def test_bodies(net):
@@ -432,7 +531,7 @@ class Sequence:
             self.subscribe()
 
     def call(self):
-        rng, choice = self.rng, self.rng.randrange(14)
+        rng, choice = self.rng, self.rng.randrange(15)
         if choice == 0 or len(self.sockets) < 3:
             with self.node.host.enter():
                 self.sockets.append(hornet.socket(*rng.choice(SOCKET_KINDS)))
@@ -454,7 +553,11 @@ class Sequence:
             self.sockets[-1].setblocking(False)
         elif choice == 7:
             sock.setsockopt(hornet.SOL_HORNET, rng.randrange(12), rng.randrange(4))
-        elif choice < 11:
+        elif choice == 8:
+            rng.choice((sock.getsockname, sock.getpeername, lambda: select.select([sock], [sock], [sock], 0),
+                        lambda: fcntl.ioctl(sock, rng.choice((termios.FIONREAD, termios.TIOCOUTQ)), bytes(4)),
+                        lambda: sock.getsockopt(hornet.SOL_HORNET, rng.randrange(12), rng.choice((1, 4, 256)))))()
+        elif choice < 12:
             self.sent.add(data)
             sock.sendmsg([data], (), socket.MSG_NOSIGNAL, rng.choice((None, address)))
         else:
@@ -464,6 +567,13 @@ class Sequence:
                 self.done["a message"] += 1
                 sock.sendto(data, peer)
 
+    def train(self):
+        """Cells for whichever sessions and links there are, on any lane, so that commands find some under way."""
+        rng, node = self.rng, self.node
+        role = rng.choice((Role.RELAY, Role.DELIVER, Role.RENDEZVOUS))
+        path = bare.route(node.mint(rng.randrange(1, 12), role, expiry_at(self.now)))
+        self.peer.send_burst([self.peer.keys.seal(path.cell(), rng.randrange(8)) for _ in range(rng.choice((1, 3, 17)))])
+
     def step(self, name, mode):
         for _ in range(4):
             with suppress(OSError):
@@ -472,6 +582,8 @@ class Sequence:
             while event := self.events.event(0):
                 self.flows += [event[1]["flow"]] if event[0] == "flow-request-ntf" else []
         self.command(name, mode)
+        if self.rng.random() < 0.3:
+            self.train()
 
 
 def test_call_sequences(net):
