@@ -26,7 +26,8 @@ from lib.netlink import Netlink, NetlinkError, add_link, pack_endpoint
 from lib.traffic import exchange, user
 from model import ota
 from model.ahdr import circuit_key
-from model.layers import FLAG_CIRCUIT, OPENING_CHDR, Role
+from model.body import content
+from model.layers import FLAG_CIRCUIT, OPENING_CHDR, PacketType, Role
 
 DEBUGFS = Path("/sys/kernel/debug")
 EXPEDITED = Path("/sys/kernel/rcu_expedited")
@@ -34,6 +35,7 @@ FAIL_NTH = "/proc/thread-self/fail-nth"
 # The kernel says ENFILE when it has no memory for a socket's inode.
 NO_MEMORY = errno.ENOMEM, errno.ENOBUFS, errno.ENFILE
 NOBODY = 65534
+HANDSHAKE_SIZE = 160
 LINE = "source", "relay", "far"
 SETTINGS = {"port": lab.PORT, "cell_rate": 100, "identity": bytes(range(32))}
 
@@ -171,6 +173,29 @@ def test_link_set():
     each_failure(lambda: nl.do("link-set", **link), check)
 
 
+def test_link_answered():
+    """A responder's part: the answer goes out, and the keys wait for the neighbour's first packet."""
+    node, point = point_of_a_node()
+    peer, answer = point.neighbour, bytes([PacketType.RESPONSE]).ljust(HANDSHAKE_SIZE, b"\0")
+    listener = ktap.use(bare.udp_socket(node.peers))
+    listener.settimeout(ktap.PATIENCE)
+
+    def respond():
+        keys = peer.rekey(node_initiates=False)
+        node.nl.do("handshake-send", endpoint=pack_endpoint(*listener.getsockname()), handshake=answer)
+        peer.keys = keys
+
+    def check(error):
+        if error:
+            respond()
+        equal(listener.recv(2000)[: len(answer)], answer)
+        peer.sync()
+        assert peer.last_keys is peer.keys
+        node.nl.do("link-del", node_id=peer.node_id)
+
+    each_failure(respond, check, (*NO_MEMORY, errno.ENETUNREACH))
+
+
 def check_connect(destination):
     node, nl = node_and_netlink()
     nl.do("node-set", **SETTINGS)
@@ -217,6 +242,57 @@ def test_connect_within_the_node():
 
 def test_connect_to_another_node():
     check_connect(hornet.format_identity(bytes(32)))
+
+
+def test_session_of_a_source():
+    """One that had no memory for its prepared layers, either way, must work all the same."""
+    node, point = point_of_a_node()
+    sock, events, servers = ktap.use(node.host.socket()), node.netlink("requests"), []
+
+    def prepare():
+        sock.disconnect()
+        # An event for which there was no memory leaves ENOBUFS, which a daemon would have read.
+        assert events.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in (0, errno.ENOBUFS)
+        sock.connect((hornet.format_identity(os.urandom(32)), ends.PORT))
+        point.neighbour.sync()
+
+    def meet():
+        servers[:] = [packets.Server(node, point.neighbour, events)]
+
+    def check(error):
+        if error:
+            while events.event(0):
+                pass
+            prepare()
+            meet()
+        sock.send(b"out")
+        equal(servers[0].receive_message(), b"out")
+        servers[0].send_message(b"back")
+        equal(sock.recv(100), b"back")
+        prepare()
+
+    prepare()
+    each_failure(meet, check)
+
+
+def test_session_of_a_destination():
+    node, point = point_of_a_node()
+    sock, sources = ktap.use(ends.serve(node)), []
+
+    def accept():
+        sources[:] = [ends.ModelSource(node, point.neighbour)]
+        sources[0].add_session()
+
+    def check(error):
+        if error:
+            accept()
+        sources[0].confirm()
+        sources[0].flow.send(b"in")
+        message, peer = sock.recvfrom(100)
+        sock.sendto(message, peer)
+        equal(content(sources[0].receive()[1]), b"in")
+
+    each_failure(accept, check)
 
 
 def test_stream_within_the_node():
