@@ -236,23 +236,19 @@ static bool hctr2_group_agrees(const struct hornet_backend *backend, size_t turn
 {
 	size_t len = (1 + turn / HORNET_GROUP % (MAX_LEN / HORNET_GROUP_UNIT)) * HORNET_GROUP_UNIT;
 	unsigned int count = 1 + turn % HORNET_GROUP;
-	u8 *bufs[HORNET_GROUP], plain[HORNET_GROUP][MAX_LEN];
 	const u8 *keys[HORNET_GROUP];
+	u8 *bufs[HORNET_GROUP];
 	bool right = true;
 
 	for (unsigned int i = 0; i < count; i++) {
 		keys[i] = fill(members[i].raw, 16);
 		bufs[i] = member_message(i, count, len);
-		memcpy(plain[i], bufs[i], len);
 		reference_hctr2(keys[i], 16, NULL, 0, memcpy(members[i].expected, bufs[i], len),
 				len);
 	}
 	backend->ops.hctr2_encrypt_group(keys, bufs, count, len);
 	for (unsigned int i = 0; i < count; i++)
 		right &= same(bufs[i], members[i].expected, len);
-	backend->ops.hctr2_decrypt_group(keys, bufs, count, len);
-	for (unsigned int i = 0; i < count; i++)
-		right &= same(bufs[i], plain[i], len);
 	return right;
 }
 
@@ -305,7 +301,7 @@ static void up_to(size_t last, const struct hornet_backend *backend, const char 
 /* What an operation leaves on the stack */
 
 #define STACK_LEN	4096
-#define OPERATIONS	12
+#define OPERATIONS	11
 
 static u8 secret[32];
 
@@ -325,10 +321,8 @@ static __attribute__((noinline)) void operate_on_group(const struct hornet_crypt
 		ops->gcm_open_group(jobs, HORNET_GROUP, 40, 288, 64);
 	else if (which == 1)
 		ops->hctr2_decrypt_pairs(&hctr2, keys, bufs, HORNET_GROUP);
-	else if (which == 2)
-		ops->hctr2_encrypt_group(keys, bufs, HORNET_GROUP, 1024);
 	else
-		ops->hctr2_decrypt_group(keys, bufs, HORNET_GROUP, 1024);
+		ops->hctr2_encrypt_group(keys, bufs, HORNET_GROUP, 1024);
 }
 
 static __attribute__((noinline)) void operate(const struct hornet_crypto *ops, int which)
@@ -509,6 +503,12 @@ static void decrypt_first_pair(const struct hornet_hctr2_key *key, const u8 *con
 	hornet_portable.ops.hctr2_decrypt_pairs(key, in, out, count > 0);
 }
 
+static void encrypt_first_body(const u8 *const *keys, u8 *const *bufs, unsigned int count,
+			       size_t len)
+{
+	hornet_portable.ops.hctr2_encrypt_group(keys, bufs, count > 0, len);
+}
+
 static bool faults_refused(void)
 {
 	struct hornet_backend faulty[7];
@@ -521,8 +521,7 @@ static bool faults_refused(void)
 	/* Wrong, although each still undoes the other. */
 	faulty[2].ops.hctr2_encrypt_once = hornet_portable.ops.hctr2_decrypt_once;
 	faulty[2].ops.hctr2_decrypt_once = hornet_portable.ops.hctr2_encrypt_once;
-	faulty[3].ops.hctr2_encrypt_group = hornet_portable.ops.hctr2_decrypt_group;
-	faulty[3].ops.hctr2_decrypt_group = hornet_portable.ops.hctr2_encrypt_group;
+	faulty[3].ops.hctr2_encrypt_group = encrypt_first_body;
 	faulty[4].ops.gcm_open_group = open_any_group;
 	faulty[5].ops.hctr2_decrypt_pairs = decrypt_first_pair;
 	faulty[6].ops.gcm_open_packet = open_any_packet;

@@ -185,9 +185,6 @@ static bool hctr2_group_right(const struct hornet_backend *backend)
 		ops->hctr2_encrypt_once(keys[i], NULL, 0, buf, BODY_LEN);
 		right &= !memcmp(buf, bufs[i], BODY_LEN);
 	}
-	ops->hctr2_decrypt_group(keys, bufs, HORNET_GROUP, BODY_LEN);
-	for (size_t i = 0; i < HORNET_GROUP; i++)
-		right &= !memcmp(bufs[i], pattern + i, BODY_LEN);
 
 	/* Any bytes will do as ciphertext. */
 	backend->hctr2_setkey(&key.hctr2, raw, 2 * (size_t)HORNET_KEY_LEN);

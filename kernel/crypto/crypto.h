@@ -54,7 +54,7 @@ struct hornet_gcm_job {
  * and a @len that is a multiple of 16, and also write the @stream_len bytes (a
  * multiple of 16, or none) of key stream that follow the message's to @stream.
  *
- * The last four take a group of 1 to HORNET_GROUP messages that do not overlap,
+ * The last three take a group of 1 to HORNET_GROUP messages that do not overlap,
  * and work on them side by side. None takes a tweak.
  */
 struct hornet_crypto {
@@ -87,10 +87,8 @@ struct hornet_crypto {
 	/* As hctr2_decrypt(), from HORNET_PAIR_LEN bytes at each @in to another place. */
 	void (*hctr2_decrypt_pairs)(const struct hornet_hctr2_key *key, const u8 *const *in,
 				    u8 *const *out, unsigned int count);
-	/* As the "once" operations, where @len is a multiple of HORNET_GROUP_UNIT. */
+	/* As hctr2_encrypt_once(), where @len is a multiple of HORNET_GROUP_UNIT. */
 	void (*hctr2_encrypt_group)(const u8 *const *keys, u8 *const *bufs, unsigned int count,
-				    size_t len);
-	void (*hctr2_decrypt_group)(const u8 *const *keys, u8 *const *bufs, unsigned int count,
 				    size_t len);
 };
 

@@ -354,13 +354,6 @@ static void hctr2_encrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned 
 		hctr2_once(raw[i], true, NULL, 0, bufs[i], len);
 }
 
-static void hctr2_decrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
-				size_t len)
-{
-	for (unsigned int i = 0; i < count; i++)
-		hctr2_once(raw[i], false, NULL, 0, bufs[i], len);
-}
-
 const struct hornet_backend hornet_portable = {
 	.ops = {
 		.name			= "portable",
@@ -377,7 +370,6 @@ const struct hornet_backend hornet_portable = {
 		.gcm_open_group		= gcm_open_group,
 		.hctr2_decrypt_pairs	= hctr2_decrypt_pairs,
 		.hctr2_encrypt_group	= hctr2_encrypt_group,
-		.hctr2_decrypt_group	= hctr2_decrypt_group,
 	},
 	.gcm_setkey	= gcm_setkey,
 	.hctr2_setkey	= hctr2_setkey,

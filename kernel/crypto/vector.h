@@ -376,39 +376,27 @@ static void hctr2_decrypt_pairs(const struct hornet_hctr2_key *key, const u8 *co
 	wipe_spills();
 }
 
-static noinline void hctr2_group(const u8 *const *raw, bool encrypt, u8 *const *bufs,
-				 unsigned int count, size_t len)
+static noinline void hctr2_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
+				 size_t len)
 {
 	struct hctr2_lanes group[GROUP_VECS] __aligned(VEC_LEN);
 
 	hctr2_group_start(group, raw, bufs, count);
 	hctr2_group_hash(group, bufs, count, len);
-	hctr2_group_middle(group, encrypt);
+	hctr2_group_middle(group);
 	hctr2_group_xctr(group, bufs, count, len);
 	vec_wipe(group, sizeof(group));
 	wipe_spills();
 }
 
 /* A message that comes alone would only pay for the empty places. */
-static __always_inline void hctr2_some(const u8 *const *raw, bool encrypt, u8 *const *bufs,
-				       unsigned int count, size_t len)
-{
-	if (count == 1)
-		hctr2_once(*raw, encrypt, NULL, 0, *bufs, len);
-	else
-		hctr2_group(raw, encrypt, bufs, count, len);
-}
-
 static void hctr2_encrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
 				size_t len)
 {
-	hctr2_some(raw, true, bufs, count, len);
-}
-
-static void hctr2_decrypt_group(const u8 *const *raw, u8 *const *bufs, unsigned int count,
-				size_t len)
-{
-	hctr2_some(raw, false, bufs, count, len);
+	if (count == 1)
+		hctr2_once(*raw, true, NULL, 0, *bufs, len);
+	else
+		hctr2_group(raw, bufs, count, len);
 }
 
 const struct hornet_backend VEC_BACKEND = {
@@ -427,7 +415,6 @@ const struct hornet_backend VEC_BACKEND = {
 		.gcm_open_group		= gcm_open_group,
 		.hctr2_decrypt_pairs	= hctr2_decrypt_pairs,
 		.hctr2_encrypt_group	= hctr2_encrypt_group,
-		.hctr2_decrypt_group	= hctr2_decrypt_group,
 	},
 	.needs		= VEC_NEEDS,
 	.gcm_setkey	= gcm_setkey,

@@ -453,25 +453,16 @@ static noinline void hctr2_group_hash(struct hctr2_lanes *group, u8 *const *bufs
 	}
 }
 
-/* InvMixColumns. Only its 128-bit form is an instruction. */
-static __always_inline vec vec_aesimc(vec key)
+static __always_inline vec middle_round(const struct hctr2_lanes *key, vec blocks, int i)
 {
-	return vec_aesdec(vec_aeslast(key, vec_zero()), vec_zero());
-}
-
-static __always_inline vec middle_round(const struct hctr2_lanes *key, bool encrypt, vec blocks,
-					int i)
-{
-	vec round_key = vec_load(reloaded(key)->round_keys[encrypt ? i : AES128_ROUNDS - i]);
+	vec round_key = vec_load(reloaded(key)->round_keys[i]);
 
 	if (!i)
 		return blocks ^ round_key;
-	if (i == AES128_ROUNDS)
-		return encrypt ? vec_aeslast(blocks, round_key) : vec_aesdeclast(blocks, round_key);
-	return encrypt ? vec_aesenc(blocks, round_key) : vec_aesdec(blocks, vec_aesimc(round_key));
+	return i < AES128_ROUNDS ? vec_aesenc(blocks, round_key) : vec_aeslast(blocks, round_key);
 }
 
-static __always_inline void middle_blocks(struct hctr2_lanes *group, bool encrypt)
+static noinline void hctr2_group_middle(struct hctr2_lanes *group)
 {
 	vec blocks[GROUP_VECS];
 
@@ -482,7 +473,7 @@ static __always_inline void middle_blocks(struct hctr2_lanes *group, bool encryp
 	for (int i = 0; i <= AES128_ROUNDS; i++) {
 #pragma GCC unroll 32
 		for (size_t v = 0; v < GROUP_VECS; v++) {
-			blocks[v] = middle_round(group + v, encrypt, blocks[v], i);
+			blocks[v] = middle_round(group + v, blocks[v], i);
 			vec_pin(blocks[v]);
 		}
 	}
@@ -494,14 +485,6 @@ static __always_inline void middle_blocks(struct hctr2_lanes *group, bool encryp
 				   vec_load(key->round_keys[0]) ^ blocks[v]);
 		vec_store(key->first, blocks[v]);
 	}
-}
-
-static noinline void hctr2_group_middle(struct hctr2_lanes *group, bool encrypt)
-{
-	if (encrypt)
-		middle_blocks(group, true);
-	else
-		middle_blocks(group, false);
 }
 
 /*

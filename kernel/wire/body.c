@@ -45,26 +45,3 @@ void hornet_body_unlayer(const struct hornet_crypto *crypto, const struct hornet
 	for (unsigned int i = layers->count; i--;)
 		crypto->hctr2_decrypt_once(layers->keys[i], NULL, 0, (u8 *)body, sizeof(*body));
 }
-
-void hornet_bodies_unlayer(const struct hornet_crypto *crypto,
-			   const struct hornet_layers *const *layers,
-			   struct hornet_body *const *bodies, unsigned int count)
-{
-	const u8 *keys[HORNET_GROUP];
-	u8 *group[HORNET_GROUP];
-
-	for (unsigned int hop = HORNET_MAX_HOPS; hop--;) {
-		unsigned int size = 0;
-
-		for (unsigned int i = 0; i < count; i++) {
-			if (hop < layers[i]->count) {
-				keys[size] = layers[i]->keys[hop];
-				group[size++] = (u8 *)bodies[i];
-			}
-			if (size == HORNET_GROUP || (size && i + 1 == count)) {
-				crypto->hctr2_decrypt_group(keys, group, size, sizeof(**bodies));
-				size = 0;
-			}
-		}
-	}
-}

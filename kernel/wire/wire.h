@@ -94,10 +94,6 @@ bool hornet_head_valid(const struct hornet_head *head, unsigned int payload_len)
 /* Apply the inverse of each layer, last hop first: before sending, or after receiving. */
 void hornet_body_unlayer(const struct hornet_crypto *crypto, const struct hornet_layers *layers,
 			 struct hornet_body *body);
-/* The same for @count bodies, side by side and so faster. Each has @layers of its own. */
-void hornet_bodies_unlayer(const struct hornet_crypto *crypto,
-			   const struct hornet_layers *const *layers,
-			   struct hornet_body *const *bodies, unsigned int count);
 
 /* sphinx.c: a node's step on a setup cell */
 

@@ -80,30 +80,7 @@ static void each_cell_of_a_batch_gets_its_own_step(void)
 			step_batch(count, round);
 }
 
-static void each_body_of_a_batch_loses_its_own_layers(void)
-{
-	static struct hornet_body bodies[HORNET_BATCH], expected[HORNET_BATCH];
-	const struct hornet_layers *layers_of[HORNET_BATCH];
-	struct hornet_layers layers[HORNET_BATCH];
-	struct hornet_body *places[HORNET_BATCH];
-
-	for (unsigned int count = 0; count <= HORNET_BATCH; count++) {
-		randombytes_buf(layers, sizeof(layers));
-		randombytes_buf(bodies, sizeof(bodies));
-		memcpy(expected, bodies, sizeof(bodies));
-		for (unsigned int i = 0; i < count; i++) {
-			layers[i].count = randombytes_uniform(HORNET_MAX_HOPS + 1);
-			layers_of[i] = &layers[i];
-			places[i] = &bodies[i];
-			hornet_body_unlayer(crypto, &layers[i], &expected[i]);
-		}
-		hornet_bodies_unlayer(crypto, layers_of, places, count);
-		CHECK(SAME(bodies, expected));
-	}
-}
-
 const struct test_case batch_cases[] = {
 	CASE(each_cell_of_a_batch_gets_its_own_step),
-	CASE(each_body_of_a_batch_loses_its_own_layers),
 	{}
 };
