@@ -223,6 +223,18 @@ static inline void hornet_set_aside(struct hornet_pass *pass, struct sk_buff *sk
 	__skb_queue_tail(&pass->aside, skb);
 }
 
+/* One section for all of a batch's stages, or none where a spinlock would sleep in it. */
+static inline const struct hornet_crypto *hornet_section_begin(void)
+{
+	return IS_ENABLED(CONFIG_PREEMPT_RT) ? NULL : hornet_crypto_begin();
+}
+
+static inline void hornet_section_end(const struct hornet_crypto *section)
+{
+	if (section)
+		hornet_crypto_end(section);
+}
+
 /* A stage's crypto, inside @section if there is one. */
 static inline const struct hornet_crypto *hornet_stage_begin(const struct hornet_crypto *section)
 {
@@ -305,9 +317,8 @@ int hornet_link_send_handshake(struct hornet_links *links, const struct hornet_e
 /* With softirqs off and under RCU. Sending is sealing and then transmitting. */
 void hornet_link_seal(struct hornet_links *links, const struct hornet_crypto *section,
 		      struct hornet_batch *batch);
-/* These two leave the batch empty. */
+/* Leaves the batch empty. */
 void hornet_link_transmit(struct hornet_links *links, struct hornet_batch *batch);
-void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch);
 void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
 			  struct sk_buff *skb);
 /* Send the cells that waited for a key, or with no key drop them. */

@@ -20,8 +20,7 @@ struct new_keys {
 
 static void pass_begin(struct hornet_pass *pass)
 {
-	/* There a spinlock sleeps, and a section must not. */
-	pass->section = IS_ENABLED(CONFIG_PREEMPT_RT) ? NULL : hornet_crypto_begin();
+	pass->section = hornet_section_begin();
 	pass->in.count = 0;
 	pass->out.count = 0;
 	__skb_queue_head_init(&pass->aside);
@@ -31,8 +30,7 @@ static void pass_step(struct hornet_links *links, struct hornet_pass *pass)
 {
 	links->ops->step(links->node, pass);
 	hornet_link_seal(links, pass->section, &pass->out);
-	if (pass->section)
-		hornet_crypto_end(pass->section);
+	hornet_section_end(pass->section);
 }
 
 static void pass_finish(struct hornet_links *links, struct hornet_pass *pass)

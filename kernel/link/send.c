@@ -211,12 +211,6 @@ void hornet_link_transmit(struct hornet_links *links, struct hornet_batch *batch
 	}
 }
 
-void hornet_link_send(struct hornet_links *links, struct hornet_batch *batch)
-{
-	hornet_link_seal(links, NULL, batch);
-	hornet_link_transmit(links, batch);
-}
-
 void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
 			  struct sk_buff *skb)
 {
@@ -224,7 +218,8 @@ void hornet_link_send_one(struct hornet_links *links, struct hornet_link *link,
 
 	batch.count = 0;
 	hornet_batch_add(&batch, skb, link);
-	hornet_link_send(links, &batch);
+	hornet_link_seal(links, NULL, &batch);
+	hornet_link_transmit(links, &batch);
 }
 
 void hornet_link_send_to(struct hornet_links *links, u32 id, struct sk_buff *skb)

@@ -123,7 +123,7 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 	unsigned int count = cell_count(message, session->payload_len);
 	struct hornet_session *sessions[HORNET_BATCH];
 	struct hornet_head heads[HORNET_BATCH];
-	const struct hornet_crypto *crypto;
+	const struct hornet_crypto *section, *crypto;
 	struct hornet_batch batch;
 
 	for (batch.count = 0; batch.count < HORNET_BATCH && *index < count; ++*index) {
@@ -149,11 +149,14 @@ static bool send_batch(struct hornet_session *session, struct sk_buff *message, 
 	if (!batch.count)
 		return false;
 
-	crypto = hornet_crypto_begin();
+	section = hornet_section_begin();
+	crypto = hornet_stage_begin(section);
 	for (unsigned int i = 0; i < batch.count; i++)
 		wrap_cell(crypto, sessions[i], &heads[i], &hornet_cell(batch.skb[i])->data);
-	hornet_crypto_end(crypto);
-	hornet_link_send(links, &batch);
+	hornet_stage_end(section, crypto);
+	hornet_link_seal(links, section, &batch);
+	hornet_section_end(section);
+	hornet_link_transmit(links, &batch);
 	return true;
 }
 
