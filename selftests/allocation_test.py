@@ -23,7 +23,7 @@ from lab.namespace import run
 from lib import cores, ktap, packets
 from lib.ktap import equal
 from lib.netlink import Netlink, NetlinkError, add_link, pack_endpoint
-from lib.traffic import exchange, user
+from lib.traffic import NOBODY, exchange, user
 from model import ota
 from model.ahdr import circuit_key
 from model.body import content
@@ -34,7 +34,6 @@ EXPEDITED = Path("/sys/kernel/rcu_expedited")
 FAIL_NTH = "/proc/thread-self/fail-nth"
 # The kernel says ENFILE when it has no memory for a socket's inode.
 NO_MEMORY = errno.ENOMEM, errno.ENOBUFS, errno.ENFILE
-NOBODY = 65534
 HANDSHAKE_SIZE = 160
 LINE = "source", "relay", "far"
 SETTINGS = {"port": lab.PORT, "cell_rate": 100, "identity": bytes(range(32))}

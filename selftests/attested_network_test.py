@@ -12,7 +12,7 @@ from hornet import Reason
 
 from lab import authority, internet
 from lab.tpm import measure
-from lib import ktap
+from lib import attested, ktap
 from lib.attested import (
     GOOD,
     marked,
@@ -40,11 +40,7 @@ BURST = 200
 FIRST_WEIGHT = 100
 EXIT_PORT = 4682
 
-
-@ktap.fixture
-def shop():
-    with vendor() as made:
-        yield made
+ktap.fixture(attested.shop)
 
 
 @ktap.fixture

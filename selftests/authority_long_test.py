@@ -8,9 +8,8 @@ import time
 from contextlib import ExitStack, suppress
 
 from lab import Lab, authority
-from lib import ktap
+from lib import authorities, ktap
 from lib.authorities import (
-    AnonymousCaller,
     Answer,
     Caller,
     MockAuthority,
@@ -34,22 +33,15 @@ from model.signing import Key
 
 RELAYS = authority.numbered("relay", 3)
 
+ktap.fixture(authorities.direct)
+ktap.fixture(authorities.anonymous)
+
 
 @ktap.fixture
 def net():
     with authority.founded("authority", *RELAYS, "client") as network:
         add_outsider(network)
         yield network
-
-
-@ktap.fixture
-def direct(net):
-    yield Caller(net["outsider"], net["authority"])
-
-
-@ktap.fixture
-def anonymous(net):
-    yield AnonymousCaller(net["client"], net["authority"])
 
 
 def test_kill_9_loses_no_record_or_name(direct, anonymous):

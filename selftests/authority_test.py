@@ -13,10 +13,10 @@ from signal import SIGKILL
 from threading import Lock
 
 from lab import authority
-from lib import ktap
+from lab.bare import flip
+from lib import authorities, ktap
 from lib.authorities import (
     SPARE_BLOCKS,
-    AnonymousCaller,
     Caller,
     Phantom,
     add_outsider,
@@ -47,6 +47,9 @@ RELAYS = authority.numbered("relay", 4)
 ports = itertools.count(5000)
 blocks = itertools.count(SPARE_BLOCKS)
 
+ktap.fixture(authorities.direct)
+ktap.fixture(authorities.anonymous)
+
 
 @ktap.fixture
 def lone():
@@ -66,22 +69,6 @@ def net():
     with authority.founded("authority", *RELAYS, "service", "client") as network:
         add_outsider(network)
         yield network
-
-
-@ktap.fixture
-def direct(net):
-    yield Caller(net["outsider"], net["authority"])
-
-
-@ktap.fixture
-def anonymous(net):
-    yield AnonymousCaller(net["client"], net["authority"])
-
-
-def flipped(data, at):
-    changed = bytearray(data)
-    changed[at] ^= 1
-    return bytes(changed)
 
 
 def phantom(caller, block=0, **fields):
@@ -165,8 +152,8 @@ def test_bad_descriptors(lone):
         (node.descriptor(start, nickname="<b>x</b>"), 400, "bad nickname"),
         (node.descriptor(start, family='"><img src=x>'), 400, "bad family"),
         (node.descriptor(start, extra=((999, bytes(1400)),)), 413, "1536 bytes"),
-        (flipped(good, -1), 403, "descriptor's signature"),
-        (flipped(good, 100), 403, "certificate's signature"),
+        (flip(good, -1), 403, "descriptor's signature"),
+        (flip(good, 100), 403, "certificate's signature"),
         (node.descriptor(start, identity=Key().public), 403, "certificate's signature"),
         (node.descriptor(start - 8 * DAY), 410, "ran out"),
         (node.descriptor(start, certified_until=start - 1), 410, "ran out"),
@@ -305,7 +292,7 @@ def test_revocations(lone):
     old = reached(lone, node)
     reached(lone, bystander)
     lone(path, signed[:-1]).refused(400, "128 bytes")
-    lone(path, flipped(signed, -1)).refused(403, "signature")
+    lone(path, flip(signed, -1)).refused(403, "signature")
     lone(path, node.identity.public + revocation(node.signer, node.identity.public)[32:]).refused(403, "signature")
     lone(path, revocation(node.identity, bystander.signer.public)).expect()
     lone(node.node_path).expect()
@@ -344,11 +331,11 @@ def test_bad_charters(lone):
         (amended(lone, seats=[own, other._replace(key=own.key)]), 400, "two seats"),
         (amended(lone, seats=[own, other._replace(ipv4="0.0.0.0")]), 400, "no address"),
         (amended(lone, revoked=[own.identity]), 400, "revokes"),
-        (flipped(good, -1), 403, "signature"),
-        (flipped(good, 11), 403, "signature"),
+        (flip(good, -1), 403, "signature"),
+        (flip(good, 11), 403, "signature"),
         (sign_charter(Key(), old.serial + 1, old.seats, PERIOD), 403, "another network"),
         (good + claim(other, Key()), 403, "invitation"),
-        (good + flipped(claim(other, invited), 0), 403, "invitation"),
+        (good + flip(claim(other, invited), 0), 403, "invitation"),
         (good + claim(other, invited) + claim(Seat(Key().public, Key().public, 1, other.ipv4), invited), 403, "taken"),
     ]:
         lone(path, signed).refused(status, words)
@@ -432,8 +419,8 @@ def test_bad_admissions(closed, lone):
         (signed, None, 403, "proof of the sender's link key"),
         (signed, rival.secret, 403, "not for the sender"),
         (signed[:-1], node.secret, 400, "233 bytes"),
-        (flipped(signed, -1), node.secret, 403, "no invitation"),
-        (admission(flipped(signed[:105], 32), key, node.identity.public, node.link_key), node.secret, 403, "no invit"),
+        (flip(signed, -1), node.secret, 403, "no invitation"),
+        (admission(flip(signed[:105], 32), key, node.identity.public, node.link_key), node.secret, 403, "no invit"),
         (admit(closed, node, network=Key())[0], node.secret, 403, "no invitation"),
         (admit(closed, node, expires=now(closed.target) - 1)[0], node.secret, 410, "run out"),
     ]:
@@ -550,11 +537,11 @@ def test_bad_records(anonymous, direct):
     thief = Key()
     for signed, status, words in [
         (good[:147], 400, "no record"),
-        (flipped(good, 1), 400, "no record"),
+        (flip(good, 1), 400, "no record"),
         (replace(record, kind=records.DESCRIPTOR).sign(owner), 400, "no record"),
         (replace(record, kind=records.NAME).sign(owner), 400, "another kind"),
         (replace(record, payload=bytes(3949)).sign(owner), 413, "4096 bytes"),
-        (flipped(good, 84), 403, "signature"),
+        (flip(good, 84), 403, "signature"),
         (record.sign(thief), 403, "signature"),
         (replace(record, owner=thief.public).sign(thief), 403, "signature"),
         (replace(record, expires=start).sign(owner), 410, "ran out"),
@@ -699,7 +686,7 @@ def test_names_are_first_come_first_served(net, anonymous, direct):
     anonymous(path, original).expect()
     anonymous(path, record(second, 9)).refused(409, "the name is taken")
     anonymous(path, record(second, 9, identity=None)).refused(409, "the name is taken")
-    anonymous(path, flipped(record(first, 9, identity=None), -1)).refused(403, "signature")
+    anonymous(path, flip(record(first, 9, identity=None), -1)).refused(403, "signature")
     equal(direct(place).expect(), original)
 
     anonymous(path, record(first, 2, identity=None)).expect()

@@ -37,10 +37,6 @@ def own_stream(node, listener, uid=0):
     return near, far
 
 
-def circuit_count(node):
-    return node.nl.do("node-get")["circuits"]
-
-
 def test_one_user_leaves_circuits_to_others(net):
     node, a, b = start(net, neighbour_circuits=10)
     listener = far_end.listen(node)
@@ -52,7 +48,7 @@ def test_one_user_leaves_circuits_to_others(net):
         own_stream(node, listener, 1000)
     own_stream(node, listener, 1001)
     equal(drain(streams[0][1]), size)
-    wait_for(lambda: circuit_count(node) == 5, "the circuit to go")
+    wait_for(lambda: node.circuit_count() == 5, "the circuit to go")
     own_stream(node, listener, 1000)
 
     node.nl.do("node-set", neighbour_circuits=100, max_circuits=24)
@@ -90,10 +86,10 @@ def test_closes_that_are_not_read_keep_their_places(net):
 
     for _ in range(7):
         through(a, b).next.abort()
-        wait_for(lambda: circuit_count(node) == 2, "the circuit to go")
+        wait_for(lambda: node.circuit_count() == 2, "the circuit to go")
     before = node.nl.counters()
     late = a.open(opening_to(b))
-    wait_for(lambda: node.drops(before) or circuit_count(node) > 2, "the opening to arrive")
+    wait_for(lambda: node.drops(before) or node.circuit_count() > 2, "the opening to arrive")
     equal(node.drops(before), {"circuit_limit": 1})
     equal(late.rest(), [])
     through(a, b).carries()

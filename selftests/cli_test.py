@@ -7,18 +7,17 @@ import os
 import pwd
 import socket
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 from signal import SIGKILL
 
 from lib import ktap
 from lib.ktap import equal, wait_for
-from lib.nodes import process_status
+from lib.networks import refused
+from lib.nodes import DAY, process_status, warnings
+from lib.traffic import NOBODY, unprivileged
 
 import lab
 
-DAY = 86400
-NOBODY = 65534
 STRANGER = "aaaqeayeaudaocajbifqydiob4ibceqtcqkrmfyydenbwha5dypv7zyb.anon"
 OBJECTS = "init identity status key descriptor guard link session stats monitor clock reload stop ping cat"
 OBJECTS += " circuit forward perf network directory service name revoke top doctor"
@@ -30,14 +29,8 @@ def net():
         yield network
 
 
-def fails(result, *phrases, status=1):
-    equal(result.returncode, status)
-    for phrase in phrases:
-        assert phrase in result.stderr, result.stderr
-
-
 def refuses(node, words, *phrases, status=1, stdin=""):
-    fails(node.cli(*words.split(), check=False, stdin=stdin), *phrases, status=status)
+    refused(node.cli(*words.split(), check=False, stdin=stdin), *phrases, status=status)
 
 
 def as_nobody(node, *command):
@@ -46,19 +39,6 @@ def as_nobody(node, *command):
         return subprocess.run(
             command, user=NOBODY, group=NOBODY, extra_groups=[], cwd="/", capture_output=True, text=True, check=False
         )
-
-
-@contextmanager
-def effective_nobody():
-    os.seteuid(NOBODY)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-
-
-def warnings(node):
-    return {warning["code"]: warning["text"] for warning in node.json("status")["warnings"]}
 
 
 def onion_keys(node):
@@ -134,10 +114,10 @@ def test_failures_say_what_to_do(net):
     refuses(client, f"ping {'b' if name[0] == 'a' else 'a'}{name[1:]}", "checksum")
     assert "role server" in client.cli("cat", "-l", 7, "-w", 0).stderr
     for words in (["link"], ["guard"], ["reload"], ["stop"], ["key", "renew"], ["monitor"]):
-        fails(as_nobody(client, "hornet", *words), "needs root")
-    fails(as_nobody(client, "hornetd"), "root")
-    fails(as_nobody(net["server"], "hornet", "cat", "-l", "7"), "[server]")
-    fails(client.run("hornetd", check=False), "already running")
+        refused(as_nobody(client, "hornet", *words), "needs root")
+    refused(as_nobody(client, "hornetd"), "root")
+    refused(as_nobody(net["server"], "hornet", "cat", "-l", "7"), "[server]")
+    refused(client.run("hornetd", check=False), "already running")
 
 
 def test_logs_name_no_peers(net):
@@ -166,7 +146,7 @@ def test_daemon_has_no_privilege(net):
 def test_control_socket_limits_each_user(net):
     relay = net["relay2"]
     callers = [ktap.use(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)) for _ in range(33)]
-    with effective_nobody():
+    with unprivileged():
         for caller in callers:
             caller.connect(f"/run/hornet/netns/{relay.netns}/control")
     callers[-1].settimeout(3)
@@ -180,7 +160,7 @@ def test_from_nothing_to_stop():
     node = ktap.use(lab.Lab("node"))["node"]
     refuses(node, "identity", "init")
     refuses(node, "status", "no node", "hornetd")
-    fails(node.run("hornetd", "-d", check=False), "hornet.conf is missing", "init")
+    refused(node.run("hornetd", "-d", check=False), "hornet.conf is missing", "init")
     refuses(node, "init relay port 70000", "65535", status=2)
 
     identity = node.json("init", "relay", "server")["identity"]

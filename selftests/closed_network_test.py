@@ -30,14 +30,10 @@ def get(node, url):
     return node.run("curl", "-qs", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}", url).stdout
 
 
-def members(node):
-    return {member["identity"] for member in node.json("network", "members")}
-
-
 def test_members_reach_servers_and_services(net):
     pair(net, client="client1")
     hidden_pair(net["client1"], net["client2"], add_service(net["client2"], "inside"))
-    equal(members(net["client1"]), {node.identity for node in net})
+    equal(authority.members(net["client1"]), {node.identity for node in net})
 
 
 def test_the_authority_answers_no_stranger(net):
@@ -120,7 +116,8 @@ def test_a_revoked_member_is_shut_out(net):
     assert links()
     net["authority1"].cli("revoke", node.identity)
     # Each relay hears of it in its own time, and one that has not may become the next guard.
-    wait_for(lambda: all(node.identity not in members(net[name]) for name in RELAYS), "every relay to hear of it")
+    wait_for(lambda: all(node.identity not in authority.members(net[name]) for name in RELAYS),
+             "every relay to hear of it")
     wait_for(lambda: not links(), "its links to end")
     refused(node.cli("directory", "update", "direct", check=False), "answers only its members")
     assert node.cli("ping", net["server"].identity, "-c", 1, check=False).returncode

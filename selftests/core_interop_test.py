@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import hornet
 
+from lab import mixed
 from lab.bare import flip
-from lab.mixed import Mixed
 from lib import ktap
 from lib.ktap import PATIENCE, equal, raises, wait_for
 from lib.traffic import MAX, count, serving
@@ -22,16 +22,8 @@ from model.names import identity_text
 SIZES = 0, 1, 500, 501, 944, 945, 3000
 ports = itertools.count(1000)
 
-
-@ktap.fixture
-def net():
-    with Mixed() as mixed:
-        yield mixed
-
-
-@ktap.fixture
-def source(net):
-    yield net.model()
+ktap.fixture(mixed.net)
+ktap.fixture(mixed.source)
 
 
 def flow_to(net, source, port, paths=(("relay1",), ("relay1", "relay2"), ("relay2",))):

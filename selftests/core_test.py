@@ -25,11 +25,7 @@ from model.primitives import encipher
 
 RELAYS = [f"relay{number}" for number in range(1, 7)]
 
-
-@ktap.fixture
-def wires():
-    with bare.network("node") as network:
-        yield network
+ktap.fixture(bare.net, "wires")
 
 
 @ktap.fixture

@@ -13,7 +13,8 @@ import termios
 
 from lab import dedicated, far_end
 from lab.bare import Bare, flip, tcp_socket
-from lab.dedicated import CIRCUIT_PORT, FIRST, NAKED, SECOND, THIRD, Peer
+from lab.dedicated import FIRST, NAKED, SECOND, THIRD, Peer
+from lab.ipsec import CIRCUIT_PORT
 from lab.sides import Side, counting, opening_to, random_bodies, through
 from lib import ktap
 from lib.ktap import equal, raises, wait_for

@@ -16,10 +16,9 @@ from lib import ktap
 from lib.ktap import equal, wait_for
 from lib.networks import guards_of, peers_of, refused
 from lib.nodes import process_status, warnings
-from lib.traffic import MAX, connected, exchange, fails, pair, serving
+from lib.traffic import MAX, NOBODY, connected, exchange, fails, pair, serving
 
 RELAYS = authority.numbered("relay", 6)
-NOBODY = 65534
 
 
 @ktap.fixture

@@ -19,10 +19,9 @@ from lib import ktap
 from lib.ktap import equal
 from lib.networks import refused
 from lib.nodes import warnings
-from lib.traffic import pair
+from lib.traffic import NOBODY, pair
 
 LINKTYPE_RAW = 101
-NOBODY = 65534
 KEY = bytes(range(16))
 
 
@@ -168,7 +167,7 @@ def test_an_unfit_log_is_refused():
     node.init("relay")
     for name, mode in ("readable", 0o640), ("others", 0o600), ("target", 0o600):
         (folder / name).touch(mode)
-    os.chown(folder / "others", 65534, 0)
+    os.chown(folder / "others", NOBODY, 0)
     (folder / "link").symlink_to("target")
     os.mkfifo(folder / "fifo", 0o600)
     for name, locked, words in (("readable", "no", "only root"), ("others", "no", "only root"),

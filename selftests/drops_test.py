@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from lab import bare, ends
-from lab.bare import flip, start
+from lab.bare import UDP_SEGMENT, flip, start
 from lab.ends import ModelSource
 from lib import ktap
 from lib.ktap import equal
@@ -18,7 +18,6 @@ from model.layers import FLAG_CIRCUIT, PADDING_CELL, BodyType, CellType, Role, c
 from model.link import Initiator
 from model.primitives import dh
 
-UDP_SEGMENT = 103
 HANDSHAKE_RATE = 10_000
 # No neighbour can cause these.
 LOCAL_CAUSES = {"drop_unsent", "drop_no_memory"}

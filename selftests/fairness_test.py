@@ -18,11 +18,7 @@ from lib.ktap import equal
 
 STRANGER = hornet.format_identity(bytes(range(32)))
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
+ktap.fixture(bare.net)
 
 
 def spawn(function):

@@ -5,7 +5,8 @@
 import socket
 
 from lab import dedicated, far_end
-from lab.dedicated import CIRCUIT_PORT, Peer
+from lab.dedicated import Peer
+from lab.ipsec import CIRCUIT_PORT
 from lab.sides import counting, has_input, opening_to, start, through
 from lib import ktap
 from lib.ktap import equal

@@ -14,9 +14,8 @@ from unittest import mock
 
 import hornet
 
-from lab import authority
+from lab import authority, mixed
 from lab.bare import flip, tcp_socket, udp_socket
-from lab.mixed import Mixed
 from lib import ktap
 from lib.ktap import PATIENCE, equal, wait_for
 from lib.netlink import Netlink
@@ -36,16 +35,8 @@ SIZES = 0, 1, 992, 993, 5000
 FS_PAYLOAD_AT = 392
 ports = itertools.count(1000)
 
-
-@ktap.fixture
-def net():
-    with Mixed() as mixed:
-        yield mixed
-
-
-@ktap.fixture
-def source(net):
-    yield net.model()
+ktap.fixture(mixed.net)
+ktap.fixture(mixed.source)
 
 
 def netlink(net, name):

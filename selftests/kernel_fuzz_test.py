@@ -23,9 +23,9 @@ import hornet
 from hornet._native import libc
 from lab import bare, bare_ota, ends, far_end, sides
 from lab.bare import Bare
-from lab.dedicated import CIRCUIT_PORT
 from lab.ends import ModelSource, unread
 from lab.internet import DEVICE4
+from lab.ipsec import CIRCUIT_PORT
 from lab.sides import through
 from lib import cores, ktap, packets
 from lib.ktap import equal
@@ -54,11 +54,7 @@ HOSTS_OWN = "cell-rate", "listen4", "listen6"
 SOCKET_KINDS = [(socket.SOCK_STREAM, 0), *((socket.SOCK_DGRAM, protocol) for protocol in (0, 0, 1, 2))]
 STREAM_ERRORS = errno.EAGAIN, errno.EPIPE, errno.ECONNRESET, errno.ENOTCONN, errno.EINVAL, errno.EBADF
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
+ktap.fixture(bare.net)
 
 
 def mutated(rng, data, span):

@@ -10,11 +10,7 @@ from lib.netlink import unpack_endpoint
 from model.layers import FLAG_SMALL, PADDING_CELL, CellType, probe
 from model.link import LANES, WINDOW
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
+ktap.fixture(bare.net)
 
 
 def start(net, **settings):

@@ -22,8 +22,8 @@ HERE = Path(__file__).resolve().parent
 
 
 def public(name):
-    path = Path(os.environ.get("HORNET_VECTORS", HERE.parent.parent / "shared/vectors")) / name
-    if not path.exists():
+    folder = os.getenv("HORNET_VECTORS")
+    if not folder or not (path := Path(folder, name)).exists():
         ktap.skip(f"set HORNET_VECTORS to a folder that has {name}")
     return json.loads(path.read_text())
 

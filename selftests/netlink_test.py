@@ -6,11 +6,10 @@ import errno
 import os
 import socket
 import sys
-from contextlib import contextmanager
 
 from lab import bare, ends, far_end, tunnels
 from lab.bare import Bare
-from lab.dedicated import CIRCUIT_PORT
+from lab.ipsec import CIRCUIT_PORT
 from lab.sides import Side, through
 from lib import ktap, packets
 from lib.ktap import equal, raises, wait_for
@@ -26,12 +25,12 @@ from lib.netlink import (
     spec,
     unpack_attributes,
 )
+from lib.traffic import NOBODY, unprivileged
 from model.circuit import FORWARD
 from model.layers import DATA_CHDR, NOTE_SIZE, CellType, chdr
 from model.names import identity_text
 from model.ota import DAY
 
-NOBODY = 65534
 CTRL_CMD_GETPOLICY = 10
 CTRL_ATTR_OPS, CTRL_ATTR_MCAST_GROUPS, CTRL_ATTR_POLICY, CTRL_ATTR_OP_POLICY = 6, 7, 8, 9
 GENL_CMD_CAP = {"do": 2, "dump": 4}
@@ -40,11 +39,7 @@ POLICY_TYPES = {"flag": 1, "u8": 2, "u16": 3, "u32": 4, "u64": 5, "s32": 8, "s64
 
 REQUESTS = [(name, mode) for name, item in spec().operations.items() for mode in ("do", "dump") if mode in item]
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
+ktap.fixture(bare.net)
 
 
 def start(net, **settings):
@@ -109,15 +104,6 @@ def add_device(node, neighbour):
     ktap.defer(node.host.ip, "link delete hornet9")
     [device] = node.nl.dump("device-get")
     return {("link-get", "do"): {"node_id": neighbour.node_id}, ("device-get", "do"): {"id": device["id"]}}
-
-
-@contextmanager
-def unprivileged():
-    os.seteuid(NOBODY)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
 
 
 def in_child(function):

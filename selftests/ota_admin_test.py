@@ -14,6 +14,7 @@ from pathlib import Path
 from signal import SIGKILL, SIGTERM
 
 import lab
+from lab.bare_ota import number_of
 from lab.namespace import run
 from lab.ota import ACCESS_PORT, enrolled, has_sa, new_node, ota
 from lab.topologies import lone
@@ -50,10 +51,6 @@ def refused(node, text, *words, stdin="", status=1):
 
 def kernel_keys(node, kind):
     return sorted(key["id"] for key in dump(node, "key-get") if key["type"] == kind)
-
-
-def number(address):
-    return int.from_bytes(socket.inet_aton(address))
 
 
 def ota_warnings(node):
@@ -132,7 +129,7 @@ def test_tokens_carry_an_as():
 
 def test_settings_reach_the_kernel():
     node = founder("core", "border", "outside", "eth0", "tunnel")
-    wanted = {"roles": {"core", "border"}, "locator": number(LOCATOR), "outside": b"eth0".ljust(16, b"\0")}
+    wanted = {"roles": {"core", "border"}, "locator": number_of(LOCATOR), "outside": b"eth0".ljust(16, b"\0")}
     settings = ask(node, "ota-get")
     equal(({name: settings[name] for name in wanted}, "tunnel" in settings), (wanted, True))
     node.sysctl("net.ipv4.ip_forward", 0)
@@ -278,7 +275,7 @@ def test_cover():
     stranger = cover.cli("ota", "cover", "add", "192.0.2.3").stdout
     equal(cover.cli("ota", "cover", "add", LOCATOR).stdout, token)
     equal(cover.json("ota", "cover"), [{"locator": LOCATOR}, {"locator": "192.0.2.3"}])
-    equal(kernel_keys(cover, "cover"), [number(LOCATOR), number("192.0.2.3")])
+    equal(kernel_keys(cover, "cover"), [number_of(LOCATOR), number_of("192.0.2.3")])
     cover.cli("ota", "cover", "delete", "192.0.2.3")
     equal([key["locator"] for key in cover.json("key") if key["type"] == "cover"], [LOCATOR])
 
@@ -286,7 +283,7 @@ def test_cover():
     refused(router, "that is an AS's token", "cover", "use", stdin=router.cli("ota", "as", "export").stdout)
     refused(router, "that is a cover's token", "as", "import", stdin=token)
     assert f"@{COVER}\n" in router.cli("ota", "cover", "use", stdin=token).stdout
-    equal((ask(router, "ota-get")["cover"], kernel_keys(router, "cover")), (number(COVER), [number(COVER)]))
+    equal((ask(router, "ota-get")["cover"], kernel_keys(router, "cover")), (number_of(COVER), [number_of(COVER)]))
 
     # A router that comes later gets the cover with the AS.
     later = ktap.use(lab.Lab("later"))["later"]
@@ -304,7 +301,7 @@ def test_cover():
     state_file(cover, "ota-covers.json").write_text(json.dumps({"version": 1, "keys": full}))
     refused(cover, "the limit is 64", "cover", "add", LOCATOR)
     settle(cover)
-    equal(kernel_keys(cover, "cover"), [number(address) for address in full])
+    equal(kernel_keys(cover, "cover"), [number_of(address) for address in full])
 
 
 @contextmanager
@@ -461,10 +458,10 @@ def test_a_moved_sa_is_refused():
     ends = f"src {host.ipv4} dst {host.gateway4}"
     state = f"xfrm state add {ends} proto esp spi 256 mode transport aead rfc4106(gcm(aes)) 0x{'17' * 20} 128"
     policy = f"xfrm policy add {ends} proto udp dport {ACCESS_PORT} dir out tmpl proto esp mode transport"
-    host.ip(*(f"{command} reqid {number(host.gateway4)}" for command in (state, policy)))
+    host.ip(*(f"{command} reqid {number_of(host.gateway4)}" for command in (state, policy)))
     # The second is as charon numbers the SAs of other connections.
     for owner, counter in ("10.101.1.3", "drop_ota_clear"), ("0.0.0.1", "drop_ota_clear"), (host.ipv4, "ota_issued"):
-        access.ip("xfrm state flush", f"{state} reqid {number(owner)}")
+        access.ip("xfrm state flush", f"{state} reqid {number_of(owner)}")
         equal(count(access, "ota_issued"), 0)
         before = count(access, counter)
         ask(host, "ota-send", message=Addresses(bytes(8), 1, ()).message(1))

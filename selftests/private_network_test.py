@@ -6,17 +6,8 @@ import hornet
 
 from lab import authority
 from lab.tpm import Tpm, measure
-from lib import ktap
-from lib.attested import (
-    hearings,
-    plug,
-    trust,
-    trust_good_image,
-    vendor,
-    wait_for_marks,
-    wait_for_refusal,
-    wait_for_warning,
-)
+from lib import attested, ktap
+from lib.attested import hearings, plug, trust, trust_good_image, wait_for_marks, wait_for_refusal, wait_for_warning
 from lib.authorities import AnonymousCaller, Answer, Caller, MockAuthority, authority_key, consensus_of, link_secret
 from lib.ktap import equal, wait_for
 from lib.traffic import pair
@@ -26,11 +17,7 @@ from model.primitives import dh
 RELAYS = authority.numbered("relay", 3)
 GUARDED = "/", "/v1/status", "/v1/consensus", "/v1/node/" + "00" * 16, "/v1/record/" + "00" * 32
 
-
-@ktap.fixture
-def shop():
-    with vendor() as made:
-        yield made
+ktap.fixture(attested.shop)
 
 
 @ktap.fixture
@@ -44,10 +31,6 @@ def net(shop):
             trust(network["authority1"], "add", "image", measure(image).image)
         wait_for_marks(network["client1"], RELAYS)
         yield network
-
-
-def members(node):
-    return {member["identity"] for member in node.json("network", "members")}
 
 
 def joined(net, name):
@@ -109,7 +92,7 @@ def test_others_get_no_relay(net, shop):
     plug(node, tpm)
     wait_for_refusal(node, "unknown_measurement")
     equal(consensus_of(node), None)
-    assert node.identity not in members(net["authority1"])
+    assert node.identity not in authority.members(net["authority1"])
 
     # The same member, once it runs a good image.
     tpm.boot("good image")

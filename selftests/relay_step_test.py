@@ -15,11 +15,7 @@ from model.primitives import decipher
 from model.segment import make_fs
 from model.sphinx import Hop, SetupStep, make_header, make_slots
 
-
-@ktap.fixture
-def net():
-    with bare.network("node") as lab:
-        yield lab
+ktap.fixture(bare.net)
 
 
 def start(net):

@@ -120,10 +120,6 @@ def test_only_a_relay_is_a_point(net):
     assert node.event(events, "setup-ntf")["point"]
 
 
-def circuit_count(node):
-    return node.nl.do("node-get")["circuits"]
-
-
 def test_circuits_are_joined_by_their_cookie(net):
     node, a, b = sides.start(net)
     cookie = os.urandom(16)
@@ -145,7 +141,7 @@ def test_first_circuit_may_send_and_close_early(net):
     wait_for(lambda: any(item.get("closing") for item in node.nl.dump("circuit-get")), "the close")
     second = Half(b, cookie)
     equal((second.leg.rest(), second.leg.aborted), ([cross(first.layer, second.layer, body) for body in bodies], False))
-    wait_for(lambda: not circuit_count(node), "the circuits to go")
+    wait_for(lambda: not node.circuit_count(), "the circuits to go")
 
 
 def stall(node, first, second):
@@ -185,7 +181,7 @@ def test_abort_resets_the_joined_circuit(net):
         pair = joined(a, b)
         pair[index].leg.abort()
         equal((pair[1 - index].leg.rest(), pair[1 - index].leg.aborted), ([], True))
-    wait_for(lambda: not circuit_count(node), "the circuits to go")
+    wait_for(lambda: not node.circuit_count(), "the circuits to go")
 
     first, second = joined(a, b)
     stall(node, first, second)
@@ -200,13 +196,13 @@ def test_drop_unjoined(net):
     first, second = joined(a, b, taken := os.urandom(16))
     Half(a, given_up := os.urandom(16)).leg.abort()
     a.refused("fs", OPENING_CHDR + bytes(336))
-    wait_for(lambda: circuit_count(node) == 2, "the abort")
+    wait_for(lambda: node.circuit_count() == 2, "the abort")
     with counting(node, unjoined=3):
         lone = Half(b, taken), Half(b, given_up), Half(a)
         lone[0].leg.send(*random_bodies(1))
         first.reaches(second)
         second.reaches(first)
-        wait_for(lambda: circuit_count(node) == 5, "the openings")
+        wait_for(lambda: node.circuit_count() == 5, "the openings")
         node.advance(31)
         equal([(half.leg.rest(), half.leg.aborted) for half in lone], [([], True)] * 3)
     first.reaches(second)
@@ -654,7 +650,7 @@ def busy_node():
     stall(node, first, second)
     halves = first, second, Half(a, os.urandom(16)), Half(b)
     halves[2].leg.send(*random_bodies(3))
-    wait_for(lambda: circuit_count(node) == 4, "the openings")
+    wait_for(lambda: node.circuit_count() == 4, "the openings")
     equal(node.nl.do("node-get")["sessions"], 1)
     node.abandon()
     return lab, node, halves

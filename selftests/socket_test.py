@@ -4,7 +4,6 @@
 
 import ctypes
 import errno
-import fcntl
 import os
 import select
 import signal
@@ -20,6 +19,7 @@ from hornet._message import Message
 from hornet._native import check, libc, msghdr
 from lib import ktap
 from lib.ktap import equal, raises
+from lib.oracle import ioctl
 from lib.traffic import MAX, connected, count, events, exchange, fails, opened, pair, paused, serving, user
 
 CELL_DATA = 992
@@ -38,10 +38,6 @@ def net():
         network["server"].configure("server", users=f"0 {FRIEND}", groups=FRIENDS)
         network.start()
         yield network
-
-
-def ioctl(sock, request):
-    return struct.unpack("i", fcntl.ioctl(sock, request, bytes(4)))[0]
 
 
 def set_kernel_timeout(sock, option, seconds):

@@ -31,11 +31,7 @@ from model.segment import make_fs
 POOL, ASK, REPORT, HELD_MAX = 8, 0x01, BodyType.REPORT, 2048
 MIDDLES = [f"relay{number}" for number in range(2, 6)]
 
-
-@ktap.fixture
-def wires():
-    with bare.network("node") as network:
-        yield network
+ktap.fixture(bare.net, "wires")
 
 
 @ktap.fixture

@@ -17,9 +17,8 @@ import lab
 from lab import services
 from lib import ktap
 from lib.ktap import equal, wait_for
-from lib.traffic import ask
+from lib.traffic import NOBODY, ask
 
-NOBODY = 65534
 SOCKET_FLAGS = os.O_RDWR | os.O_NONBLOCK | os.O_CLOEXEC
 CUT_SHORT = "Connection reset by peer: the circuit closed before the stream had ended"
 PERF_MAGIC, PERF_PROGRESS, PERF_RESULT, PERF_DATA = b"HPF\1", 3, 4, 5

@@ -13,7 +13,7 @@ import time
 from socket import MSG_WAITALL, SHUT_RD, SHUT_RDWR, SHUT_WR
 
 from hornet import Reason
-from lib import ktap
+from lib import ktap, oracle
 from lib.ktap import equal, raises
 from lib.oracle import (
     ERR,
@@ -31,7 +31,6 @@ from lib.oracle import (
     ioctl,
     like_tcp,
     mask,
-    network,
     option,
     over,
     read_all,
@@ -41,12 +40,7 @@ from lib.traffic import fails
 
 ENDED = IN | OUT | RDHUP | HUP
 
-
-@ktap.fixture
-def net():
-    with network() as lab:
-        lab.start()
-        yield lab
+ktap.fixture(oracle.net)
 
 
 def raises_sigpipe(sock, flags=0):

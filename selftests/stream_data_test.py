@@ -16,7 +16,7 @@ import time
 from socket import IPPROTO_TCP, MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, SOL_SOCKET
 
 from hornet._native import check, libc
-from lib import ktap
+from lib import ktap, oracle
 from lib.ktap import equal, raises
 from lib.oracle import (
     IN,
@@ -30,7 +30,6 @@ from lib.oracle import (
     ioctl,
     like_tcp,
     mask,
-    network,
     option,
     read_all,
     set_timeout,
@@ -41,12 +40,7 @@ from lib.traffic import events
 CELL_DATA = 992
 PAGE = mmap.PAGESIZE
 
-
-@ktap.fixture
-def net():
-    with network() as lab:
-        lab.start()
-        yield lab
+ktap.fixture(oracle.net)
 
 
 def send_and_end(sock, data):

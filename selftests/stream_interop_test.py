@@ -9,8 +9,8 @@ import socket
 from contextlib import suppress
 
 import hornet
+from lab import mixed
 from lab.bare import flip
-from lab.mixed import Mixed
 from lib import ktap
 from lib.ktap import PATIENCE, equal, raises, wait_for
 from model.circuit import BACKWARD, FORWARD
@@ -23,16 +23,13 @@ from model.switch import untouched
 SIZES = 1, DATA_SIZE, DATA_SIZE + 1, (WINDOW + 20) * DATA_SIZE
 ports = itertools.count(1000)
 
+ktap.fixture(mixed.source)
+
 
 @ktap.fixture
 def net():
-    with Mixed(CIRCUITS) as mixed:
-        yield mixed
-
-
-@ktap.fixture
-def source(net):
-    yield net.model()
+    with mixed.Mixed(CIRCUITS) as network:
+        yield network
 
 
 def listen(net):

@@ -52,6 +52,11 @@ def listed(node: Node) -> set[str]:
     return {relay["nickname"] for relay in node.json("directory", "relays") if "bandwidth" in relay}
 
 
+def members(node: Node) -> set[str]:
+    """The identities of a closed network's members, as a node knows them."""
+    return {member["identity"] for member in node.json("network", "members")}
+
+
 def wait_for_consensus(node: Node, condition: Callable[[Node], bool], what: str) -> None:
     """Have the node fetch one after another, until the condition holds."""
 

@@ -34,7 +34,9 @@ _numbers = itertools.count(1)
 
 
 def flip(data: bytes, at: int, bits: int = 1) -> bytes:
-    return data[:at] + bytes([data[at] ^ bits]) + data[at + 1 :]
+    changed = bytearray(data)
+    changed[at] ^= bits
+    return bytes(changed)
 
 
 def udp_socket(host: Node, port: int = 0) -> socket.socket:
@@ -209,6 +211,9 @@ class Bare:
 
     def now(self) -> int:
         return int(self.nl.do("node-get")["time"])
+
+    def circuit_count(self) -> int:
+        return int(self.nl.do("node-get")["circuits"])
 
     def expiry(self) -> int:
         return expiry_at(self.now())

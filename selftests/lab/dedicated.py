@@ -13,10 +13,10 @@ from lib.netlink import pack_endpoint
 from model.layers import BODY_SIZE, OPENING_SIZE
 
 from .bare import Bare, network, tcp_socket
+from .ipsec import CIRCUIT_PORT
 from .network import Lab
 from .sides import Leg, Side, await_input
 
-CIRCUIT_PORT = 4677
 # More addresses of the neighbours' host, since an address names a peer. All but the last are inside ESP.
 FIRST, SECOND, THIRD, NAKED = ADDRESSES = [f"10.2.0.{number}" for number in range(3, 7)]
 

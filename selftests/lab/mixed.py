@@ -6,6 +6,7 @@
 """
 
 import socket
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -19,6 +20,7 @@ from model.node import Node as Model
 from .bare import tcp_socket, udp_socket
 from .network import Lab
 from .node import PORT
+from .visitor import descriptors
 
 ROLES = {"client": "client", "relay1": "relay", "relay2": "relay", "server": "server"}
 
@@ -38,8 +40,7 @@ class Mixed:
             self.publish(self.guard)
             self.publish(self.far)
             self.lab.start()
-            texts = [path.read_text() for path in Path(self.lab.descriptors).glob("*.desc")]
-            self.descriptors = {item.nickname: item for item in map(descriptor.parse, map(descriptor.unarmour, texts))}
+            self.descriptors = descriptors(self.lab["client"])
             self.guard.learn(*self.descriptors.values())
             self.far.learn(*self.descriptors.values())
             self._cleanup = self._cleanup.pop_all()
@@ -71,3 +72,14 @@ class Mixed:
         sock.set_path(identity_text(item.identity) for item in self.path("guard", *relays))
         sock.connect((identity_text(self.descriptors[destination].identity), port))
         return sock
+
+
+def net() -> Iterator[Mixed]:
+    """A fixture."""
+    with Mixed() as network:
+        yield network
+
+
+def source(net: Mixed) -> Iterator[Model]:
+    """A fixture: one more model, which has no role."""
+    yield net.model()

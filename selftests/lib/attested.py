@@ -34,6 +34,12 @@ def vendor(name: str = "Lab") -> Iterator[Vendor]:
         yield Vendor(stack, name)
 
 
+def shop() -> Iterator[Vendor]:
+    """A fixture."""
+    with vendor() as made:
+        yield made
+
+
 def plug(node: Node, tpm: Tpm | None) -> None:
     node.configure("node", tpm=tpm.tcti if tpm else None)
     node.restart()

@@ -189,6 +189,16 @@ class AnonymousCaller:
             return read_answer(sock)
 
 
+def direct(net: Lab) -> Iterator[Caller]:
+    """A fixture, for a network that has an outsider."""
+    yield Caller(net["outsider"], net["authority"])
+
+
+def anonymous(net: Lab) -> Iterator[AnonymousCaller]:
+    """A fixture."""
+    yield AnonymousCaller(net["client"], net["authority"])
+
+
 @dataclass
 class Phantom:
     """A node that is only its keys."""

@@ -48,9 +48,9 @@ def note(text: object) -> None:
         print("#", line, flush=True)
 
 
-def fixture(function: Callable[..., Iterator[Any]]) -> None:
+def fixture(function: Callable[..., Iterator[Any]], name: str = "") -> None:
     """Register a generator that yields once. It starts when first needed, and finishes after the last case."""
-    _fixtures[function.__name__] = lambda: contextmanager(function)(*_arguments(function))
+    _fixtures[name or function.__name__] = lambda: contextmanager(function)(*_arguments(function))
 
 
 def defer(function: Callable[..., object], *arguments: Any, **keywords: Any) -> None:

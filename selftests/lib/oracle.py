@@ -13,7 +13,7 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -101,6 +101,13 @@ class Way:
 def network() -> Lab:
     """Not started yet. With $HORNET_TEST_IPSEC, every hop but the client's has dedicated connections."""
     return line3(start=False, ipsec=("relay1", "relay2", "relay3", "server") if os.getenv("HORNET_TEST_IPSEC") else ())
+
+
+def net() -> Iterator[Lab]:
+    """A fixture: that network, started."""
+    with network() as lab:
+        lab.start()
+        yield lab
 
 
 def over(*names: str) -> Callable[[Callable[[Way], None]], None]:

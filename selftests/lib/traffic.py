@@ -17,6 +17,7 @@ from lib import ktap
 from lib.netlink import Netlink
 
 MAX = hornet.HORNET_MAX_MESSAGE
+NOBODY = 65534
 
 
 def opened(node: Node) -> hornet.socket:
@@ -129,6 +130,16 @@ def paused(node: Node) -> Iterator[None]:
         yield
     finally:
         node.signal(signal.SIGCONT)
+
+
+@contextmanager
+def unprivileged() -> Iterator[None]:
+    """As nobody, but only by the effective id."""
+    os.seteuid(NOBODY)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
 
 
 @contextmanager
