@@ -568,7 +568,8 @@ class Sequence:
         rng, node = self.rng, self.node
         role = rng.choice((Role.RELAY, Role.DELIVER, Role.RENDEZVOUS))
         path = bare.route(node.mint(rng.randrange(1, 12), role, expiry_at(self.now)))
-        self.peer.send_burst([self.peer.keys.seal(path.cell(), rng.randrange(8)) for _ in range(rng.choice((1, 3, 17)))])
+        count = rng.choice((1, 3, 17))
+        self.peer.send_burst([self.peer.keys.seal(path.cell(), rng.randrange(8)) for _ in range(count)])
 
     def step(self, name, mode):
         for _ in range(4):
