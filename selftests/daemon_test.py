@@ -70,6 +70,16 @@ def test_reload_applies_settings_under_traffic(net):
             stream.progress()
 
 
+def test_low_port_needs_a_sysctl(net):
+    node, sysctl = net["client"], "net.ipv4.ip_unprivileged_port_start"
+    text = Path(node.config_file).read_bytes() + b"[node]\nport = 443\n"
+    reload_with(node, text, sysctl)
+    ktap.defer(node.sysctl, sysctl, 1024)
+    node.sysctl(sysctl, 443)
+    reload_with(node, text, "reloaded")
+    equal(node.json("status")["port"], 443)
+
+
 def test_bad_file_keeps_the_old_settings(net):
     node = net["relay1"]
     good, pid = Path(node.config_file).read_text() + "[node]\nsetup-rate = 321\n", node.pid

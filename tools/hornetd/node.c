@@ -50,6 +50,13 @@ static struct nlmsghdr *begin_settings(struct daemon *daemon, const struct confi
 	return request;
 }
 
+static const char *port_advice(const struct config *config, int code)
+{
+	if (code == -EACCES && config->port && config->port < IPPORT_RESERVED)
+		return "; so low a port needs the sysctl net.ipv4.ip_unprivileged_port_start";
+	return code == -EADDRINUSE ? "; choose another \"port\"" : "";
+}
+
 static int configure(struct daemon *daemon, const struct config *config, struct error *err)
 {
 	struct nl *nl = &daemon->commands;
@@ -72,8 +79,7 @@ static int configure(struct daemon *daemon, const struct config *config, struct 
 	}
 	if (ret || nl_get_node(nl))
 		return error_set(err, ret ?: -EIO, "the kernel refused the settings of %s: %s%s",
-				 daemon->layout.config, nl->err.text,
-				 ret == -EADDRINUSE ? "; choose another \"port\"" : "");
+				 daemon->layout.config, nl->err.text, port_advice(config, ret));
 	clock_update(daemon, &nl->reply);
 	daemon->asker.family = (int)nl_number(&nl->reply, HORNET_A_NODE_FAMILY);
 	return 0;
