@@ -453,7 +453,7 @@ static bool polyval_vector(const struct hornet_backend *backend, const json_t *v
 static void published(const struct hornet_backend *backend, const char *file,
 		      bool (*passes)(const struct hornet_backend *backend, const json_t *vector))
 {
-	const char *folder = getenv("HORNET_VECTORS") ?: "../shared/vectors";
+	const char *folder = getenv("HORNET_VECTORS");
 	const char *name = backend ? backend->ops.name : "reference";
 	char path[PATH_MAX];
 	size_t passed = 0;
@@ -461,9 +461,8 @@ static void published(const struct hornet_backend *backend, const char *file,
 
 	if (!runs_here(backend, file))
 		return;
-	if (access(folder, F_OK)) {
-		ksft_test_result_skip("%s: %s: no folder %s; set HORNET_VECTORS\n", name, file,
-				      folder);
+	if (!folder || access(folder, F_OK)) {
+		ksft_test_result_skip("%s: %s: set HORNET_VECTORS to its folder\n", name, file);
 		return;
 	}
 	snprintf(path, sizeof(path), "%s/%s.json", folder, file);

@@ -29,19 +29,16 @@ static struct keypair pair(json_t *vector, const char *key)
 	return pair;
 }
 
-/* The folder is $HORNET_VECTORS, or shared/vectors beside the source tree. */
 static json_t *load_vectors(void)
 {
-	static const char *const folders[] = {
-		".", "../shared/vectors", "../../shared/vectors", "../../../shared/vectors",
-	};
+	const char *folder = getenv("HORNET_VECTORS");
 	char path[PATH_MAX];
-	json_t *root = NULL;
+	json_t *root;
 
-	for (size_t i = 0; !root && i < ARRAY_SIZE(folders); i++) {
-		snprintf(path, sizeof(path), "%s/noise.json", getenv("HORNET_VECTORS") ?: folders[i]);
-		root = json_load_file(path, 0, NULL);
-	}
+	if (!folder)
+		return NULL;
+	snprintf(path, sizeof(path), "%s/noise.json", folder);
+	root = json_load_file(path, 0, NULL);
 	return json_object_get(root, "vectors") ?: root;
 }
 
