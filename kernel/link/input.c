@@ -179,7 +179,7 @@ void hornet_link_receive(struct hornet_node *node, struct sk_buff *skb, enum hor
 	read_origin(skb, &origin);
 	/* A packet that comes back from nfqueue reaches the hook in process context. */
 	local_bh_disable();
-	/* Whoever forges a neighbour's address can add to its train, so each packet stands alone. */
+	/* A forger of a neighbour's address can add to its train, so each packet stands alone. */
 	do {
 		hornet_count(node, way);
 		if (unlikely(min(size, len - offset) != HORNET_PACKET_LEN))

@@ -127,7 +127,7 @@ struct hornet_origin {
 };
 
 struct hornet_link_ops {
-	/* Take the setup, data and Core cells of pass->in: drop each, or move it to out or aside. */
+	/* Drop each setup, data and Core cell of pass->in, or move it to out or aside. */
 	void (*step)(struct hornet_node *node, struct hornet_pass *pass);
 	/* Take a cell that step() set aside. */
 	void (*finish)(struct hornet_node *node, struct sk_buff *skb);

@@ -151,7 +151,8 @@ static void accept_all(struct hornet_links *links, const struct arrivals *arriva
 		}
 		if (time_after(jiffies, READ_ONCE(key->heard)))
 			WRITE_ONCE(key->heard, jiffies);
-		if (newest && (key->link != followed || !same_origin(hornet_origin(skb), &origin))) {
+		if (newest &&
+		    (key->link != followed || !same_origin(hornet_origin(skb), &origin))) {
 			followed = key->link;
 			origin = *hornet_origin(skb);
 			follow(key->link, &origin);

@@ -11,7 +11,7 @@
 #include "link.h"
 
 /* In whole cache lines. */
-#define HEADROOM	SKB_DATA_ALIGN(LL_MAX_HEADER + sizeof(struct ipv6hdr) + sizeof(struct udphdr))
+#define HEADROOM SKB_DATA_ALIGN(LL_MAX_HEADER + sizeof(struct ipv6hdr) + sizeof(struct udphdr))
 
 struct sk_buff *hornet_cell_alloc(gfp_t gfp)
 {
