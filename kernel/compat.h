@@ -46,8 +46,8 @@
 #define hornet_neon_begin(state)	kernel_neon_begin(state)
 #define hornet_neon_end(state)		kernel_neon_end(state)
 #else
-#define hornet_neon_begin(state)	kernel_neon_begin()
-#define hornet_neon_end(state)		kernel_neon_end()
+#define hornet_neon_begin(state)	((void)(state), kernel_neon_begin())
+#define hornet_neon_end(state)		((void)(state), kernel_neon_end())
 #endif
 
 /* What bind() and connect() take. */
