@@ -57,7 +57,10 @@ def test_every_command_works_or_says_why(net):
     assert {"status", "stats", "link", "circuit"} <= objects
     for name in sorted(objects):
         result = net["relay1"].cli(name, check=False)
-        assert result.returncode in (0, 1, 2), result
+        if name == "doctor":
+            assert result.returncode == 3 and "another build" in " ".join(result.stdout.split()), result
+        else:
+            assert result.returncode in (0, 1, 2), result
         assert not re.search("not supported|attribute|Invalid argument|netlink", result.stdout + result.stderr), result
         if "too old" in result.stderr:
             ktap.note(f"hornet {name}: {result.stderr}")
