@@ -85,6 +85,13 @@ def test_a_relay_and_a_server_move_to_new_addresses():
     net = small(2)
     pair(net)
     moved = {}
+
+    def old_links():
+        gone = tuple(f"{net[name].ipv4}:" for name in ("relay1", "server"))
+        return [link for name in ("client", "relay2") for link in net[name].json("link")
+                if link["state"] == "up" and link["endpoint"].startswith(gone)]
+
+    assert old_links()
     for name in "relay1", "server":
         old, new = net[name], net.add(f"new-{name}")
         old.configure("node", listen=old.ipv4)
@@ -100,6 +107,8 @@ def test_a_relay_and_a_server_move_to_new_addresses():
         # A relay that only restarted would refuse setups for minutes.
         assert "onion_key_floor" not in warnings(new)
         moved[name] = new
+    # Probes can take longer to show that than a setup waits.
+    wait_for(lambda: not old_links(), "the neighbours to leave the old addresses")
     far = serving(moved["server"])
     recover(connected(net["client"], far.getsockname()), far)
     assert moved["relay1"].counters()["cells_relayed"]
