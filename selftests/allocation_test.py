@@ -252,6 +252,9 @@ def test_session_of_a_source():
         sock.disconnect()
         # An event for which there was no memory leaves ENOBUFS, which a daemon would have read.
         assert events.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in (0, errno.ENOBUFS)
+        # The flow that has ended may have asked more than once.
+        while events.event(0):
+            pass
         sock.connect((hornet.format_identity(os.urandom(32)), ends.PORT))
         point.neighbour.sync()
 
@@ -260,8 +263,6 @@ def test_session_of_a_source():
 
     def check(error):
         if error:
-            while events.event(0):
-                pass
             prepare()
             meet()
         sock.send(b"out")
@@ -467,7 +468,7 @@ def test_message_from_another_node():
 
 def point_of_a_node():
     inject()
-    node = ktap.use(bare.Bare(ktap.use(bare.network("node")), cell_rate=100, streams=1))
+    node = ktap.use(bare.Bare(ktap.use(bare.network("node")), cell_rate=2000, streams=1))
     return node, tunnels.Point(node.neighbour())
 
 
