@@ -28,12 +28,8 @@ def net():
         yield network
 
 
-def answers(client, server):
-    return not client.cli("ping", server.identity, "-c", 1, check=False).returncode
-
-
 def wait_until_known(client, server):
-    wait_for(lambda: answers(client, server), server.name, pause=1)
+    wait_for(lambda: not client.cli("ping", server.identity, "-c", 1, check=False).returncode, server.name, pause=1)
 
 
 def authorities_of(node):
@@ -202,8 +198,7 @@ def test_authorities_are_replaced_without_touching_the_clients(net):
     for name in ("client", "server", *RELAYS):
         authority.wait_for_consensus(net[name], lambda node: len(authorities_of(node)) == 3, "three authorities")
     equal(authority.listed(client), set(RELAYS))
-    # Their descriptors may come in a later consensus, which a client left alone fetches up to 90 s later.
-    authority.wait_for_consensus(client, lambda node: all(answers(node, heir) for heir in heirs), "the heirs")
+    authority.wait_until_answered(client, heirs)
 
     # The network's key has been kept elsewhere.
     key = Path(founder.state_folder, "network-secret.json")

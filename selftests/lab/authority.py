@@ -73,13 +73,22 @@ def wait_for_relays(node: Node, names: Collection[str]) -> None:
     wait_for_consensus(node, lambda node: listed(node) == set(names), " ".join(names))
 
 
+def wait_until_answered(client: Node, servers: Collection[Node]) -> None:
+    """Their descriptors may come in a later consensus, which a client left alone fetches up to 90 s later."""
+
+    def answered(node: Node) -> bool:
+        return not any(node.cli("ping", server.identity, "-c", 1, check=False).returncode for server in servers)
+
+    wait_for_consensus(client, answered, " ".join(server.name for server in servers))
+
+
 def wait_for_members(nodes: Iterable[Node], count: int) -> None:
     for node in nodes:
         wait_for_consensus(node, lambda node: len(node.json("network", "members")) == count, f"{count} members")
 
 
 def founded(*names: str, closed: bool = False, locked: bool = False, prefix: str | None = None) -> Lab:
-    """The first host creates a network and invites the rest. It returns when all know every relay."""
+    """The first host creates a network and invites the rest. Then all know every relay, and clients every authority."""
     lab = Lab(*names, prefix=prefix)
     with ExitStack() as on_failure:
         on_failure.enter_context(lab)
@@ -100,6 +109,8 @@ def founded(*names: str, closed: bool = False, locked: bool = False, prefix: str
             wait_for_members(lab, len(names))
         for node in others:
             wait_for_relays(node, relays)
+        for node in clients:
+            wait_until_answered(node, [other for other in others if role_of(other) == "authority"])
         on_failure.pop_all()
     return lab
 
