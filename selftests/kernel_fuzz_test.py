@@ -9,6 +9,7 @@ import copy
 import ctypes
 import errno
 import fcntl
+import itertools
 import os
 import random
 import select
@@ -375,8 +376,10 @@ def test_openings(net):
     rng, (node, a, b) = random.Random(SEED), sides.start(net)
     opening, before = sides.opening_to(b), node.nl.counters()
     changed = {mutated(rng, opening, rng.choice((8, 56, 344))) for _ in range(ROUNDS)} - {opening}
-    for leg in [a.open(item) for item in sorted(changed)]:
-        equal(leg.rest(), [])
+    # The node stops reading from a neighbour that leaves 256 refusals unread.
+    for batch in itertools.batched(sorted(changed), 200, strict=False):
+        for leg in [a.open(item) for item in batch]:
+            equal(leg.rest(), [])
     equal(sum(node.drops(before).values()), len(changed))
     through(a, b, opening).carries()
 
