@@ -12,6 +12,8 @@ The generator and the sink share a namespace that has no addresses. Wire n has 1
 import itertools
 import os
 import socket
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from lab import PORT, Namespace
@@ -43,6 +45,7 @@ class Wire(NamedTuple):
     downstream_index: int
     upstream: str
     downstream: str
+    downstream_name: str
 
 
 class Relay:
@@ -99,7 +102,7 @@ class Testbed:
 
     def _wire(self, upstream: Namespace, downstream: Namespace) -> Wire:
         number = next(_numbers)
-        wire = Wire(100 + number, 200 + number, f"10.0.{number}.1", f"10.0.{number}.2")
+        wire = Wire(100 + number, 200 + number, f"10.0.{number}.1", f"10.0.{number}.2", f"in{number}")
         upstream.ip(f"link add out{number} index {wire.upstream_index} address {STATION} type veth "
                     f"peer name in{number} index {wire.downstream_index} address {STATION} netns {downstream.netns}")
         for space, device, own, other in ((upstream, f"out{number}", wire.upstream, wire.downstream),
@@ -151,5 +154,11 @@ class Testbed:
                                                sink_key=chain_key, relay_count=len(hops), relays=hops)
 
     def run(self, route: str, **fields: Any) -> Round:
-        with self.ends.enter():
+        with ExitStack() as stack:
+            # GRO finds the relay's socket even for packets in transit, and IP would forward whole trains.
+            if route == "router" and self.offload:
+                gro = partial(self.relays[0].space.run, "ethtool", "-K", self.feed.downstream_name, "gro")
+                gro("off")
+                stack.callback(gro, "on")
+            stack.enter_context(self.ends.enter())
             return run_round(**self.routes[route], expiry=self.expiry, **fields)
