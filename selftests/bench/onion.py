@@ -101,8 +101,13 @@ def forget(client: Node, name: str) -> None:
             return next(line for line in replies if re.match(rb"\d{3} ", line)).startswith(b"250")
 
         cached = f"GETINFO hs/client/desc/id/{name.removesuffix('.onion')}"
-        if not all(map(succeeds, ("AUTHENTICATE", cached, "SIGNAL NEWNYM"))):
-            raise tor.TorError("the client has no descriptor to forget")
+        if not succeeds("AUTHENTICATE"):
+            raise tor.TorError("the client's control port refuses")
+        # Tor may have dropped it by itself, and then its absence would not show that the signal has acted.
+        ktap.wait_for(lambda: succeeds(cached) or (answers(client, name) and succeeds(cached)),
+                      "Tor to have the descriptor", BOOTSTRAP_SECONDS, pause=1)
+        if not succeeds("SIGNAL NEWNYM"):
+            raise tor.TorError("the client refuses NEWNYM")
         # Tor puts that signal off until 10 s after the last.
         ktap.wait_for(lambda: not succeeds(cached), "Tor to forget the descriptor")
 
