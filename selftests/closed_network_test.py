@@ -21,7 +21,7 @@ RELAYS = authority.numbered("relay", 3)
 def net():
     with authority.founded("authority1", *RELAYS, "server", "client1", "client2", closed=True) as network:
         client, server = network["client1"], network["server"]
-        wait_for(lambda: not client.cli("ping", server.identity, "-c", 1, check=False).returncode,
+        wait_for(lambda: authority.answers(client, server),
                  "the server", pause=1)
         yield network
 
@@ -120,7 +120,7 @@ def test_a_revoked_member_is_shut_out(net):
              "every relay to hear of it")
     wait_for(lambda: not links(), "its links to end")
     refused(node.cli("directory", "update", "direct", check=False), "answers only its members")
-    assert node.cli("ping", net["server"].identity, "-c", 1, check=False).returncode
+    assert not authority.answers(node, net["server"])
     pair(net, client="client1")
 
 

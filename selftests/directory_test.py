@@ -29,7 +29,7 @@ def net():
 
 
 def wait_until_known(client, server):
-    wait_for(lambda: not client.cli("ping", server.identity, "-c", 1, check=False).returncode, server.name, pause=1)
+    wait_for(lambda: authority.answers(client, server), server.name, pause=1)
 
 
 def authorities_of(node):

@@ -68,7 +68,7 @@ def test_a_client_that_missed_the_demand_finds_its_way_back(net):
     client.start()
     wait_for(lambda: hearings(client), "the demand", timeout=3 * ktap.PATIENCE, pause=1)
     authority.wait_for_members(net, len(net.nodes))
-    wait_for(lambda: not client.cli("ping", net["server"].identity, "-c", 1, check=False).returncode, "pings", pause=1)
+    wait_for(lambda: authority.answers(client, net["server"]), "pings", pause=1)
     pair(net, client="client1")
 
 

@@ -73,13 +73,14 @@ def wait_for_relays(node: Node, names: Collection[str]) -> None:
     wait_for_consensus(node, lambda node: listed(node) == set(names), " ".join(names))
 
 
+def answers(client: Node, server: Node) -> bool:
+    return not client.cli("ping", server.identity, "-c", 1, check=False).returncode
+
+
 def wait_until_answered(client: Node, servers: Collection[Node]) -> None:
     """Their descriptors may come in a later consensus, which a client left alone fetches up to 90 s later."""
-
-    def answered(node: Node) -> bool:
-        return not any(node.cli("ping", server.identity, "-c", 1, check=False).returncode for server in servers)
-
-    wait_for_consensus(client, answered, " ".join(server.name for server in servers))
+    wait_for_consensus(client, lambda node: all(answers(node, server) for server in servers),
+                       " ".join(server.name for server in servers))
 
 
 def wait_for_members(nodes: Iterable[Node], count: int) -> None:
