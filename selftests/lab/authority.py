@@ -110,8 +110,10 @@ def founded(*names: str, closed: bool = False, locked: bool = False, prefix: str
             wait_for_members(lab, len(names))
         for node in others:
             wait_for_relays(node, relays)
-        for node in clients:
-            wait_until_answered(node, [other for other in others if role_of(other) == "authority"])
+        # Authorities that join before the first consensus get the founder's descriptor only once it has heard of them.
+        authorities = [node for node in lab if role_of(node) == "authority"]
+        for node in clients if len(authorities) > 1 else ():
+            wait_until_answered(node, authorities)
         on_failure.pop_all()
     return lab
 
