@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The figures' names, meanings and targets, and the limits past which they do not hold."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,9 @@ NOISE_MAX = {"netdev_spread": 0.2, "core_spread": 0.1, "core_range": 0.5, "ota_s
 
 class Ratio(NamedTuple):
     meaning: str
-    cases: tuple[str, ...]
-    value: Callable[[Figures], float]
+    cases: tuple[str, ...] = ()
+    # Without this, its part gives it.
+    value: Callable[[Figures], float] | None = None
     at_least: float | None = None
     at_most: float | None = None
 
@@ -32,16 +34,11 @@ def has_vaes() -> bool:
     return {"vaes", "vpclmulqdq"} <= set(Path("/proc/cpuinfo").read_text().split())
 
 
-def versus_tor(cost: str) -> Callable[[Figures], float]:
-    return lambda f: PAYLOAD_BITS / f[cost] / f["tor_gbit_per_cpu_second"]
-
-
 RATIOS = {
-    "relay_vs_tor": Ratio("payload per CPU-second, over a Tor middle relay", ("relay",), versus_tor("relay_ns"),
+    "relay_vs_tor": Ratio("payload per CPU-second, over a Tor middle relay", ("relay",),
                           at_least=7 if has_vaes() else 4.5),
-    "relay_vs_tor_aesni": Ratio("the same with backend=aesni", (), versus_tor("relay_aesni_ns"), at_least=4.5),
-    "relay_vs_tor_no_offload": Ratio("the same without GRO or segmentation offload", (),
-                                     versus_tor("relay_no_offload_ns")),
+    "relay_vs_tor_aesni": Ratio("the same with backend=aesni", at_least=4.5),
+    "relay_vs_tor_no_offload": Ratio("the same without GRO or segmentation offload"),
     "relay_vs_ip": Ratio("cells a second, over IP forwarding", ("relay", "ip"), lambda f: f["ip_ns"] / f["relay_ns"]),
     "relay_100k_vs_1": Ratio("rate with 100,000 sessions, over one", ("relay", "relay_1"),
                              lambda f: f["relay_1_ns"] / f["relay_ns"], at_least=0.9),
@@ -51,50 +48,44 @@ RATIOS = {
                            lambda f: f["relay_ns"] / f["relay_lone_ns"]),
     "chain_vs_relay": Ratio("cost of each of three relays, over one alone", ("chain", "relay_1"),
                             lambda f: f["chain_ns"] / (3 * f["relay_1_ns"])),
-    "endpoint_vs_relay": Ratio("a source's cost for a message of one cell, over a relay's for a cell", (),
-                               lambda f: f["endpoint_vs_relay"], at_most=2.5),
-    "endpoint_large_vs_relay": Ratio("the same for each cell of a large message", (),
-                                     lambda f: f["endpoint_large_vs_relay"], at_most=2.5),
-    "relay_2cpu_vs_1": Ratio("one link's rate on two CPUs, over one, in QEMU", (), lambda f: f["relay_2cpu_vs_1"]),
+    "endpoint_vs_relay": Ratio("a source's cost for a message of one cell, over a relay's for a cell", at_most=2.5),
+    "endpoint_large_vs_relay": Ratio("the same for each cell of a large message", at_most=2.5),
+    "relay_2cpu_vs_1": Ratio("one link's rate on two CPUs, over one, in QEMU"),
     "flood_goodput": Ratio("share of its goodput that a flow keeps while its relay is flooded", (),
                            lambda f: f["flood_mbit"] / f["flood_quiet_mbit"], at_least=0.8),
-    "locked_vs_plain": Ratio("a locked relay's rate, over an unlocked one's", (), lambda f: f["locked_vs_plain"],
+    "locked_vs_plain": Ratio("a locked relay's rate, over an unlocked one's",
                              at_least=0.97),
-    "stream_vs_tor": Ratio("stream payload per CPU-second with ESP, over Tor", (), versus_tor("stream_dedicated_ns"),
-                           at_least=2),
-    "stream_shared_vs_tor": Ratio("the same over shared connections", (), versus_tor("stream_shared_ns")),
+    "stream_vs_tor": Ratio("stream payload per CPU-second with ESP, over Tor", at_least=2),
+    "stream_shared_vs_tor": Ratio("the same over shared connections"),
     "stream_four_vs_two": Ratio("cost of each of four middle relays, over each of two", (),
                                 lambda f: f["stream_dedicated_ns"] / f["stream_dedicated_two_ns"]),
-    "pctcp_ttfb_gain": Ratio("cut in web clients' time to first byte, 75th percentile", (),
-                             lambda f: f["pctcp_ttfb_gain"], at_least=0.6),
-    "pctcp_download_gain": Ratio("cut in their download time, 75th percentile", (),
-                                 lambda f: f["pctcp_download_gain"], at_least=0.3),
+    "pctcp_ttfb_gain": Ratio("cut in web clients' time to first byte, 75th percentile", at_least=0.6),
+    "pctcp_download_gain": Ratio("cut in their download time, 75th percentile", at_least=0.3),
     "connect_rtts": Ratio("from connect to the first reply, in round trips", (),
                           lambda f: f["connect_ms"] / f["connect_path_ms"], at_most=2.2),
     "hidden_connect_vs_tor": Ratio("time to a hidden service's first byte on a stream, over Tor's", (),
                                    lambda f: f["hidden_stream_ms"] / f["hidden_tor_ms"], at_most=0.5),
     "hidden_datagram_vs_tor": Ratio("the same for a datagram", (),
                                     lambda f: f["hidden_datagram_ms"] / f["hidden_tor_ms"]),
-    "netdev_vs_tor": Ratio("a download through hornet0 per CPU-second of all nodes, over Tor's", (),
-                           lambda f: f["netdev_gbit_per_cpu_second"] / f["tor_path_gbit_per_cpu_second"], at_least=2),
+    "netdev_vs_tor": Ratio("a download through hornet0 per CPU-second of all nodes, over Tor's", at_least=2),
     "spray_vs_single": Ratio("TCP goodput over four middle paths, over the quickest alone", (),
                              lambda f: f["spray_pool_mbit"] / f["spray_single_mbit"], at_least=2),
     "core_vs_x25519": Ratio("cost of relaying a Core cell, over two X25519", (),
                             lambda f: f["core_ns"] / (2 * f["core_x25519_ns"]), at_most=1.15),
     "consensus_10k_vs_1k": Ratio("time to build, verify and load 10,000 relays, over 1,000", (),
                                  lambda f: f["consensus_10k_ms"] / f["consensus_1k_ms"], at_most=12),
-    "ota_core_vs_ip": Ratio("packets a second of a core router with 1,000 hosts, over IP forwarding", (),
-                            lambda f: f["ota_core_vs_ip"], at_least=0.6),
-    "ota_access_vs_ip": Ratio("the same for an access router's own work on packets from hosts", (),
-                              lambda f: f["ota_access_vs_ip"], at_least=0.5),
-    "ota_deliver_vs_ip": Ratio("the same toward hosts", (), lambda f: f["ota_deliver_vs_ip"]),
-    "ota_2m_vs_1k": Ratio("a core router's rate with 2 million hosts, over 1,000", (), lambda f: f["ota_2m_vs_1k"]),
+    "ota_core_vs_ip": Ratio("packets a second of a core router with 1,000 hosts, over IP forwarding", at_least=0.6),
+    "ota_access_vs_ip": Ratio("the same for an access router's own work on packets from hosts", at_least=0.5),
+    "ota_deliver_vs_ip": Ratio("the same toward hosts"),
+    "ota_2m_vs_1k": Ratio("a core router's rate with 2 million hosts, over 1,000"),
 }
 CYCLES, GOODPUT, PATTERN = "cycles_per_cell", "core_goodput_mbit", "pattern_attack"
 ATTEST = "attest_verify_ms"
 KEYS = [*RATIOS, CYCLES, GOODPUT, PATTERN, ATTEST]
 
 MEANINGS = {
+    **{f"{key}_{end}": meaning for key in RATIOS if re.match("(relay|stream|netdev).*_vs_tor", key)
+       for end, meaning in {"low": "the turns' quartiles, from", "high": "to"}.items()},
     "relay_gbit_per_cpu_second": "payload, 992 bytes to a cell",
     "tor_gbit_per_cpu_second": "payload, the better of the next two",
     "tor_idle_gbit_per_cpu_second": "left to the scheduler",

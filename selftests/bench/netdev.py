@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from lab import Lab, line3
 from lab.namespace import run
 
-from . import devices
+from . import devices, turns
 from .circuits import Ends, fill
 from .streams import BODY_DATA, wire
 
@@ -62,7 +62,8 @@ def main() -> None:
     lab, buffer = network(), bytearray(SIZE)
     clock = devices.cpu_clock(lab)
     with devices.connection(lab["client"], lab["server"], "single") as ends, ThreadPoolExecutor(1) as pool:
-        costs = [download(ends, buffer, pool, clock) for _ in range(WARM_ROUNDS + ROUNDS)][WARM_ROUNDS:]
+        samples = turns.rounds(lambda: {"bit_ns": download(ends, buffer, pool, clock)}, WARM_ROUNDS, ROUNDS)
+        costs = [sample["bit_ns"] for sample in samples]
     bodies = (WARM_ROUNDS + ROUNDS) * SIZE / BODY_DATA
     relayed = [node.counters()["cells_relayed"] / bodies for node in lab if node.role == "relay"]
     if min(relayed) < 1:

@@ -8,12 +8,14 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import gains, pattern, tor
+from . import gains, pattern, tor, turns
 from .keys import ATTEST, CYCLES, GOODPUT, KEYS, MEANINGS, MODES, PATTERN, PAYLOAD_BITS, RATIOS, Figures
 
 TOP = Path(__file__).resolve().parents[2]
@@ -22,6 +24,9 @@ DELAYS, PATTERN_CHART = TOP / "build/pattern.json", TOP / "build/pattern.svg"
 CPUS = sorted(os.sched_getaffinity(0))
 
 ROUNDS, TRIAL_ROUNDS = 41, 5
+# A guest's rounds for each of Tor's turns. Those of streams are long.
+SHARE, STREAM_SHARE = 5, 2
+MANY_TURNS = 5
 RATE_STEP, TRIAL_RATE, MAX_RATE = 100_000, 300_000, 2_000_000
 # The guest's memory in MiB: for itself, and for each relay's filters at each cell a second.
 BASE_MEMORY, FILTER_MEMORY = 1024, 0.0014
@@ -36,46 +41,76 @@ def say(text: str) -> None:
     print(f"bench: {text}", file=sys.stderr, flush=True)
 
 
-def figures_from(*command: object) -> dict[str, Any]:
-    result = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True, check=False)
+def figures_from(*command: object, line: int | None = None) -> dict[str, Any]:
+    result = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True, check=False,
+                            pass_fds=[line] if line else [])
     if result.returncode:
         raise PartError(f"this failed: {' '.join(map(str, command))}")
     return dict(json.loads(result.stdout))
 
 
-def in_guest(memory: int, module: str, *arguments: object, cpu: int = CPUS[-1]) -> dict[str, Any]:
+def in_guest(memory: int, module: str, *arguments: object, cpu: int = CPUS[-1],
+             line: int | None = None) -> dict[str, Any]:
     """On one CPU. A guest's system call passes between two host processes, and costs thrice as much across CPUs."""
-    return figures_from("taskset", "--cpu-list", cpu,
-                        TOP / "selftests/vm/run", "--kernel", "native", "--memory", memory, "--",
-                        "env", "PYTHONPATH=selftests", "python3", "-m", f"bench.{module}", *arguments)
+    return figures_from("taskset", "--cpu-list", cpu, TOP / "selftests/vm/run", "--kernel", "native",
+                        "--memory", memory, *(["--serial", line] if line else []), "--",
+                        "env", "PYTHONPATH=selftests", *([f"{turns.VARIABLE}=y"] if line else []),
+                        "python3", "-m", f"bench.{module}", *arguments, line=line)
 
 
-def boot(cases: list[str], rounds: int, cell_rate: int, *options: str) -> Figures:
+def boot(cases: list[str], rounds: int, cell_rate: int, *options: str, line: int | None = None) -> Figures:
     """A guest for each size of filter: a second one would be too scattered for the host to map."""
     memory = BASE_MEMORY + math.ceil(FILTER_MEMORY * cell_rate) * (3 if "chain" in cases else 1)
-    return in_guest(memory, "rounds", *options, "--rounds", rounds, "--cell-rate", cell_rate, *cases)
+    return in_guest(memory, "rounds", *options, "--rounds", rounds, "--cell-rate", cell_rate, *cases, line=line)
+
+
+@contextmanager
+def tor_baseline(what: str) -> Iterator[Callable[[int], Figures]]:
+    say(f"starting Tor, to time its {what}")
+    try:
+        with tor.baseline(what) as turn:
+            yield turn
+    except tor.TorError as error:
+        raise PartError(f"Tor: {error}") from error
+
+
+def beside_tor(guest: Callable[[int], Figures], share: int, costs: dict[str, str]) -> Figures:
+    """The guest's figures, those of Tor's middle relay, and for each key the ratio that comes of that cost."""
+    with tor_baseline("middle") as turn:
+        figures, taken = turns.take(guest, share, partial(turn, tor.CIRCUITS))
+    rates = turns.tor_rates(taken)
+    figures |= {f"tor_{mode}_gbit_per_cpu_second": rate for mode, rate in rates.items()}
+    for key, cost in costs.items():
+        figures |= turns.ratio(key, taken, cost, PAYLOAD_BITS)
+    return figures | {"tor_gbit_per_cpu_second": max(rates.values())}
 
 
 def fastest(costs: Figures) -> float:
     """The most data cells a second that a relay passed."""
-    return max((1e9 / cost for name, cost in costs.items() if name.startswith("relay")), default=0)
+    return max((1e9 / cost for name, cost in costs.items() if re.fullmatch("relay.*_ns", name)), default=0)
 
 
-def measure_kernel(cases: list[str], *options: str) -> Figures:
-    """With filters that hold the measured rate, as far as a node can be configured to."""
+def rate_for(costs: Figures) -> int:
+    """For filters that hold the measured rate, as far as a node can be configured to."""
+    return min(math.ceil(1.1 * fastest(costs) / RATE_STEP) * RATE_STEP, MAX_RATE)
+
+
+def measure_kernel(cases: list[str], tor_key: str | None, *options: str) -> Figures:
+    def guest(line: int | None) -> Figures:
+        say(f"{ROUNDS} rounds of {', '.join(cases)}, with filters for {cell_rate:,} cells a second")
+        return boot(cases, ROUNDS, cell_rate, *options, line=line)
+
     costs = boot(["relay_1"], TRIAL_ROUNDS, TRIAL_RATE, *options)
     while True:
-        cell_rate = min(math.ceil(1.1 * fastest(costs) / RATE_STEP) * RATE_STEP, MAX_RATE)
-        say(f"{ROUNDS} rounds of {', '.join(cases)}, with filters for {cell_rate:,} cells a second")
-        costs = boot(cases, ROUNDS, cell_rate, *options)
+        cell_rate = rate_for(costs)
+        costs = beside_tor(guest, SHARE, {tor_key: "relay_ns"}) if tor_key else guest(None)
         if fastest(costs) <= cell_rate or cell_rate == MAX_RATE:
             return {**costs, "cell_rate": cell_rate}
 
 
 def measure_source() -> Figures:
     """Beside a relay whose filters are sized as for its own figures."""
-    rate = fastest(boot(["relay_1"], TRIAL_ROUNDS, TRIAL_RATE))
-    cell_rate = min(math.ceil(1.1 * rate / RATE_STEP) * RATE_STEP, MAX_RATE)
+    cell_rate = rate_for(boot(["relay_1"], TRIAL_ROUNDS, TRIAL_RATE))
     say(f"{ROUNDS} rounds of a source and a relay")
     return in_guest(BASE_MEMORY + math.ceil(FILTER_MEMORY * cell_rate), "source", "--rounds", ROUNDS,
                     "--cell-rate", cell_rate)
@@ -87,17 +122,13 @@ def measure_lanes() -> Figures:
                         "env", "PYTHONPATH=selftests", "python3", "-m", "bench.lanes")
 
 
-def tor_rates(what: str) -> Figures:
-    say(f"measuring Tor's {what}")
-    try:
-        return {mode: bits / 1e9 for mode, bits in tor.measure(what).items()}
-    except tor.TorError as error:
-        raise PartError(f"Tor: {error}") from error
+def measure_streams() -> Figures:
+    def guest(line: int) -> Figures:
+        say("timing streams through relays, in both modes")
+        return in_guest(LAB_MEMORY, "streams", *MODES, line=line)
 
-
-def measure_tor() -> Figures:
-    rates = {f"tor_{mode}_gbit_per_cpu_second": rate for mode, rate in tor_rates("middle").items()}
-    return {"tor_gbit_per_cpu_second": max(rates.values()), **rates}
+    return beside_tor(guest, STREAM_SHARE,
+                      {"stream_vs_tor": "stream_dedicated_ns", "stream_shared_vs_tor": "stream_shared_ns"})
 
 
 def measure_pctcp() -> Figures:
@@ -117,11 +148,14 @@ def measure_pctcp() -> Figures:
 
 
 def measure_netdev() -> Figures:
-    rates = tor_rates("path")
-    many = rates.pop("many")
-    say("timing downloads through hornet0")
-    return {"tor_path_gbit_per_cpu_second": max(rates.values()), "tor_path_many_gbit_per_cpu_second": many,
-            **in_guest(LAB_MEMORY + 1024, "netdev")}
+    with tor_baseline("path") as turn:
+        say("timing downloads through hornet0")
+        figures, taken = turns.take(lambda line: in_guest(LAB_MEMORY + 1024, "netdev", line=line), SHARE,
+                                    partial(turn, 1))
+        many = turns.medians([turn(tor.CIRCUITS) for _ in range(MANY_TURNS)])
+    return {**figures, **turns.ratio("netdev_vs_tor", taken, "bit_ns", 1),
+            "tor_path_gbit_per_cpu_second": max(turns.tor_rates(taken).values()),
+            "tor_path_many_gbit_per_cpu_second": max(many.values())}
 
 
 def measure_pattern() -> Figures:
@@ -154,15 +188,19 @@ def measure_consensus() -> Figures:
 
 
 def measure_relay(keys: list[str]) -> Figures:
-    figures = measure_kernel(sorted({case for key in keys for case in RATIOS[key].cases}))
+    figures = measure_kernel(sorted({case for key in keys for case in RATIOS[key].cases}),
+                             "relay_vs_tor" if "relay_vs_tor" in keys else None)
     if cost := figures.get("relay_ns"):
         figures |= {"relay_cells_per_cpu_second": 1e9 / cost, "relay_gbit_per_cpu_second": PAYLOAD_BITS / cost}
     return figures
 
 
-def measure_relay_again(key: str, *options: str) -> Figures:
+def measure_relay_again(variant: str, *options: str) -> Figures:
     say(f"again with {' '.join(options)}")
-    return {key: measure_kernel(["relay"], *options)["relay_ns"]}
+    key = f"relay_vs_tor_{variant}"
+    figures = measure_kernel(["relay"], key, *options)
+    return {f"relay_{variant}_ns": figures["relay_ns"],
+            **{name: value for name, value in figures.items() if name.startswith((key, "tor_"))}}
 
 
 def measure_core() -> Figures:
@@ -184,7 +222,8 @@ def in_lab(doing: str, module: str, *arguments: str) -> Figures:
 def measure(keys: list[str]) -> tuple[Figures, list[str]]:
     """The figures, and the keys that could not be measured. A part that fails does not cost the others."""
     # One run gives all the ratios of such a family.
-    families = tuple(name for name in ("endpoint_", "pctcp_", "hidden_", "ota_") if any(name in key for key in keys))
+    families = tuple(name for name in ("endpoint_", "stream_", "pctcp_", "hidden_", "ota_")
+                     if any(key.startswith(name) for key in keys))
     keys = [key for key in KEYS if key in keys or key.startswith(families)]
     relayed = [key for key in keys if key in RATIOS and RATIOS[key].cases]
     # Each part, after a pattern for the keys that need it.
@@ -195,10 +234,9 @@ def measure(keys: list[str]) -> tuple[Figures, list[str]]:
         "relay_2cpu_vs_1": measure_lanes,
         "flood_goodput": lambda: in_lab("flooding a flow's relay; this takes about 2 minutes", "flood"),
         "locked_vs_plain": lambda: in_lab("timing locked and unlocked relays", "locked"),
-        "(relay|stream).*_vs_tor.*": measure_tor,
-        "stream_.*": lambda: in_lab("timing streams through relays, in both modes", "streams", *MODES),
-        "relay_vs_tor_aesni": lambda: measure_relay_again("relay_aesni_ns", "--backend", "aesni"),
-        "relay_vs_tor_no_offload": lambda: measure_relay_again("relay_no_offload_ns", "--no-offload"),
+        "relay_vs_tor_aesni": lambda: measure_relay_again("aesni", "--backend", "aesni"),
+        "relay_vs_tor_no_offload": lambda: measure_relay_again("no_offload", "--no-offload"),
+        "stream_.*": measure_streams,
         "pctcp_.*": measure_pctcp,
         "connect_rtts": lambda: in_lab("timing new datagram flows", "latency", "connect"),
         "hidden_.*": lambda: in_lab("visiting hidden and onion services; this takes about 7 minutes",
@@ -217,10 +255,12 @@ def measure(keys: list[str]) -> tuple[Figures, list[str]]:
     for wanted, part in parts.items():
         if served := [key for key in keys if re.fullmatch(wanted, key)]:
             try:
-                figures |= part()
+                # Tor's own rates are those of its first part.
+                figures = part() | figures
             except PartError as error:
                 say(str(error))
                 lost += [key for key in served if key not in lost]
-    return {**{key: RATIOS[key].value(figures) for key in keys if key in RATIOS and key not in lost},
+    return {**{key: ratio.value(figures) if ratio.value else figures[key]
+               for key, ratio in RATIOS.items() if key in keys and key not in lost},
             **{key: value for key, value in figures.items() if key.startswith(CYCLES)},
             **{key: figures[key] for key in MEANINGS if key in figures}}, lost

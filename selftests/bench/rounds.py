@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from lab.namespace import run
 
+from . import turns
 from .generator import MAX_RELAYS, Kind
 from .testbed import Testbed
 
@@ -71,16 +72,16 @@ def one_round(bed: Testbed, names: list[str]) -> dict[str, float]:
         overhead = results[base].cpu_ns / results[base].count * results[name].count if base else 0
         return float((results[name].cpu_ns - overhead) / results[name].valid)
 
-    return {name: cost(name) for name in names}
+    return {f"{name}_ns": cost(name) for name in names}
 
 
 def measure(names: list[str], rounds: int, cell_rate: int, offload: bool) -> dict[str, float]:
     names = sorted({*names, *filter(None, map(baseline, names))})
     bed = Testbed(MAX_RELAYS if "chain" in names else 1, cell_rate, offload=offload)
-    samples = [one_round(bed, names) for _ in range(WARM_ROUNDS + rounds)][WARM_ROUNDS:]
-    figures = {f"{name}_ns": statistics.median(sample[name] for sample in samples) for name in names}
+    samples = list(turns.rounds(lambda: one_round(bed, names), WARM_ROUNDS, rounds))
+    figures = turns.medians(samples)
     if {"core", "x25519"} <= set(names):
-        low, ratio, high = statistics.quantiles(sample["core"] / sample["x25519"] for sample in samples)
+        low, ratio, high = statistics.quantiles(sample["core_ns"] / sample["x25519_ns"] for sample in samples)
         figures["core_spread"] = (high - low) / ratio
     return figures
 

@@ -15,12 +15,12 @@ import json
 import os
 import random
 import socket
-import statistics
 import sys
 
 from lab import Lab, Node, star
 from lab.namespace import run
 
+from . import turns
 from .circuits import Ends, check_transport, esp_bytes, fill, open_circuit
 from .generator import Kind, cpu_ns, run_round
 
@@ -105,10 +105,10 @@ def one_round(networks: dict[str, Network], buffers: list[bytearray]) -> dict[st
 def measure(modes: list[str], rounds: int) -> dict[str, float]:
     networks = {mode: Network(mode) for mode in modes}
     buffers = [bytearray(len(FILE)) for _ in range(CIRCUITS)]
-    samples = [one_round(networks, buffers) for _ in range(WARM_ROUNDS + rounds)][WARM_ROUNDS:]
+    samples = list(turns.rounds(lambda: one_round(networks, buffers), WARM_ROUNDS, rounds))
     if "dedicated" in networks:
         check_esp(networks["dedicated"].lab, rounds)
-    return {name: statistics.median(sample[name] for sample in samples) for name in samples[0]}
+    return turns.medians(samples)
 
 
 def main() -> None:

@@ -104,9 +104,10 @@ class Testbed:
         number = next(_numbers)
         wire = Wire(100 + number, 200 + number, f"10.0.{number}.1", f"10.0.{number}.2", f"in{number}")
         upstream.ip(f"link add out{number} index {wire.upstream_index} address {STATION} type veth "
-                    f"peer name in{number} index {wire.downstream_index} address {STATION} netns {downstream.netns}")
+                    f"peer name {wire.downstream_name} index {wire.downstream_index} address {STATION} "
+                    f"netns {downstream.netns}")
         for space, device, own, other in ((upstream, f"out{number}", wire.upstream, wire.downstream),
-                                          (downstream, f"in{number}", wire.downstream, wire.upstream)):
+                                          (downstream, wire.downstream_name, wire.downstream, wire.upstream)):
             space.ip(f"link set {device} up")
             if space is not self.ends:
                 space.ip(f"address add {own}/24 dev {device}", f"neighbour add {other} lladdr {STATION} dev {device}")
@@ -115,7 +116,7 @@ class Testbed:
         elif downstream is not self.ends:
             # A veth does GRO only if its peer has no TSO.
             upstream.run("ethtool", "-K", f"out{number}", "tso", "off")
-            downstream.run("ethtool", "-K", f"in{number}", "gro", "on")
+            downstream.run("ethtool", "-K", wire.downstream_name, "gro", "on")
         return wire
 
     def _route(self, first: Wire, last: Wire, destination: str, **fields: Any) -> dict[str, Any]:

@@ -1,31 +1,28 @@
-#!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""Payload bits per CPU-second of a Tor middle relay, or of all four nodes of a path, at its best.
+"""Gb of payload per CPU-second of a Tor middle relay, or of all four nodes of a path, at its best.
 
     server --> exit --> middle --> guard --> client --> readers        (and a third authority)
 
 The network lives in a namespace of its own, which has only loopback. Tor batches more, and so costs less per
 byte, when it is behind. Rounds therefore alternate between leaving the middle relay to the scheduler and
-starving it of CPU, which makes it the bottleneck. The result is the better of the two medians. For a whole
-path there is a third kind of round, in which its nodes share one CPU.
-
-Usage: selftests/vm/root --need tor selftests/bench/tor.py [middle|path]
+starving it of CPU, which makes it the bottleneck. For a whole path there is a third kind of round, in which
+its nodes share one CPU. Between turns, every node is stopped.
 """
 
 import ctypes
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -39,11 +36,10 @@ PATH = ("client", "guard", "middle", "exit")
 
 CIRCUITS = 32
 CHUNK = 1 << 18
-ROUNDS = 5
 ROUND_SECONDS, SETTLE_SECONDS = 2.0, 0.5
 # A starved relay runs for the first of these and is then stopped for the second.
 RUN_SECONDS, STOP_SECONDS = 0.02, 0.1
-BOOTSTRAP_SECONDS, TOTAL_SECONDS = 180, 360
+BOOTSTRAP_SECONDS, TURN_SECONDS = 180, 60
 
 
 class TorError(Exception):
@@ -210,55 +206,71 @@ def one_round(nodes: dict[str, int], timed: Sequence[str], load: Load, mode: str
     let_run(nodes["middle"], SETTLE_SECONDS, mode == "starved")
     received, spent = sum(load.counts), cpu()
     let_run(nodes["middle"], ROUND_SECONDS, mode == "starved")
-    return (sum(load.counts) - received) * 8 / (cpu() - spent)
+    return (sum(load.counts) - received) * 8 / 1e9 / (cpu() - spent)
 
 
-def medians(nodes: dict[str, int], timed: Sequence[str], load: Load, modes: Sequence[str]) -> dict[str, float]:
-    rounds = [{mode: one_round(nodes, timed, load, mode) for mode in modes} for _ in range(ROUNDS)]
-    if not all(load.counts):
-        raise TorError("some circuits carried nothing")
+def one_turn(nodes: dict[str, int], load: Load, what: str) -> dict[str, float]:
+    if what == "middle":
+        rates = {mode: one_round(nodes, ("middle",), load, mode) for mode in ("idle", "starved")}
+    else:
+        rates = {mode: one_round(nodes, PATH, load, mode) for mode in ("idle", "starved", "crowded")}
     if sum(load.counts) > min(bytes_written(nodes[name]) for name in ("guard", "middle")):
         raise TorError("some traffic went around a relay")
-    return {mode: statistics.median(rates[mode] for rates in rounds) for mode in modes}
+    if not all(load.counts):
+        raise TorError("some circuits carried nothing")
+    return rates
 
 
-def measure_here(what: str) -> dict[str, float]:
+def serve(what: str) -> None:
+    """Each line of input asks for a turn with that many circuits, and never for fewer than the last."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise TorError("refusing to start Tor in a namespace that has a network")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.TemporaryDirectory() as work, network(Path(work)) as nodes:
         load = Load()
-        if what == "middle":
-            load.grow(CIRCUITS)
-            return medians(nodes, ("middle",), load, ("idle", "starved"))
-        load.grow(1)
-        rates = medians(nodes, PATH, load, ("idle", "starved", "crowded"))
-        load.grow(CIRCUITS)
-        return rates | {"many": max(medians(nodes, PATH, load, ("idle", "starved", "crowded")).values())}
+        rates: dict[str, float] = {}
+        while True:
+            for pid in nodes.values():
+                os.kill(pid, signal.SIGSTOP)
+            os.write(sys.stdout.fileno(), json.dumps(rates).encode())
+            if not (line := sys.stdin.readline()):
+                return
+            for pid in nodes.values():
+                os.kill(pid, signal.SIGCONT)
+            load.grow(int(line))
+            rates = one_turn(nodes, load, what)
 
 
-def measure(what: str = "middle") -> dict[str, float]:
-    """Payload bits per CPU-second, by the kind of round, of the "middle" relay or the whole "path"."""
+@contextmanager
+def baseline(what: str) -> Iterator[Callable[[int], dict[str, float]]]:
+    """Yield what times the "middle" relay or the whole "path" with some circuits, once in each kind of round."""
     if not (shutil.which("tor") and shutil.which("tor-gencert")):
-        raise TorError("Tor is not installed; run this under selftests/vm/root --need tor")
+        raise TorError("it is not installed; run this under selftests/vm/root --need tor")
+
+    def answer(seconds: int) -> dict[str, float]:
+        if not select.select([near], [], [], seconds)[0]:
+            server.kill()
+            raise TorError(f"no answer within {seconds} s")
+        if not (line := near.recv(4096)):
+            raise TorError("its network has failed")
+        return dict(json.loads(line))
+
+    def turn(circuits: int) -> dict[str, float]:
+        near.send(b"%d\n" % circuits)
+        return answer(TURN_SECONDS)
+
     # With a process namespace too, no node outlives a measurement that is cut short.
-    isolated = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", sys.executable, __file__, "--isolated"]
-    try:
-        result = subprocess.run([*isolated, what], capture_output=True, text=True, timeout=TOTAL_SECONDS, check=False)
-    except subprocess.TimeoutExpired as error:
-        raise TorError(f"no result within {TOTAL_SECONDS} s") from error
-    if result.returncode:
-        raise TorError(result.stderr.strip())
-    return {mode: float(rate) for mode, rate in json.loads(result.stdout).items()}
-
-
-def relay_bits_per_cpu_second() -> float:
-    """The baseline: Tor at its best."""
-    return max(measure().values())
+    isolated = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", sys.executable, __file__, what]
+    near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with far:
+        server = subprocess.Popen(isolated, stdin=far.fileno(), stdout=far.fileno())
+    with server, near:
+        answer(BOOTSTRAP_SECONDS + TURN_SECONDS)
+        yield turn
 
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(measure_here(sys.argv[2]) if sys.argv[1:2] == ["--isolated"] else measure(*sys.argv[1:])))
+        serve(sys.argv[1])
     except TorError as failure:
-        sys.exit(str(failure))
+        sys.exit(f"bench: Tor: {failure}")
