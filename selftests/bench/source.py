@@ -79,7 +79,7 @@ class SourceBed(Testbed):
 def one_round(bed: SourceBed) -> dict[str, float]:
     bed.renew()
     names = [*CASES, "endpoint_relay"]
-    return {name: bed.time_source(name) if name in CASES else rounds.one_round(bed, ["direct", "relay"])["relay"]
+    return {name: bed.time_source(name) if name in CASES else rounds.one_round(bed, ["direct", "relay"])["relay_ns"]
             for name in random.sample(names, len(names))}
 
 
