@@ -5,6 +5,7 @@ import argparse
 import json
 import os
 import random
+import signal
 import socket
 import statistics
 import sys
@@ -110,6 +111,9 @@ def measure(dedicated: bool, seconds: float) -> dict[str, object]:
         opened = pool.map(lambda name: open_circuit(lab, name, *routes[name]), routes)
         circuits = dict(zip(routes, opened, strict=True))
     check_transport(lab, [route.relays for route in routes.values()], dedicated)
+    # Open circuits need no daemon, and 110 idle ones would take a fifth of the CPU, where a system call is so dear.
+    for name in pctcp.named("server", "web", "bulk"):
+        lab[name].signal(signal.SIGSTOP)
 
     workload = Workload(circuits, seconds)
     began, idle = time.monotonic(), idle_seconds()
