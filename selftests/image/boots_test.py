@@ -148,7 +148,7 @@ def test_two_builds_give_the_same_bytes(good, key):
     other = FOLDER / "another-checkout"
     other.mkdir()
     ktap.defer(shutil.rmtree, other)
-    run("cp", "-r", "Kbuild", "Makefile", "image", "ipsec", "kernel", "selftests", "tools", "uapi", other)
+    run("cp", "-r", "Kbuild", "Makefile", "image", "ipsec", "kernel", "selftests", "systemd", "tools", "uapi", other)
     make = f"umask 077 && TZ=Asia/Tokyo make -C {other} image ROLE=relay RELEASE_KEY={key.resolve()}.pub"
     printed = run("sh", "-c", make).stdout
     assert good.record["measurement"] in printed
