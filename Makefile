@@ -70,8 +70,8 @@ test-long:
 	$(VM)/suite 6.1
 	$(VM)/test 6.12 socket kernel_crypto
 	$(VM)/test debug socket teardown allocation circuit_teardown kernel_crypto ota_flow
-	$(VM)/suite native-debug -- service closed_network programs ota ota_apps backup completion \
-		dissector doctor metrics ota_admin resolve top
+	$(VM)/test native-debug service closed_network programs ota ota_apps
+	$(VM)/suite native-debug -- backup completion dissector doctor metrics ota_admin resolve top
 	$(VM)/test --long native
 	selftests/cross/run
 	selftests/image/run
