@@ -21,7 +21,7 @@ from lib.netlink import Netlink, pack_endpoint
 from model.layers import Role
 from model.segment import make_fs
 
-from . import rounds
+from . import rounds, turns
 from .generator import MAX_RELAYS, Hop, Kind, run_round
 from .testbed import Testbed, namespace
 
@@ -91,8 +91,8 @@ def main() -> None:
 
     run("modprobe", "hornet_bench")
     bed = SourceBed(options.cell_rate)
-    samples = [one_round(bed) for _ in range(rounds.WARM_ROUNDS + options.rounds)][rounds.WARM_ROUNDS:]
-    figures = {f"{name}_ns": statistics.median(sample[name] for sample in samples) for name in samples[0]}
+    samples = list(turns.rounds(lambda: one_round(bed), rounds.WARM_ROUNDS, options.rounds))
+    figures = {f"{name}_ns": cost for name, cost in turns.medians(samples).items()}
     for name in CASES:
         figures[f"{name}_vs_relay"] = statistics.median(sample[name] / sample["endpoint_relay"] for sample in samples)
     print(json.dumps(figures))
