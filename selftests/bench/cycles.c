@@ -5,7 +5,8 @@
  * cell is real, has keys of its own, and must come through valid.
  *
  * Cycles are those of the time stamp counter, which ticks at the nominal
- * frequency. Each figure is the median over many batches.
+ * frequency. A turn is short, and a shared machine has slow spells that last for
+ * seconds. So the back ends take many turns, and each keeps its lowest median.
  */
 #include <err.h>
 #include <stdio.h>
@@ -18,8 +19,10 @@
 #include <x86intrin.h>
 #endif
 
-#define SAMPLES	4001
-#define NOW	1800000000
+#define TURNS		400
+#define SAMPLES		101
+#define MAX_BACKENDS	8
+#define NOW		1800000000
 
 static struct hornet_gcm_key link_in, link_out;
 static struct hornet_hctr2_key sv;
@@ -124,22 +127,47 @@ static u64 cycles_per_cell(void)
 	return samples[SAMPLES / 2] / HORNET_BATCH;
 }
 
+/* Zero if this CPU lacks the back end. */
+static u64 take_turn(const char *name)
+{
+	int error = hornet_crypto_init(name);
+	u64 median;
+
+	if (error == -ENODEV)
+		return 0;
+	if (error)
+		errx(EXIT_FAILURE, "the %s back end: %s", name, strerror(-error));
+	median = cycles_per_cell();
+	hornet_crypto_exit();
+	return median;
+}
+
 int main(void)
 {
 	const char *separator = "{";
+	u64 lowest[MAX_BACKENDS];
+	int count = 0;
 
-	for (const struct hornet_backend *const *each = hornet_backends; *each; each++) {
-		const char *name = (*each)->ops.name;
-		int error = hornet_crypto_init(name);
+	while (hornet_backends[count])
+		count++;
+	if (count > MAX_BACKENDS)
+		errx(EXIT_FAILURE, "there are over %d back ends", MAX_BACKENDS);
 
-		if (error == -ENODEV)
+	for (int turn = 0; turn < TURNS; turn++) {
+		for (int i = 0; i < count; i++) {
+			u64 median = take_turn(hornet_backends[i]->ops.name);
+
+			if (!turn || median < lowest[i])
+				lowest[i] = median;
+		}
+	}
+
+	for (int i = 0; i < count; i++) {
+		if (!lowest[i])
 			continue;
-		if (error)
-			errx(EXIT_FAILURE, "the %s back end: %s", name, strerror(-error));
-		printf("%s\"cycles_per_cell_%s\": %llu", separator, name,
-		       (unsigned long long)cycles_per_cell());
+		printf("%s\"cycles_per_cell_%s\": %llu", separator, hornet_backends[i]->ops.name,
+		       (unsigned long long)lowest[i]);
 		separator = ", ";
-		hornet_crypto_exit();
 	}
 	puts("}");
 	return EXIT_SUCCESS;
