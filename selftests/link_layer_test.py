@@ -5,7 +5,7 @@
 from lab import bare
 from lab.bare import Bare, udp_socket
 from lib import ktap
-from lib.ktap import equal
+from lib.ktap import equal, wait_for
 from lib.netlink import unpack_endpoint
 from model.layers import FLAG_SMALL, PADDING_CELL, CellType, probe
 from model.link import LANES, WINDOW
@@ -23,9 +23,14 @@ def accepts(node, neighbour, numbers):
     before = node.nl.counters()
     for lane, counter in numbers:
         neighbour.send(PADDING_CELL, lane, counter)
+
+    def accepted():
+        return node.nl.counters()["rx_padding"] - before["rx_padding"]
+
     neighbour.sync()
+    wait_for(lambda: accepted() >= len(numbers) or node.drops(before), "the cells of lanes on other CPUs")
     equal(node.drops(before), {})
-    equal(node.nl.counters()["rx_padding"] - before["rx_padding"], len(numbers))
+    equal(accepted(), len(numbers))
 
 
 def test_probes_are_answered_with_their_flags(net):

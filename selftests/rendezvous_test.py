@@ -35,6 +35,7 @@ from model.layers import (
     Nested,
     Request,
     Role,
+    probe,
 )
 from model.names import identity_text
 from model.primitives import undo_layers
@@ -317,12 +318,13 @@ def test_drop_introduction_rate(net):
 
     cells = copies(flooded, 6000)
     cells[-2000::100], cells[-1950::100] = copies(flooded, 20, echo), copies(quiet, 20)
-    # On a lane of their own, or the probes between them would leave the rest behind its window.
-    packets, before = [neighbour.keys.seal(cell, 1) for cell in cells], node.nl.counters()
-    began = time.monotonic()
-    for at in range(0, len(packets), 500):
-        neighbour.send_burst(packets[at : at + 500])
-        neighbour.sync()
+    # On a lane of their own, or an answer to the node's probe would leave the rest behind its window.
+    bursts = [[neighbour.keys.seal(cell, 1) for cell in (*cells[at : at + 500], probe())]
+              for at in range(0, len(cells), 500)]
+    before, began = node.nl.counters(), time.monotonic()
+    for *packets, sealed_probe in bursts:
+        neighbour.send_burst(packets)
+        neighbour.sync(sealed_probe)
     seconds = time.monotonic() - began
 
     passed = node.nl.counters()["rx_introductions"]

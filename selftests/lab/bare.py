@@ -119,9 +119,12 @@ class Neighbour:
             self.read()
         return self.cells.pop(0)
 
-    def sync(self) -> list[bytes]:
-        """Return, with the cells that have come, once the node has had everything that was sent. Setups may lag."""
-        self.send(probe())
+    def sync(self, sealed_probe: bytes | None = None) -> list[bytes]:
+        """Return, with the cells that have come, once the node has had everything that was sent on lane 0.
+
+        Setups may lag. So may another lane, on another CPU, unless the probe that is given is of that lane.
+        """
+        self.send_packet(sealed_probe or self.keys.seal(probe()))
         while self.read()[1] != CellType.PROBE_ACK:
             pass
         cells, self.cells = self.cells, []
