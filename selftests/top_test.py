@@ -43,7 +43,8 @@ def test_rates_add_up_to_what_happened():
     spoil(line["client"], relay, 50)
     rounds = []
     with Repeated(lambda: echoes(*busy), 0.01, "the stream broke"):
-        while not rounds or rounds[-1]["drops"]["length"]["total"] < 57 or not all(
+        # The idle stream's server owes a pong, for up to a second.
+        while sum(entry["seconds"] for entry in rounds) < 3 or rounds[-1]["drops"]["length"]["total"] < 57 or not all(
                 rounds[-1]["circuits"][0][side]["rx_rate"] for side in ("previous", "next")):
             rounds.append(json.loads(top.stdout.readline()))
     equal(round(sum(entry["drops"]["length"]["rate"] * entry["seconds"] for entry in rounds)), 50)
