@@ -70,6 +70,19 @@ def test_reload_applies_settings_under_traffic(net):
             stream.progress()
 
 
+def test_reload_waits_longer_than_a_question(net):
+    node = net["server"]
+    node.signal(signal.SIGSTOP)
+    ktap.defer(node.signal, signal.SIGCONT)
+    with node.spawn("hornet", "reload") as reload:
+        for _ in range(2):
+            result = node.cli("guard", check=False)
+            assert result.returncode and "does not answer" in result.stderr, result
+        equal(reload.poll(), None)
+        node.signal(signal.SIGCONT)
+        equal(reload.wait(ktap.PATIENCE), 0)
+
+
 def test_low_port_needs_a_sysctl(net):
     node, sysctl = net["client"], "net.ipv4.ip_unprivileged_port_start"
     text = Path(node.config_file).read_bytes() + b"[node]\nport = 443\n"

@@ -31,6 +31,7 @@ def host(net):
 def relay(net):
     with systemd.booted(net["relay"]) as container:
         yield container
+        ktap.note(container.journal("--priority=warning", "--unit=hornet*"))
 
 
 def states(host):

@@ -23,17 +23,27 @@ static int busy(struct error *err)
 	return error_set(err, -EBUSY, "hornetd has too many requests; try again");
 }
 
-static int send_request(int fd, const struct layout *layout, const json_t *request,
-			struct error *err)
+static time_t patience_for(const char *command)
 {
-	struct timeval timeout = { .tv_sec = CONTROL_TIMEOUT };
+	static const char *const slow[] = { "device", "offer", "prove", "reload" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(slow); i++)
+		if (!strcmp(command, slow[i]))
+			return CONTROL_SLOW_TIMEOUT;
+	return CONTROL_TIMEOUT;
+}
+
+static int send_request(int fd, const struct layout *layout, const json_t *request,
+			time_t patience, struct error *err)
+{
+	struct timeval timeout = { .tv_sec = CONTROL_TIMEOUT }, answer = { .tv_sec = patience };
 	char text[CONTROL_REQUEST_MAX];
 	struct sockaddr_un address;
 	size_t len;
 
 	if (control_address(layout, &address, err))
 		return -ENAMETOOLONG;
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &answer, sizeof(answer));
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address))) {
 		if (errno != ENOENT && errno != ECONNREFUSED)
@@ -54,7 +64,8 @@ int control_send(const struct layout *layout, const char *command, json_t *argum
 	json_t *request = json_pack("{si ss so*}", "version", CONTROL_VERSION, "command", command,
 				    "argument", argument);
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	int ret = fd < 0 ? error_errno(err, "socket") : send_request(fd, layout, request, err);
+	int ret = fd < 0 ? error_errno(err, "socket") :
+			   send_request(fd, layout, request, patience_for(command), err);
 
 	json_decref(request);
 	if (ret && fd >= 0)

@@ -16,7 +16,9 @@
 #define CONTROL_VERSION		1
 #define CONTROL_REQUEST_MAX	4096
 #define CONTROL_REPLY_MAX	65536
+/* In seconds. The second is for answers that wait for hornetd's parent or for the TPM. */
 #define CONTROL_TIMEOUT		5
+#define CONTROL_SLOW_TIMEOUT	60
 
 int control_address(const struct layout *layout, struct sockaddr_un *address, struct error *err);
 /*
