@@ -64,7 +64,8 @@ class Workload:
         first_byte = time.monotonic() - began
         fill(sock, buffer[1:])
         download = time.monotonic() - began
-        if bytes(buffer) != bytes(FILE[: len(buffer)]):
+        # The bytearray compares in place. A copy would fault its pages in, while every other thread waits.
+        if buffer.obj != FILE[: len(buffer)]:
             raise OSError("the file arrived changed")
         return Fetch(name, first_byte, download)
 
