@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -49,10 +48,9 @@ def figures_from(*command: object, line: int | None = None) -> dict[str, Any]:
     return dict(json.loads(result.stdout))
 
 
-def in_guest(memory: int, module: str, *arguments: object, cpu: int = CPUS[-1],
-             line: int | None = None) -> dict[str, Any]:
+def in_guest(memory: int, module: str, *arguments: object, line: int | None = None) -> dict[str, Any]:
     """On one CPU. A guest's system call passes between two host processes, and costs thrice as much across CPUs."""
-    return figures_from("taskset", "--cpu-list", cpu, TOP / "selftests/vm/run", "--kernel", "native",
+    return figures_from("taskset", "--cpu-list", CPUS[-1], TOP / "selftests/vm/run", "--kernel", "native",
                         "--memory", memory, *(["--serial", line] if line else []), "--",
                         "env", "PYTHONPATH=selftests", *([f"{turns.VARIABLE}=y"] if line else []),
                         "python3", "-m", f"bench.{module}", *arguments, line=line)
@@ -132,15 +130,11 @@ def measure_streams() -> Figures:
 
 
 def measure_pctcp() -> Figures:
-    """A guest for each mode, at the same time if each can have a CPU."""
+    """A guest for each mode, in turn: side by side on two CPUs, their timers come too late."""
     from . import chart
 
-    def run(mode: str, cpu: int) -> dict[str, Any]:
-        return in_guest(LAB_MEMORY, "clients", mode, cpu=cpu)
-
-    say("running web and bulk clients in the lab pctcp, in both modes; this takes about 7 minutes")
-    with ThreadPoolExecutor(len(CPUS)) as pool:
-        runs = dict(zip(MODES, pool.map(run, MODES, (CPUS[0], CPUS[-1])), strict=True))
+    say("running web and bulk clients in the lab pctcp, in both modes; this takes about 10 minutes")
+    runs = {mode: in_guest(LAB_MEMORY, "clients", mode) for mode in MODES}
     FETCHES.write_text(json.dumps(runs) + "\n")
     chart.draw(runs, CHART)
     say(f"wrote {FETCHES.relative_to(TOP)} and {CHART.relative_to(TOP)}")
