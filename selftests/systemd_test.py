@@ -24,14 +24,12 @@ def net():
 def host(net):
     with systemd.booted(net["host"]) as container:
         yield container
-        ktap.note(container.journal("--priority=warning", "--unit=hornet*"))
 
 
 @ktap.fixture
 def relay(net):
     with systemd.booted(net["relay"]) as container:
         yield container
-        ktap.note(container.journal("--priority=warning", "--unit=hornet*"))
 
 
 def states(host):

@@ -101,6 +101,7 @@ def booted(node: Node) -> Iterator[Container]:
     try:
         container.boot()
         yield container
+        ktap.note(container.journal("--priority=warning", "--unit=hornet*"))
     finally:
         container.cut_power()
         shutil.rmtree(container.disk)
