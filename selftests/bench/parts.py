@@ -20,7 +20,7 @@ from .keys import ATTEST, CYCLES, GOODPUT, KEYS, MEANINGS, MODES, PATTERN, PAYLO
 TOP = Path(__file__).resolve().parents[2]
 FETCHES, CHART = TOP / "build/pctcp.json", TOP / "build/pctcp.svg"
 DELAYS, PATTERN_CHART = TOP / "build/pattern.json", TOP / "build/pattern.svg"
-CPUS = sorted(os.sched_getaffinity(0))
+CPU = max(os.sched_getaffinity(0))
 
 ROUNDS, TRIAL_ROUNDS = 41, 5
 # A guest's rounds for each of Tor's turns. Those of streams are long.
@@ -50,7 +50,7 @@ def figures_from(*command: object, line: int | None = None) -> dict[str, Any]:
 
 def in_guest(memory: int, module: str, *arguments: object, line: int | None = None) -> dict[str, Any]:
     """On one CPU. A guest's system call passes between two host processes, and costs thrice as much across CPUs."""
-    return figures_from("taskset", "--cpu-list", CPUS[-1], TOP / "selftests/vm/run", "--kernel", "native",
+    return figures_from("taskset", "--cpu-list", CPU, TOP / "selftests/vm/run", "--kernel", "native",
                         "--memory", memory, *(["--serial", line] if line else []), "--",
                         "env", "PYTHONPATH=selftests", *([f"{turns.VARIABLE}=y"] if line else []),
                         "python3", "-m", f"bench.{module}", *arguments, line=line)
