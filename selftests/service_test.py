@@ -43,6 +43,8 @@ from lib.traffic import (
 )
 
 RELAYS = authority.numbered("relay", 7)
+# Seconds before a session's expiry.
+RENEWAL_DUE = 45
 
 
 @ktap.fixture
@@ -230,33 +232,58 @@ def test_a_service_survives_the_loss_of_a_point(net):
             authority.wait_for_relays(node, RELAYS)
 
 
-def test_flows_outlast_their_tunnels_without_the_directory(net):
-    host, visitor = net["service"], net["client1"]
-    address = add_service(host, "lasting")
-    client, server = hidden_pair(visitor, host, address)
-    peer = exchange(client, server)
-    first = {session["id"] for session in sessions(visitor, server)}
+def stop_directory(net):
+    net["authority1"].directory.stop()
+    ktap.defer(net["authority1"].directory.start)
 
-    def has_new_tunnels():
-        points = service_state(host, "lasting")["points"]
-        return len(points) == 3 and all(point["expires"] > now(host) + 100 for point in points)
 
+def new_tunnels(host, label):
+    """Wait until all three have over 100 s left, and return the latest expiry."""
+    def latest():
+        expiries = [point["expires"] for point in service_state(host, label)["points"]]
+        return len(expiries) == 3 and min(expiries) > now(host) + 100 and max(expiries)
+
+    return wait_for(latest, "the service's next tunnels")
+
+
+def wait_for_a_note(visitor, client, server):
     def acknowledgements():
         """Cells of the flow that were no message, give or take a constant."""
         return sum(session["rx_cells"] for session in sessions(visitor, server)) - count(visitor, "messages_received")
 
-    net["authority1"].directory.stop()
-    try:
-        for _ in range(4):
-            move_clocks(net, advance=60)
-            wait_for(has_new_tunnels, "the service's next tunnels")
-            equal(recover(client, server), peer)
-            before = acknowledgements()
-            wait_for(lambda before=before: exchange(client, server) and acknowledgements() > before, "news of them",
-                     pause=0.5)
-    finally:
-        net["authority1"].directory.start()
+    before = acknowledgements()
+    wait_for(lambda: exchange(client, server) and acknowledgements() > before, "an acknowledgement", pause=0.5)
+
+
+def test_flows_outlast_their_tunnels_without_the_directory(net):
+    host, visitor = net["service"], net["client1"]
+    client, server = hidden_pair(visitor, host, add_service(host, "lasting"))
+    peer = exchange(client, server)
+    first = {session["id"] for session in sessions(visitor, server)}
+    stop_directory(net)
+    for _ in range(4):
+        move_clocks(net, advance=60)
+        new_tunnels(host, "lasting")
+        equal(recover(client, server), peer)
+        wait_for_a_note(visitor, client, server)
     assert not first & {session["id"] for session in sessions(visitor, server)}
+
+
+def test_a_renewal_takes_notes_that_come_after_it_began(net):
+    """It begins with none that it can use. The one that comes is too old to renew with, but better than no session."""
+    host, visitor = net["service"], net["client1"]
+    client, server = hidden_pair(visitor, host, add_service(host, "late"))
+    peer = exchange(client, server)
+    [session] = sessions(visitor, server)
+    stop_directory(net)
+    with paused(host):
+        move_clocks(net, advance=session["expiry"] - RENEWAL_DUE - now(host))
+        wait_for_a_note(visitor, client, server)
+    expiry = new_tunnels(host, "late")
+    with paused(visitor):
+        wait_for_a_note(visitor, client, server)
+        move_clocks(net, advance=expiry - RENEWAL_DUE - now(host))
+    equal(recover(client, server), peer)
 
 
 def test_a_flood_of_introductions_must_pay(net):

@@ -76,10 +76,14 @@ struct supply *supply_start(struct daemon *daemon, u32 flow, const struct order 
 void supply_cancel(struct supply *supply);
 
 /* visit.c. A flow's handshake with a hidden service. */
-/* @notes are those that the flow has been sent. ops->done() gets no route. */
-struct visit *visit_start(struct daemon *daemon, u32 flow, struct order *order, bool renewal,
-			  const struct note notes[HORNET_MAX_NOTES], const struct setup_ops *ops,
-			  void *data);
+struct flow_news {
+	bool renewal;				/* the flow still has a session that works */
+	struct note notes[HORNET_MAX_NOTES];	/* those that it has been sent */
+};
+
+/* The caller keeps @news up to date. ops->done() gets no route. */
+struct visit *visit_start(struct daemon *daemon, u32 flow, struct order *order,
+			  const struct flow_news *news, const struct setup_ops *ops, void *data);
 void visit_cancel(struct visit *visit);
 
 #endif

@@ -25,8 +25,7 @@ struct request {
 	u8 destination[IDENTITY_LEN];
 	struct order order;
 	struct usage *usage;
-	bool renewal;
-	struct note notes[HORNET_MAX_NOTES];
+	struct flow_news news;
 
 	enum {
 		REQUEST_MET,		/* until the kernel's queued repeats of it have been read */
@@ -157,7 +156,7 @@ static void on_late(void *data)
 
 static bool has_notes(const struct request *request)
 {
-	return request->notes->expiry || lookup_notes(request->daemon, request->destination);
+	return request->news.notes->expiry || lookup_notes(request->daemon, request->destination);
 }
 
 static void on_timer(evutil_socket_t fd __always_unused, short what __always_unused, void *data)
@@ -179,8 +178,8 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 					 HORNET_MAX_RELAYS - (u32)hidden);
 	order->core = request->per_packet && !hidden;
 	if (hidden)
-		request->visit = visit_start(daemon, request->flow, order, request->renewal,
-					     request->notes, &ops, request);
+		request->visit = visit_start(daemon, request->flow, order, &request->news, &ops,
+					     request);
 	else
 		request->setup = setup_start(daemon, order,
 					     order->hello.socket_type == SESSION_STREAM, &ops,
@@ -225,6 +224,12 @@ static bool read_pool(struct request *request, const struct nl_message *event)
 	return true;
 }
 
+static void read_news(struct flow_news *news, const struct nl_message *event)
+{
+	news->renewal = nl_number(event, HORNET_A_SESSION_CAUSE) == HORNET_CAUSE_RENEW;
+	nl_copy(event, HORNET_A_SESSION_NOTES, news->notes, sizeof(news->notes));
+}
+
 static void read_request(struct request *request, const struct nl_message *event)
 {
 	enum hornet_cause cause = nl_number(event, HORNET_A_SESSION_CAUSE);
@@ -239,13 +244,12 @@ static void read_request(struct request *request, const struct nl_message *event
 	order->hello.port = htobe16(nl_number(event, HORNET_A_SESSION_PORT));
 	order->path_length = nl_number(event, HORNET_A_SESSION_PATH_LENGTH);
 	nl_relays(event, HORNET_A_SESSION_PATH, &order->explicit_path);
-	nl_copy(event, HORNET_A_SESSION_NOTES, request->notes, sizeof(request->notes));
+	read_news(&request->news, event);
 	request->per_packet = nl_number(event, HORNET_A_SESSION_PATHS) == HORNET_PATHS_PACKET;
 	wanted_read(&request->wanted, event);
 	order->doubt = cause == HORNET_CAUSE_SILENT;
 	/* Clients can make a service publish, so those paths are pinned like its others. */
 	order->pinned = request->uid == geteuid() && !LIST_EMPTY(&request->daemon->services);
-	request->renewal = cause == HORNET_CAUSE_RENEW;
 
 	/* Suspicion plays no part in the choice of a guard, so damage cannot change that. */
 	if (order->doubt || nl_number(event, HORNET_A_SESSION_DAMAGED)) {
@@ -358,6 +362,7 @@ void source_handle_request(struct daemon *daemon, const struct nl_message *event
 			if (!nl_has(event, HORNET_A_SESSION_MEMBER))
 				return;
 		} else if (request->flow == flow) {
+			read_news(&request->news, event);
 			/* A Core flow says this only now and then. */
 			if (request->order.core &&
 			    nl_number(event, HORNET_A_SESSION_CAUSE) == HORNET_CAUSE_SILENT)

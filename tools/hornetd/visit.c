@@ -41,8 +41,7 @@ struct visit {
 	u32 flow;
 	u8 service[IDENTITY_LEN];
 	struct order *order;		/* its destination is the point that is being tried */
-	bool renewal;
-	const struct note *own_notes;
+	const struct flow_news *news;
 	const struct setup_ops *ops;
 	void *data;
 	struct event *timer;
@@ -98,7 +97,7 @@ static u64 merit(const struct visit *visit, const struct note *note)
 	unsigned int uses = usage ? MIN(suspects_count(&usage->points, note->point), UINT8_MAX) : 0;
 	unsigned int tries = 0;
 
-	if (life < (visit->renewal ? RENEWAL_LIFE_MIN : NOTE_LIFE_MIN) ||
+	if (life < (visit->news->renewal ? RENEWAL_LIFE_MIN : NOTE_LIFE_MIN) ||
 	    life > HORNET_EXPIRY_MAX || be32toh(note->expiry) % HORNET_EXPIRY_GRID ||
 	    !descriptor_can_relay(point, now) || point->shunned)
 		return 0;
@@ -115,7 +114,7 @@ static bool choose_note(struct visit *visit)
 	u64 best = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
-		const struct note *note = i < HORNET_MAX_NOTES ? &visit->own_notes[i] :
+		const struct note *note = i < HORNET_MAX_NOTES ? &visit->news->notes[i] :
 								 &listed[i - HORNET_MAX_NOTES];
 		u64 value = merit(visit, note);
 
@@ -285,17 +284,16 @@ static void on_timer(evutil_socket_t fd __always_unused, short what __always_unu
 		next_try(visit);
 }
 
-struct visit *visit_start(struct daemon *daemon, u32 flow, struct order *order, bool renewal,
-			  const struct note notes[HORNET_MAX_NOTES], const struct setup_ops *ops,
-			  void *data)
+struct visit *visit_start(struct daemon *daemon, u32 flow, struct order *order,
+			  const struct flow_news *news, const struct setup_ops *ops, void *data)
 {
 	struct visit *visit = malloc(sizeof(*visit));
 
 	if (!visit)
 		return NULL;
 	*visit = (struct visit) {
-		.daemon = daemon, .flow = flow, .order = order, .renewal = renewal,
-		.own_notes = notes, .ops = ops, .data = data, .began_ms = monotonic_ms(),
+		.daemon = daemon, .flow = flow, .order = order, .news = news,
+		.ops = ops, .data = data, .began_ms = monotonic_ms(),
 		.timer = setup_timer_new(daemon, on_timer, visit),
 	};
 	if (!visit->timer) {
