@@ -8,14 +8,11 @@ Each case has an oracle. The debug kernel adds its own.
 import copy
 import ctypes
 import errno
-import fcntl
 import itertools
 import os
 import random
-import select
 import socket
 import struct
-import termios
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -30,15 +27,16 @@ from lab.ipsec import CIRCUIT_PORT
 from lab.sides import through
 from lib import cores, ktap, packets
 from lib.ktap import equal
-from lib.netlink import NetlinkError, pack_attribute, pack_endpoint
+from lib.netlink import NetlinkError, pack_attribute
+from lib.sequence import HOSTS_OWN, Sequence, random_value
 from model.body import Reassembly, content, make_body, open_body
 from model.circuit import FORWARD, Layer
 from model.frame import Content, Writer
-from model.layers import CELL_SIZE, DATA_CHDR, DATA_SIZE, FRAME_SIZE, BodyType, CellType, Kind, Role, chdr
+from model.layers import CELL_SIZE, DATA_SIZE, FRAME_SIZE, BodyType, CellType, Kind, chdr
 from model.link import LinkKeys
 from model.names import identity_text
 from model.ota import OTA_PORT
-from model.primitives import Refused, encipher, expiry_at, require
+from model.primitives import Refused, encipher, require
 from model.shared import Connection
 
 SEED = int(os.environ.get("HORNET_FUZZ_SEED", 1))
@@ -50,9 +48,6 @@ STREAM_OPTIONS = [
     *((socket.SOL_SOCKET, getattr(socket, "SO_" + name)) for name in ("SNDBUF", "RCVBUF", "RCVLOWAT", "KEEPALIVE")),
     *((socket.IPPROTO_TCP, getattr(socket, "TCP_" + name)) for name in ("NODELAY", "CORK", "KEEPIDLE", "KEEPCNT")),
 ]
-# These are the host's to choose: they would take its memory, or the node's address.
-HOSTS_OWN = "cell-rate", "listen4", "listen6"
-SOCKET_KINDS = [(socket.SOCK_STREAM, 0), *((socket.SOCK_DGRAM, protocol) for protocol in (0, 0, 1, 2))]
 STREAM_ERRORS = errno.EAGAIN, errno.EPIPE, errno.ECONNRESET, errno.ENOTCONN, errno.EINVAL, errno.EBADF
 
 ktap.fixture(bare.net)
@@ -425,16 +420,6 @@ def test_stream_bodies(net):
     assert rounds // 10 < resets < rounds * 9 // 10, "the input was all good or all bad"
 
 
-def random_value(rng, attribute):
-    sizes = {"u8": 1, "u16": 2, "u32": 4, "s32": 4, "u64": 8, "s64": 8, "flag": 0, "pad": 0}
-    if attribute["name"] in ("endpoint", "local") and rng.random() < 0.7:
-        return pack_endpoint(rng.choice(("127.0.0.1", "::1", "0.0.0.0")), rng.choice((0, 9)))
-    size = sizes.get(attribute["type"], attribute.get("checks", {}).get("exact-len", rng.choice((0, 16, 32, 64, 112))))
-    if rng.random() < 0.05:
-        size = rng.choice((0, 1, 3, size + 1, 2000))
-    return rng.choice((rng.randbytes(size), bytes(size), b"\xff" * size, (b"\1" + bytes(size))[:size]))
-
-
 def test_netlink(net):
     """Each request is carried out or refused with an explanation."""
     rng, node = random.Random(SEED), ktap.use(Bare(net, streams=1, circuit_port=CIRCUIT_PORT))
@@ -459,135 +444,8 @@ def test_netlink(net):
             node.nl.dump(name)
 
 
-class Sequence:
-    """Commands and socket calls in any order. Their values are mostly those of objects that exist."""
-
-    def __init__(self, node, rng):
-        self.node, self.rng, self.spec = node, rng, node.nl.spec
-        self.peer, self.hidden = node.neighbour(), rng.randbytes(32)
-        self.sockets, self.sent, self.flows, self.events = [], {b""}, [1], None
-        self.done = Counter()
-        self.device = packets.add_device(node)
-        ktap.defer(node.host.ip, "link delete hornet0")
-        ktap.defer(lambda: [sock.close() for sock in self.sockets])
-        self.subscribe()
-
-    def subscribe(self):
-        if self.events:
-            self.events.close()
-        self.events = self.node.netlink("requests")
-
-    def likely(self, operation, name):
-        """Values that the command may well take, or None. Every address is one of the lab's."""
-        rng, node, now = self.rng, self.node, self.now
-        here, there = (int.from_bytes(socket.inet_aton(host.ipv4)) for host in (node.host, node.peers))
-        small = [self.device] if operation["attribute-set"] == "device" else list(range(1, 12))
-        return {
-            "id": [now // 86400, 1, 2] if operation["attribute-set"] == "key" else small, "flow": self.flows[-3:],
-            "identity": [node.identity] * 3 + [self.hidden], "port": [7, 0, 0, 1], "protocol": [0, 0, 0, 1],
-            "cell": [DATA_CHDR.ljust(CELL_SIZE, b"\1"), chdr(CellType.SETUP, 1).ljust(CELL_SIZE, b"\1")],
-            "prefix": [chdr(CellType.CORE, 1).ljust(392, b"\1")],
-            "node-id": [self.peer.node_id, bytes(16)], "first-hop": [self.peer.node_id], "token": [bytes(16)],
-            "socket-type": [socket.SOCK_DGRAM] * 3 + [socket.SOCK_STREAM, socket.SOCK_RAW],
-            "expiry": [expiry_at(now)],
-            "endpoint": [pack_endpoint(*self.peer.sock.getsockname())], "local": [pack_endpoint(*node.endpoint)],
-            "reason": [1, 5, 9], "lifetime": [60, 600], "floor": [0], "ceiling": [now + 300], "type": [0, 1, 2, 3],
-            "step": [-30, 30], "advance": [1, 61], "correction": [0, 5], "events": [4], "tunnel": [1, 2],
-            "forward-layers": [rng.randbytes(32)], "backward-layers": [rng.randbytes(32)], "host": [0, 2],
-            "payload-keys": [rng.randbytes(32)], "secret": [rng.randbytes(32)], "addresses": [there.to_bytes(4) * 36],
-            "locator": [here], "cover": [there], "router": [there], "hid": [there], "roles": [1, 2, 4, 8],
-            "policy": [packets.policy(packets.rule(False))], "destination": [packets.destination("10.2.0.2", 6, 80)],
-        }.get(name)
-
-    def command(self, name, mode):
-        rng, operation = self.rng, self.spec.operations[name]
-        known = self.spec.sets[operation["attribute-set"]]
-        wanted = ((operation[mode] or {}).get("request") or {}).get("attributes", [])
-        # Few of a command's optional attributes go together, so the kernel is left to name those that it must have.
-        share = rng.choice((0, 0, 0.15, 0.9))
-        chosen = {item for item in wanted if item not in HOSTS_OWN and rng.random() < share}
-        self.now = self.node.now()
-        for _ in range(len(wanted) + 1):
-            request = b""
-            for item in sorted(chosen):
-                values = self.likely(operation, item) if known[item]["type"] != "flag" else None
-                request += self.spec.encode(operation["attribute-set"], {
-                    item: rng.choice(values) if values else random_value(rng, known[item])})
-            try:
-                list(self.node.nl.exchange(self.node.nl.family, operation["value"], request, mode == "dump"))
-            except NetlinkError as error:
-                assert error.extack, f"{name} gave {error} and no reason"
-                if missing := {item for item in wanted if known[item]["value"] == error.missing} - chosen:
-                    chosen |= missing
-                    continue
-            else:
-                self.done[name] += 1
-            break
-        if name == "node-del":
-            self.node.nl.do("node-set", port=self.node.endpoint[1], cell_rate=1000, streams=1, relay=1, server=1,
-                            node_id=self.node.node_id, identity=self.node.identity)
-            self.peer.rekey()
-            self.subscribe()
-
-    def call(self):
-        rng, choice = self.rng, self.rng.randrange(15)
-        if choice == 0 or len(self.sockets) < 3:
-            with self.node.host.enter():
-                self.sockets.append(hornet.socket(*rng.choice(SOCKET_KINDS)))
-            self.sockets[-1].setblocking(False)
-            return
-        sock, names = rng.choice(self.sockets), (self.node.identity, self.hidden, bytes(32))
-        address, data = (identity_text(rng.choice(names)), 7), rng.randbytes(rng.choice((0, 1, 993, 20_000)))
-        if choice == 1:
-            self.sockets.remove(sock)
-            sock.close()
-        elif choice == 2:
-            sock.bind(address)
-        elif choice in (3, 4):
-            sock.connect(address)
-        elif choice == 5:
-            rng.choice((sock.disconnect, sock.listen, sock.listen, lambda: sock.shutdown(rng.randrange(3))))()
-        elif choice == 6:
-            self.sockets.append(sock.accept()[0])
-            self.sockets[-1].setblocking(False)
-        elif choice == 7:
-            sock.setsockopt(hornet.SOL_HORNET, rng.randrange(12), rng.randrange(4))
-        elif choice == 8:
-            rng.choice((sock.getsockname, sock.getpeername, lambda: select.select([sock], [sock], [sock], 0),
-                        lambda: fcntl.ioctl(sock, rng.choice((termios.FIONREAD, termios.TIOCOUTQ)), bytes(4)),
-                        lambda: sock.getsockopt(hornet.SOL_HORNET, rng.randrange(12), rng.choice((1, 4, 256)))))()
-        elif choice < 12:
-            self.sent.add(data)
-            sock.sendmsg([data], (), socket.MSG_NOSIGNAL, rng.choice((None, address)))
-        else:
-            data, peer = sock.recvfrom(1 << 16, rng.choice((0, 0, socket.MSG_PEEK)))
-            if peer:
-                assert data in self.sent, "it read what was not sent"
-                self.done["a message"] += 1
-                sock.sendto(data, peer)
-
-    def train(self):
-        """Cells for whichever sessions and links there are, on any lane, so that commands find some under way."""
-        rng, node = self.rng, self.node
-        role = rng.choice((Role.RELAY, Role.DELIVER, Role.RENDEZVOUS))
-        path = bare.route(node.mint(rng.randrange(1, 12), role, expiry_at(self.now)))
-        count = rng.choice((1, 3, 17))
-        self.peer.send_burst([self.peer.keys.seal(path.cell(), rng.randrange(8)) for _ in range(count)])
-
-    def step(self, name, mode):
-        for _ in range(4):
-            with suppress(OSError):
-                self.call()
-        with suppress(OSError):
-            while event := self.events.event(0):
-                self.flows += [event[1]["flow"]] if event[0] == "flow-request-ntf" else []
-        self.command(name, mode)
-        if self.rng.random() < 0.3:
-            self.train()
-
-
 def test_call_sequences(net):
-    """Every command of the spec but the lock, which would pin the module. Most must also succeed at some point."""
+    """Every command of the spec but the lock, which would pin the module. Most must succeed, and in a long run all."""
     rng = random.Random(SEED)
     sequence = Sequence(ktap.use(Bare(net, cell_rate=1000, streams=1)), rng)
     requests = [(name, mode) for name, item in sequence.spec.operations.items() for mode in ("do", "dump")
@@ -598,8 +456,8 @@ def test_call_sequences(net):
         if turn % 8 == 7:
             sequence.step("node-del", "do")
     never = {name for name, _ in requests} - sequence.done.keys()
-    ktap.note(f"{sequence.done.total()} succeeded, but never: {' '.join(sorted(never))}")
-    assert len(never) < len(requests) // 4 and sequence.done["a message"]
+    ktap.note(f"{sequence.done.total()} succeeded; commands that never did: {sorted(never)}")
+    assert len(never) <= (len(requests) // 8 if ROUNDS < 4000 else 0) and sequence.done["a message"]
 
 
 def check_addresses_and_options(node, make_socket):
