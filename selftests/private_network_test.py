@@ -46,8 +46,7 @@ def test_a_client_shows_no_tpm_unasked(net):
 
 def test_nor_on_a_forged_demand(net):
     client, founder = net["client1"], net["authority1"]
-    founder.directory.stop()
-    ktap.defer(founder.directory.start)
+    founder.directory.stop_for_case()
     mock = ktap.use(MockAuthority(founder, key=authority_key(founder)))
     mock.reply = lambda path, caller: Answer(428, b"prove what you run\n")
 

@@ -232,11 +232,6 @@ def test_a_service_survives_the_loss_of_a_point(net):
             authority.wait_for_relays(node, RELAYS)
 
 
-def stop_directory(net):
-    net["authority1"].directory.stop()
-    ktap.defer(net["authority1"].directory.start)
-
-
 def new_tunnels(host, label):
     """Wait until all three have over 100 s left, and return the latest expiry."""
     def latest():
@@ -260,7 +255,7 @@ def test_flows_outlast_their_tunnels_without_the_directory(net):
     client, server = hidden_pair(visitor, host, add_service(host, "lasting"))
     peer = exchange(client, server)
     first = {session["id"] for session in sessions(visitor, server)}
-    stop_directory(net)
+    net["authority1"].directory.stop_for_case()
     for _ in range(4):
         move_clocks(net, advance=60)
         new_tunnels(host, "lasting")
@@ -275,7 +270,7 @@ def test_a_renewal_takes_notes_that_come_after_it_began(net):
     client, server = hidden_pair(visitor, host, add_service(host, "late"))
     peer = exchange(client, server)
     [session] = sessions(visitor, server)
-    stop_directory(net)
+    net["authority1"].directory.stop_for_case()
     with paused(host):
         move_clocks(net, advance=session["expiry"] - RENEWAL_DUE - now(host))
         wait_for_a_note(visitor, client, server)

@@ -103,8 +103,7 @@ def test_markup_from_other_hosts_stays_text(net):
     caller, relay = Caller(outsider, first), Phantom(outsider.ipv4)
     for field in "nickname", "family":
         relay.upload(caller, relay.descriptor(now(first), **{field: "<b id=bold>x</b>"})).refused(400, f"bad {field}")
-    third.directory.stop()
-    ktap.defer(third.directory.start)
+    third.directory.stop_for_case()
     liar = ktap.use(MockAuthority(third, key=authority_key(third)))
     liar.reply = lambda *_: Answer(500, MARKUP.encode())
 

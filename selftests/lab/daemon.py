@@ -70,6 +70,11 @@ class Daemon:
                 os.kill(pid, SIGKILL)
                 raise CommandError(f"{self.program} ignored signal {number} in {self.netns}")
 
+    def stop_for_case(self) -> None:
+        """End it, and start it again when the case ends."""
+        self.stop()
+        ktap.defer(self.start)
+
     def restart(self) -> None:
         self.stop()
         self.start()
