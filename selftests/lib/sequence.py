@@ -25,6 +25,9 @@ from lib.netlink import NetlinkError, pack_endpoint
 # These are the host's to choose: they would take its memory, or the node's address.
 HOSTS_OWN = "cell-rate", "listen4", "listen6"
 SOCKET_KINDS = [(socket.SOCK_STREAM, 0), *((socket.SOCK_DGRAM, protocol) for protocol in (0, 0, 1, 2))]
+# The commands that answer a flow's request, and the protocol of a socket that makes one.
+ANSWERS = {"session-new": hornet.HORNET_PROTO_ONION, "header-add": hornet.HORNET_PROTO_CORE,
+           "block-add": hornet.HORNET_PROTO_CORE, "ota-connect": hornet.HORNET_PROTO_OTA}
 JOIN = "id", "first_hop", "forward_ahdr", "forward_layers"
 PREFIX = chdr(CellType.CORE, 1).ljust(cores.PREFIX_SIZE, b"\1")
 SMALL = list(range(1, 12))
@@ -68,13 +71,20 @@ class Sequence:
     def arrange(self, name: str) -> None:
         """Make what a command needs, where chance would hardly ever do so."""
         node, address = self.node, (identity_text(self.hidden), tunnels.PORT)
-        if name in ("session-new", "header-add", "block-add"):
-            protocol = hornet.HORNET_PROTO_ONION if name == "session-new" else hornet.HORNET_PROTO_CORE
-            self.open(socket.SOCK_DGRAM, protocol).connect((identity_text(self.rng.randbytes(32)), 7))
+        if name in ("ota-send", "ota-connect"):
+            node.nl.do("ota-set", roles=["host"], router=number_of(node.peers.ipv4))
+        if name in ANSWERS:
+            self.open(socket.SOCK_DGRAM, ANSWERS[name]).connect((identity_text(self.rng.randbytes(32)), 7))
+        elif name in ("session-get", "socket-get"):
+            # A message within the node, for the calls that follow to find.
+            (server := self.open(socket.SOCK_DGRAM)).bind((identity_text(node.identity), 0))
+            self.sent.add(data := self.rng.randbytes(993))
+            self.open(socket.SOCK_DGRAM).sendto(data, server.getsockname())
         elif name == "tunnel-del":
             self.arranged = tunnels.Point(self.peer).way().id
-        elif name == "ota-send":
-            node.nl.do("ota-set", roles=["host"], router=number_of(node.peers.ipv4))
+        elif name == "key-del":
+            node.new_onion_key()
+            self.arranged = node.hop.key_id
         elif name in ("session-join", "circuit-del"):
             node.nl.do("service-set", identity=self.hidden)
             # An earlier socket may have the address.
@@ -89,8 +99,8 @@ class Sequence:
                 node.nl.do("session-join", **{key: stream[key] for key in JOIN})
 
     def ids(self, operation: dict[str, Any]) -> list[int]:
-        if operation["name"] in ("session-join", "tunnel-del"):
-            return [self.arranged] * len(SMALL) + SMALL
+        if operation["name"] in ("key-del", "session-join", "tunnel-del"):
+            return [self.arranged] * 3 * len(SMALL) + SMALL
         if operation["attribute-set"] == "circuit":
             return [circuit["id"] for circuit in self.node.nl.dump("circuit-get")]
         return {"key": [self.now // 86400, 1, 2], "device": [self.device]}.get(operation["attribute-set"], SMALL)
@@ -156,7 +166,9 @@ class Sequence:
         if choice == 0 or len(self.sockets) < 3:
             self.open(*rng.choice(SOCKET_KINDS))
             return
-        sock, names = rng.choice(self.sockets), (self.node.identity, self.hidden, bytes(32))
+        # Mostly one of the newest, or no socket would get several calls.
+        sock = rng.choice(self.sockets[-6:] if rng.random() < 0.7 else self.sockets)
+        names = self.node.identity, self.hidden, bytes(32)
         address, data = (identity_text(rng.choice(names)), 7), rng.randbytes(rng.choice((0, 1, 993, 20_000)))
         if choice == 1:
             self.sockets.remove(sock)
