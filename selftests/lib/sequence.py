@@ -30,6 +30,7 @@ ANSWERS = {"session-new": hornet.HORNET_PROTO_ONION, "header-add": hornet.HORNET
            "block-add": hornet.HORNET_PROTO_CORE, "ota-connect": hornet.HORNET_PROTO_OTA}
 JOIN = "id", "first_hop", "forward_ahdr", "forward_layers"
 PREFIX = chdr(CellType.CORE, 1).ljust(cores.PREFIX_SIZE, b"\1")
+MAX_SOCKETS = 100
 SMALL = list(range(1, 12))
 
 
@@ -207,6 +208,8 @@ class Sequence:
         self.peer.send_burst([self.peer.keys.seal(path.cell(), rng.randrange(8)) for _ in range(count)])
 
     def step(self, name: str, mode: str) -> None:
+        while len(self.sockets) > MAX_SOCKETS:
+            self.sockets.pop(self.rng.randrange(MAX_SOCKETS)).close()
         if self.rng.random() < 0.7:
             with suppress(OSError):
                 self.arrange(name)
