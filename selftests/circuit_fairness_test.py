@@ -83,6 +83,9 @@ def test_closes_that_are_not_read_keep_their_places(net):
         loud.next.send(*random_bodies(credit))
         marker.carries()
         marker.carries()
+    # How much the node hands to TCP follows the pacing rate, which moves until the last acknowledgement.
+    to_a = f"dport = {a.wire.sock.getsockname()[1]}"
+    wait_for(lambda: "backoff:" in node.host.run("ss", "-Htni", to_a).stdout, "TCP to probe the closed window")
 
     for _ in range(7):
         through(a, b).next.abort()
