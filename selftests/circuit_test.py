@@ -69,7 +69,7 @@ def oldest_goes_first(line, **limits):
     ktap.wait_for(lambda: is_reset(first), "the oldest to be reset")
     with fails(errno.ECONNRESET, Reason.RESET):
         drain(first_far)
-    assert not is_reset(victims[-1][0])
+    assert not any(is_reset(client) for client, _ in victims[-2:])
     echoes(*idle)
 
 
@@ -81,8 +81,11 @@ def test_node_memory_limit():
 
 def test_neighbour_memory_limit():
     line = Line(dedicated=True)
+    # TCP would let the two youngest circuits outgrow the share by themselves, and then one of them has to go.
+    for buffer in "tcp_rmem", "tcp_wmem":
+        line["relay1"].sysctl(f"net.ipv4.{buffer}", "4096 131072 262144")
     oldest_goes_first(line, circuit_memory=100, neighbour_memory=4)
-    assert memory(line["relay1"], "circuit_peak") < 8 * MIB
+    assert memory(line["relay1"], "circuit_peak") < 6 * MIB
 
 
 def lose(node, match):
